@@ -1,0 +1,1 @@
+"""Workbench: a debugger for LLM agents."""

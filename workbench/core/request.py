@@ -1,0 +1,40 @@
+"""The request for a model call, rebuilt from a view."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from workbench.core.messages import Message, ToolSpec, text_message
+from workbench.core.repair import repair
+from workbench.core.values import Tree
+from workbench.core.view import Messages, View
+
+
+@dataclass(frozen=True, slots=True)
+class Request:
+    """`messages` starts with the system prompt, if there is one. `state` is for scripted models and is never sent."""
+
+    messages: Sequence[Message]
+    system_prompt: str
+    tools: tuple[ToolSpec, ...]
+    model: str
+    options: Tree
+    state: Tree
+    repairs: tuple[str, ...] = ()
+
+
+def as_stored(view: View) -> Sequence[Message]:
+    """The history under its one system prompt, before any repair."""
+    prompt = view.prompt
+    if prompt.source == "history":
+        return view.messages
+    lead = (text_message("system", prompt.system),) if prompt.system else ()
+    return Messages(view.log, int(view.has_system_message), view.count, lead)
+
+
+def build_request(view: View) -> Request:
+    messages = as_stored(view)
+    repairs: tuple[str, ...] = ()
+    if not view.plain or view.open_calls:
+        messages, repairs = repair(messages, stale=view.stale + len(messages) - view.count if view.stale else 0)
+    prompt = view.prompt
+    return Request(messages, view.system_prompt, prompt.tools, prompt.model, prompt.options, view.state, repairs)

@@ -1,0 +1,170 @@
+"""Steps: everything that can happen in a session."""
+
+from typing import Any, Literal, TypeAlias
+
+import msgspec
+
+from workbench.core.changes import Change
+from workbench.core.messages import Data, Message, ToolSpec
+from workbench.core.values import Tree
+
+Origin: TypeAlias = Literal["live", "recorded", "edited", "imported"]
+Scope: TypeAlias = Literal["state", "metadata"]
+PromptSource: TypeAlias = Literal["history", "agent", "wrapper", "edit"]
+Finish: TypeAlias = Literal["done", "length", "refusal", "interrupted"]
+
+USER = "user"
+MODEL = "model"
+WORKBENCH = "workbench"
+
+
+class Usage(Data, frozen=True):
+    """Cached tokens are part of the input, and reasoning tokens part of the output."""
+
+    input_tokens: int = 0
+    cached_tokens: int = 0
+    output_tokens: int = 0
+    reasoning_tokens: int = 0
+    estimated: bool = False
+
+
+class BaseStep(Data, frozen=True, kw_only=True, tag_field="kind"):
+    """`time` is in Unix seconds, 0 if unknown. `by` is "user", "model", "workbench", or a tool's or hook's name.
+
+    `span` is how many steps back the tool call that this step belongs to started; 0 outside a call.
+    `replaces` marks the first step of a fork that stands in for the parent's step of the same number.
+    """
+
+    number: int = 0
+    time: float = 0.0
+    by: str = ""
+    origin: Origin = "live"
+    span: int = 0
+    replaces: bool = False
+
+    @property
+    def kind(self) -> str:
+        return str(self.__struct_config__.tag)
+
+
+class Started(BaseStep, frozen=True, tag="start"):
+    state: Tree = msgspec.field(default_factory=dict)
+    metadata: Tree = msgspec.field(default_factory=dict)
+
+
+class PromptSet(BaseStep, frozen=True, tag="prompt"):
+    """What later requests carry beside the history. A field left as None keeps its value."""
+
+    system: str | None = None
+    source: PromptSource | None = None
+    tools: tuple[ToolSpec, ...] | None = None
+    model: str | None = None
+    options: Tree | None = None
+
+    def __post_init__(self) -> None:
+        self._freeze("options")
+
+
+class MessageAdded(BaseStep, frozen=True, tag="message"):
+    message: Message
+
+
+class ModelReplied(BaseStep, frozen=True, tag="model"):
+    """`cost` is in USD, None if unknown. `repairs` says how the request was mended before it went out.
+
+    `original` is the reply before the user edited it; `raw` is the provider's response without its content.
+    """
+
+    message: Message
+    model: str = ""
+    usage: Usage | None = None
+    cost: float | None = None
+    seconds: float = 0.0
+    first_token: float | None = None
+    context_window: int | None = None
+    finish: Finish = "done"
+    repairs: tuple[str, ...] = ()
+    original: Message | None = None
+    raw: Tree | None = None
+
+
+class ToolStarted(BaseStep, frozen=True, tag="tool_started"):
+    """The call itself is in the reply that made it; `args` is set only where the user changed them."""
+
+    call_id: str
+    name: str
+    args: Tree | None = None
+
+
+class ToolFinished(BaseStep, frozen=True, tag="tool_result"):
+    message: Message
+    seconds: float = 0.0
+    cancelled: bool = False
+    traceback: str = ""
+    original: Message | None = None
+
+    @property
+    def failed(self) -> bool:
+        return bool((result := self.message.result) and result.is_error)
+
+
+class StateChanged(BaseStep, frozen=True, tag="state"):
+    """`overwrites` names the paths where a hook replaced something that the user had edited."""
+
+    changes: tuple[Change, ...]
+    scope: Scope = "state"
+    overwrites: tuple[str, ...] = ()
+
+
+class Failed(BaseStep, frozen=True, tag="error"):
+    """`partial` is what had streamed before the failure. It is shown, and is not part of the history."""
+
+    text: str
+    code: str = ""
+    traceback: str = ""
+    partial: str = ""
+    retrying: bool = False
+
+
+class Interrupted(BaseStep, frozen=True, tag="interrupted"):
+    reason: str
+    text: str = ""
+
+
+class Cleared(BaseStep, frozen=True, tag="cleared"):
+    """The history is emptied but for its system messages. A reset also starts the counts again."""
+
+    reset: bool = False
+
+
+class Remark(BaseStep, frozen=True, tag="remark"):
+    """Something to show that no model sees: an imported event that is not understood, or a removed message."""
+
+    text: str
+    data: Any = None
+
+
+Step: TypeAlias = (
+    Started
+    | PromptSet
+    | MessageAdded
+    | ModelReplied
+    | ToolStarted
+    | ToolFinished
+    | StateChanged
+    | Failed
+    | Interrupted
+    | Cleared
+    | Remark
+)
+MessageStep: TypeAlias = MessageAdded | ModelReplied | ToolFinished
+
+decode_step = msgspec.json.Decoder(Step).decode
+
+
+def message_of(step: Step) -> Message | None:
+    return step.message if isinstance(step, MessageStep) else None
+
+
+def is_turn(step: Step) -> bool:
+    return isinstance(step, MessageAdded) and step.message.is_turn

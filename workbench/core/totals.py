@@ -1,0 +1,74 @@
+"""Running totals, so that the metrics at any step are one lookup."""
+
+import msgspec
+
+from workbench.core.steps import Cleared, Failed, MessageAdded, ModelReplied, StateChanged, Step, ToolFinished
+
+
+class Totals(msgspec.Struct, array_like=True, gc=False):
+    """`known_cost` leaves out the `unpriced` calls; `spent` counts live calls only, less the `unpriced_live` ones."""
+
+    turns: int = 0
+    messages: int = 0
+    tool_calls: int = 0
+    model_calls: int = 0
+    tool_results: int = 0
+    writes: int = 0
+    errors: int = 0
+    input_tokens: int = 0
+    cached_tokens: int = 0
+    output_tokens: int = 0
+    reasoning_tokens: int = 0
+    measured: int = 0
+    estimated: int = 0
+    unpriced: int = 0
+    unpriced_live: int = 0
+    known_cost: float = 0
+    spent: float = 0
+    seconds: float = 0
+
+    @property
+    def cost(self) -> float | None:
+        return None if self.unpriced else self.known_cost
+
+    def after(self, step: Step) -> "Totals":
+        new = msgspec.structs.replace(self)
+        match step:
+            case MessageAdded(message=message) if message.role != "system":
+                new.messages += 1
+                new.turns += message.is_turn
+                new.tool_calls += len(message.tool_calls)
+            case ModelReplied():
+                new._add_reply(step)
+            case ToolFinished():
+                new.messages += 1
+                new.tool_results += 1
+                new.errors += step.failed and not step.cancelled
+                new.seconds = round(new.seconds + step.seconds, 4)
+            case StateChanged():
+                new.writes += 1
+            case Failed():
+                new.errors += 1
+            case Cleared(reset=True):
+                new.turns = new.messages = new.tool_calls = 0
+        return new
+
+    def _add_reply(self, step: ModelReplied) -> None:
+        self.messages += 1
+        self.model_calls += 1
+        self.tool_calls += len(step.message.tool_calls)
+        self.seconds = round(self.seconds + step.seconds, 4)
+        if usage := step.usage:
+            self.measured += 1
+            self.estimated += usage.estimated
+            self.input_tokens += usage.input_tokens
+            self.cached_tokens += usage.cached_tokens
+            self.output_tokens += usage.output_tokens
+            self.reasoning_tokens += usage.reasoning_tokens
+        paid = step.origin == "live" or (step.original is not None and step.origin == "edited")
+        if step.cost is None:
+            self.unpriced += 1
+            self.unpriced_live += paid
+        elif step.cost:
+            self.known_cost = round(self.known_cost + step.cost, 12)
+            self.spent = round(self.spent + step.cost * paid, 12)

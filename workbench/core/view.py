@@ -1,0 +1,179 @@
+"""What a branch's steps add up to. Advancing is constant work, and earlier views stay as they were."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import chain, islice
+from typing import Any, overload
+
+import msgspec
+
+from workbench.core.changes import apply_changes
+from workbench.core.messages import Message, Reasoning, ToolCall, ToolSpec
+from workbench.core.steps import (
+    Cleared,
+    MessageAdded,
+    ModelReplied,
+    PromptSet,
+    PromptSource,
+    Started,
+    StateChanged,
+    Step,
+    ToolFinished,
+    ToolStarted,
+)
+from workbench.core.totals import Totals
+from workbench.core.values import EMPTY, Tree, freeze
+
+
+class Messages(Sequence[Message]):
+    """A read-only window on a list that only grows, after an optional leading message."""
+
+    __slots__ = ("_lead", "_log", "_start", "_stop")
+
+    def __init__(self, log: list[Message], start: int, stop: int, lead: tuple[Message, ...] = ()) -> None:
+        self._log, self._start, self._stop, self._lead = log, start, stop, lead
+
+    def __len__(self) -> int:
+        return len(self._lead) + self._stop - self._start
+
+    def __iter__(self) -> Iterator[Message]:
+        return chain(self._lead, islice(self._log, self._start, self._stop))
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Sequence) and list(self) == list(other)
+
+    def __repr__(self) -> str:
+        return repr(list(self))
+
+    @overload
+    def __getitem__(self, index: int) -> Message: ...
+    @overload
+    def __getitem__(self, index: slice) -> list[Message]: ...
+    def __getitem__(self, index: int | slice) -> Any:
+        place = range(len(self))[index]
+        if isinstance(place, range):
+            return [self[i] for i in place]
+        return self._lead[place] if place < len(self._lead) else self._log[self._start + place - len(self._lead)]
+
+
+class Prompt(msgspec.Struct, frozen=True):
+    """What a request carries beside the history. With the source "history", `system` is unused."""
+
+    system: str = ""
+    source: PromptSource = "history"
+    tools: tuple[ToolSpec, ...] = ()
+    model: str = ""
+    options: Tree = msgspec.field(default_factory=dict)
+
+    def after(self, step: PromptSet) -> "Prompt":
+        given = {name: value for name in self.__struct_fields__ if (value := getattr(step, name)) is not None}
+        return msgspec.structs.replace(self, **given)
+
+    def step_to(self, new: "Prompt") -> PromptSet | None:
+        """The step that stores only what differs, if anything does."""
+        if new == self:
+            return None
+        fields = self.__struct_fields__
+        return PromptSet(**{name: value for name in fields if (value := getattr(new, name)) != getattr(self, name)})
+
+
+class View(msgspec.Struct):
+    """`length` counts steps. `open_calls` have no result yet; `running` is the one among them that has started.
+
+    Sealed reasoning in the first `stale` messages predates a change of prompt, tools or model. `plain` says that
+    the history is known to need no repair.
+    """
+
+    length: int = 0
+    state: Tree = msgspec.field(default_factory=lambda: EMPTY)
+    metadata: Tree = msgspec.field(default_factory=lambda: EMPTY)
+    prompt: Prompt = Prompt()
+    totals: Totals = msgspec.field(default_factory=Totals)
+    open_calls: tuple[ToolCall, ...] = ()
+    running: ToolStarted | None = None
+    stale: int = 0
+    plain: bool = True
+    count: int = 0
+    log: list[Message] = []
+    call_ids: set[str] = set()
+
+    @property
+    def messages(self) -> Messages:
+        return Messages(self.log, 0, self.count)
+
+    @property
+    def last(self) -> Message | None:
+        return self.log[self.count - 1] if self.count else None
+
+    @property
+    def has_system_message(self) -> bool:
+        return self.count > 0 and self.log[0].role == "system"
+
+    @property
+    def system_prompt(self) -> str:
+        if self.prompt.source != "history":
+            return self.prompt.system
+        return self.log[0].content if self.has_system_message else ""
+
+    @property
+    def unfinished(self) -> bool:
+        """Whether a call or a message is waiting for its answer."""
+        return bool(self.open_calls) or ((last := self.last) is not None and last.role in ("user", "tool"))
+
+    def open_call(self, call_id: str | None) -> ToolCall | None:
+        return next((call for call in self.open_calls if call.id == call_id), None)
+
+    def after(self, step: Step) -> "View":
+        new = msgspec.structs.replace(self)
+        new.length += 1
+        new.totals = self.totals.after(step)
+        match step:
+            case MessageAdded() | ModelReplied() | ToolFinished():
+                new._add(step.message)
+            case ToolStarted():
+                new.running = step
+            case StateChanged():
+                setattr(new, step.scope, apply_changes(getattr(self, step.scope), step.changes))
+            case PromptSet():
+                new.prompt = self.prompt.after(step)
+                if _sealing(new) != _sealing(self):
+                    new.stale = self.count
+            case Started():
+                new.state, new.metadata = freeze(step.state), freeze(step.metadata)
+            case Cleared():
+                new.log = [message for message in self.messages if message.role == "system"]
+                new.count, new.open_calls, new.running, new.stale = len(new.log), (), None, 0
+        return new
+
+    def _add(self, message: Message) -> None:
+        if len(self.log) != self.count:  # Another view has already grown the shared list.
+            self.log = self.log[: self.count]
+        self.log.append(message)
+        self.count += 1
+        if message.role == "tool":
+            answered = self.open_call(message.tool_call_id)
+            self.plain &= answered is not None
+            if answered is not None:
+                place = self.open_calls.index(answered)
+                self.open_calls = self.open_calls[:place] + self.open_calls[place + 1 :]
+            self.running = None
+            return
+        self.plain &= bool(message.parts) and not self.open_calls
+        for part in message.parts:
+            if isinstance(part, ToolCall):
+                self.plain &= part.id not in self.call_ids and part.id.replace("_", "").isalnum() and not part.invalid
+                self.call_ids.add(part.id)
+            elif isinstance(part, Reasoning) and part.sealed:
+                self.plain = False
+        if message.role == "assistant" or message.is_turn:
+            self.open_calls, self.running = tuple(message.tool_calls), None
+
+
+def _sealing(view: View) -> tuple[object, ...]:
+    return view.system_prompt, view.prompt.tools, view.prompt.model
+
+
+def fold(steps: Iterable[Step], view: View | None = None) -> View:
+    view = view or View()
+    for step in steps:
+        view = view.after(step)
+    return view
