@@ -1,0 +1,40 @@
+import asyncio
+import inspect
+import os
+
+import pytest
+from hypothesis import HealthCheck, settings
+
+from workbench.core.secrets import find_secrets
+
+os.environ["QT_QPA_PLATFORM"] = os.environ.get("WORKBENCH_TEST_PLATFORM", "offscreen")
+os.environ["PYTHON_KEYRING_BACKEND"] = "keyring.backends.fail.Keyring"
+# No test may use the developer's own keys or reach a real provider.
+for name, value in list(os.environ.items()):
+    if name.startswith(("OPENAI_", "ANTHROPIC_")) or any(find_secrets({name: value})):
+        del os.environ[name]
+
+settings.register_profile(
+    "quick", derandomize=True, deadline=None, database=None, suppress_health_check=list(HealthCheck)
+)
+settings.load_profile("quick")
+
+
+@pytest.fixture(autouse=True)
+def private_folders(tmp_path, monkeypatch):
+    monkeypatch.setenv("WORKBENCH_DB", str(tmp_path / "workbench.db"))
+    for folder in ("DATA", "CONFIG", "CACHE", "STATE"):
+        monkeypatch.setenv(f"XDG_{folder}_HOME", str(tmp_path / folder.lower()))
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_pyfunc_call(pyfuncitem):
+    """Run `async def` tests: on the Qt event loop where they ask for it, else on a plain one."""
+    if not inspect.iscoroutinefunction(pyfuncitem.obj):
+        return None
+    test = pyfuncitem.obj(**{name: pyfuncitem.funcargs[name] for name in inspect.signature(pyfuncitem.obj).parameters})
+    if qt_loop := pyfuncitem.funcargs.get("qt_loop"):
+        qt_loop.run_until_complete(test)
+    else:
+        asyncio.run(test)
+    return True
