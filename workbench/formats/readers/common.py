@@ -1,0 +1,53 @@
+"""Small helpers that several readers share."""
+
+import math
+from collections.abc import Callable
+from datetime import UTC, datetime
+from typing import Any
+
+from workbench.core.messages import Image
+from workbench.core.values import to_json
+
+_LATEST = 1e11  # Seconds up to the year 5138; a larger number counts in smaller units.
+
+
+def timestamp(value: Any) -> float:
+    """Unix seconds from ISO text (UTC unless it names a zone) or a number of s, ms, µs or ns; 0 if it is neither."""
+    try:
+        seconds = float(value)
+    except (TypeError, ValueError, OverflowError):
+        try:
+            moment = datetime.fromisoformat(value)
+        except (TypeError, ValueError):
+            return 0.0
+        seconds = moment.replace(tzinfo=moment.tzinfo or UTC).timestamp()
+    if not math.isfinite(seconds) or seconds < 0:
+        return 0.0
+    return next((seconds / unit for unit in (1, 1e3, 1e6, 1e9) if seconds / unit < _LATEST), 0.0)
+
+
+def records(data: Any) -> list[Any]:
+    """The values of a file that holds one or many."""
+    return data if isinstance(data, list) else [data]
+
+
+def matching(data: Any, fits: Callable[[dict[str, Any]], object]) -> list[Any] | None:
+    """All of a file's records if any is an object that fits, so that the broken ones among them get reported."""
+    found = records(data)
+    return found if any(isinstance(record, dict) and fits(record) for record in found) else None
+
+
+def data_image(media_type: str, base64: str) -> Image:
+    return Image(f"data:{media_type};base64,{base64}")
+
+
+def as_text(value: Any) -> str:
+    """Text as it is, null as nothing, and any other value as JSON."""
+    if value is None:
+        return ""
+    return value if isinstance(value, str) else to_json(value)
+
+
+def without(record: dict[str, Any], *keys: str) -> dict[str, Any]:
+    """The fields that a reader has not used, less the empty ones."""
+    return {key: value for key, value in record.items() if key not in keys and value not in (None, "", [], {})}
