@@ -1,0 +1,107 @@
+"""Between a Chat Completions reply and its chunks."""
+
+from collections import defaultdict
+from typing import Any
+
+from workbench.core.deltas import Delta
+from workbench.core.values import Tree
+from workbench.core.wire.envelope import Event, check_stream
+from workbench.core.wire.fields import as_object, count_at, given, object_at, objects_at, reader, rest, text_at
+
+_GROWING = ("content", "refusal", "reasoning_content", "reasoning", "arguments", "input", "thinking", "signature")
+
+
+def _merge(whole: Tree, piece: Tree) -> None:
+    """Text that streams is joined, lists grow, and of anything else the last value holds."""
+    for key, value in rest(piece).items():
+        before = whole.get(key)
+        if key == "provider_specific_fields":
+            # litellm resends these lists whole, and repeats here the thinking blocks that it also sends by name.
+            if fields := rest(before) | rest(as_object(value, key), "thinking_blocks"):
+                whole[key] = fields
+        elif isinstance(value, dict):
+            whole[key] = before if isinstance(before, dict) else {}
+            _merge(whole[key], value)
+        elif isinstance(value, list) and isinstance(before, list):
+            whole[key] = before + value
+        elif isinstance(value, str) and isinstance(before, str) and (key in _GROWING or not value):
+            whole[key] = before + value
+        else:
+            whole[key] = value
+
+
+class Assembler:
+    """Builds the reply's first choice from its chunks."""
+
+    def __init__(self) -> None:
+        self._envelope: Tree = {}
+        self._choice: Tree = {}
+        self._message: Tree = {}
+        self._texts: defaultdict[str, list[str]] = defaultdict(list)
+        self._calls: list[Tree] = []
+        self._call_at: dict[int, Tree] = {}
+        self._thinking: list[Tree] = []
+
+    @reader
+    def feed(self, event: Any) -> list[Delta]:
+        chunk = as_object(event, "a chunk")
+        self._envelope |= {key: value for key, value in rest(chunk, "choices", "obfuscation").items() if value != ""}
+        deltas = []
+        for choice in objects_at(chunk, "choices"):
+            if count_at(choice, "index") == 0:
+                _merge(self._choice, rest(choice, "delta"))
+                deltas += self._take(object_at(choice, "delta"))
+        return deltas
+
+    def _take(self, delta: Tree) -> list[Delta]:
+        for piece in objects_at(delta, "tool_calls"):
+            self._take_call(piece)
+        for piece in objects_at(delta, "thinking_blocks"):
+            self._take_thinking(piece)
+        texts = {key: text_at(delta, key) for key in _GROWING[:4] if isinstance(delta.get(key), str)}
+        for key in given(**texts):
+            self._texts[key].append(delta[key])
+        _merge(self._message, rest(delta, "role", "tool_calls", "thinking_blocks", *texts))
+        thought = texts.get("reasoning_content") or texts.get("reasoning")
+        said = texts.get("content") or texts.get("refusal")
+        return [*([Delta("reasoning", thought)] if thought else []), *([Delta("text", said)] if said else [])]
+
+    def _take_call(self, piece: Tree) -> None:
+        index, call_id = count_at(piece, "index"), text_at(piece, "id")
+        call = self._call_at.get(index)
+        # Some servers give every call the index 0, or none.
+        if call is None or (call_id and call.get("id") and call_id != call["id"]):
+            call = self._call_at[index] = {}
+            self._calls.append(call)
+        name, more = text_at(object_at(call, "function"), "name"), text_at(object_at(piece, "function"), "name")
+        _merge(call, rest(piece, "index"))
+        if more and more != name:
+            call["function"]["name"] = name + more
+
+    def _take_thinking(self, piece: Tree) -> None:
+        last = self._thinking[-1] if self._thinking else None
+        if last is None or last.get("signature") or last.get("data") or piece.get("data"):
+            self._thinking.append(last := {})
+        _merge(last, rest(piece, "index"))
+
+    def body(self) -> Tree:
+        check_stream(self._envelope.get("error"), bool(self._choice.get("finish_reason")))
+        message = self._message | {key: "".join(pieces) for key, pieces in self._texts.items()}
+        message |= given(tool_calls=self._calls, thinking_blocks=self._thinking)
+        sealed = self._thinking + objects_at(message, "reasoning_items")
+        if any(block.get("thinking") or block.get("summary") or block.get("content") for block in sealed):
+            message.pop("reasoning_content", None)
+        return self._envelope | {"object": "chat.completion", "choices": [self._choice | {"message": message}]}
+
+
+def split(body: Tree) -> list[Event]:
+    """Usage rides on the last choice, because clients that did not ask for it expect a choice in every chunk."""
+    (choice,) = body["choices"]
+    message = choice["message"]
+    envelope = rest(body, "choices", "usage") | {"object": "chat.completion.chunk"}
+    deltas = [rest(message, "content", "tool_calls")]
+    deltas += [{"content": message["content"]}] if message["content"] is not None else []
+    deltas += [{"tool_calls": [{"index": i, **call}]} for i, call in enumerate(message.get("tool_calls", ()))]
+    chunks = [envelope | {"choices": [{"index": 0, "delta": delta, "finish_reason": None}]} for delta in deltas]
+    chunks.append(envelope | {"choices": [rest(choice, "message") | {"delta": {}}], "usage": body["usage"]})
+    return [(None, chunk) for chunk in chunks]

@@ -1,0 +1,113 @@
+"""OpenAI Responses."""
+
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+from workbench.core.errors import FormatError
+from workbench.core.messages import Message, Text, ToolSpec, text_message
+from workbench.core.steps import Finish, ModelReplied, Usage
+from workbench.core.values import Tree, freeze
+from workbench.core.wire import envelope, responses_stream
+from workbench.core.wire.envelope import Event, WireRequest
+from workbench.core.wire.fields import as_object, as_objects, given, hint, object_at, objects_at, reader, rest, text_at
+from workbench.core.wire.responses_items import WIRE, read_output, write_items, write_output
+from workbench.core.wire.responses_items import complete_items as complete_items
+from workbench.core.wire.responses_items import read_messages as read_messages
+from workbench.core.wire.tools import describe, read_built_in, read_function, schema, write_tools
+
+_TOTALS = ("input_tokens", "output_tokens")
+_FINISHES: dict[str, Finish] = {"max_output_tokens": "length", "content_filter": "refusal"}
+_STRICT_UNSET = "wb:strict_unset"
+
+
+@reader
+def read_tools(tools: Any) -> tuple[ToolSpec, ...]:
+    return tuple(_read_tool(tool) for tool in as_objects(tools, "tools"))
+
+
+def _read_tool(tool: Tree) -> ToolSpec:
+    if tool.get("type") != "function":
+        return read_built_in(tool, WIRE)
+    # Here, unlike in the other shapes, a function is strict unless it says otherwise.
+    strict = tool.get("strict")
+    fields = rest(tool, "type", "strict" if strict is False else "")
+    return read_function(fields, WIRE, "parameters", {_STRICT_UNSET: True} if strict is None else {})
+
+
+def _write_tool(tool: ToolSpec, extra: Tree) -> Tree:
+    strict = None if extra.get(_STRICT_UNSET) else False
+    return {"type": "function", **describe(tool), "parameters": schema(tool), "strict": strict, **rest(extra)}
+
+
+def read_usage(usage: Any) -> Usage:
+    return envelope.read_openai_usage(usage, *_TOTALS)
+
+
+@reader
+def read_request(body: Any) -> WireRequest:
+    body = as_object(body, "a request")
+    items = body.get("input")
+    instructions = text_at(body, "instructions")
+    messages = [text_message("system", instructions)] if instructions else []
+    if items is not None:
+        messages += read_messages([{"role": "user", "content": items}] if isinstance(items, str) else items)
+    options = envelope.options_of(body, "input", "instructions" if instructions else "")
+    return WireRequest(messages, read_tools(objects_at(body, "tools")), text_at(body, "model"), options)
+
+
+def write_request(
+    messages: Iterable[Message],
+    tools: Iterable[ToolSpec] = (),
+    model: str = "",
+    options: Mapping[str, Any] | None = None,
+) -> Tree:
+    """A leading system message becomes `instructions`, unless it was read from an item."""
+    history = list(messages)
+    body = {**given(model=model), **(options or {})}
+    if history and history[0].role == "system" and history[0].wire != WIRE:
+        body["instructions"] = history.pop(0).content
+    return body | {"input": list(write_items(history))} | given(tools=write_tools(tools, WIRE, _write_tool))
+
+
+def _refuses(message: Message) -> bool:
+    return any(isinstance(part, Text) and hint(part.extra, "type") == "refusal" for part in message.parts)
+
+
+@reader
+def read_reply(body: Any) -> ModelReplied:
+    body = envelope.reply_body(body, "output")
+    if body.get("status") == "failed":
+        raise FormatError(f"The reply is an error: {envelope.error_text(body.get('error'))}")
+    message = read_output(objects_at(body, "output"))
+    reason = text_at(object_at(body, "incomplete_details"), "reason")
+    return ModelReplied(
+        message=message,
+        model=text_at(body, "model"),
+        usage=read_usage(body["usage"]) if body.get("usage") else None,
+        finish="refusal" if _refuses(message) else _FINISHES.get(reason, "done"),
+        # The reply echoes the request's tools and instructions, which are stored once elsewhere.
+        raw=freeze(rest(body, "output", "output_text", "tools", "instructions")),
+    )
+
+
+def write_reply(step: ModelReplied) -> Tree:
+    reply = envelope.prepare_reply(step, WIRE)
+    reason = next((reason for reason, finish in _FINISHES.items() if finish == step.finish), None)
+    cut = reason and not _refuses(reply.message)
+    defaults = {"id": f"resp_{reply.stamp}", "created_at": int(step.time), "model": reply.model, "error": None}
+    return {**defaults, "parallel_tool_calls": True, "tool_choice": "auto", "tools": [], **reply.raw} | {
+        "object": "response",
+        "status": "incomplete" if cut else "completed",
+        "incomplete_details": {"reason": reason} if cut else None,
+        "output": complete_items(write_output(reply.message), reply.stamp),
+        "usage": reply.written_usage(read_usage, envelope.write_openai_usage(reply.usage, *_TOTALS)),
+    }
+
+
+class StreamReader(responses_stream.Assembler):
+    def finish(self) -> ModelReplied:
+        return read_reply(self.body())
+
+
+def write_stream(step: ModelReplied) -> list[Event]:
+    return responses_stream.split(write_reply(step))
