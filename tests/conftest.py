@@ -5,6 +5,7 @@ import os
 import pytest
 from hypothesis import HealthCheck, settings
 
+from tests.support.model_server import ModelServer
 from workbench.core.secrets import find_secrets
 
 os.environ["QT_QPA_PLATFORM"] = os.environ.get("WORKBENCH_TEST_PLATFORM", "offscreen")
@@ -25,6 +26,12 @@ def private_folders(tmp_path, monkeypatch):
     monkeypatch.setenv("WORKBENCH_DB", str(tmp_path / "workbench.db"))
     for folder in ("DATA", "CONFIG", "CACHE", "STATE"):
         monkeypatch.setenv(f"XDG_{folder}_HOME", str(tmp_path / folder.lower()))
+
+
+@pytest.fixture
+def model_server():
+    with ModelServer() as server:
+        yield server
 
 
 @pytest.hookimpl(tryfirst=True)

@@ -75,8 +75,8 @@ def _deltas(piece: Tree) -> list[Delta]:
 
 
 def split(body: Tree) -> list[Event]:
-    opening = body | dict.fromkeys(_STOP) | {"content": [], "usage": body["usage"] | {"output_tokens": 0}}
-    events = [{"type": "message_start", "message": opening}]
+    opening: Tree = body | dict.fromkeys(_STOP) | {"content": [], "usage": body["usage"] | {"output_tokens": 0}}
+    events: list[Tree] = [{"type": "message_start", "message": opening}]
     for index, block in enumerate(body["content"]):
         events += (event | {"index": index} for event in _block_events(block))
     events.append({"type": "message_delta", "delta": {key: body.get(key) for key in _STOP}, "usage": body["usage"]})

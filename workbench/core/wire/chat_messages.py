@@ -89,7 +89,8 @@ def _read_call(call: Tree) -> ToolCall:
 def write_messages(messages: Iterable[Message]) -> list[Tree]:
     items: list[Tree] = []
     for are_results, run in groupby(adapt(messages, WIRE), lambda message: message.role == "tool"):
-        items += _write_results(run) if are_results else map(write_message, run)
+        group = list(run)
+        items += _write_results(group) if are_results else map(write_message, group)
     return items
 
 

@@ -23,7 +23,7 @@ def _merge(whole: Tree, piece: Tree) -> None:
             whole[key] = before if isinstance(before, dict) else {}
             _merge(whole[key], value)
         elif isinstance(value, list) and isinstance(before, list):
-            whole[key] = before + value
+            whole[key] = [*before, *value]
         elif isinstance(value, str) and isinstance(before, str) and (key in _GROWING or not value):
             whole[key] = before + value
         else:

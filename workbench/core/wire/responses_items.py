@@ -10,7 +10,7 @@ from workbench.core.messages import Image, Message, Opaque, Part, Reasoning, Tex
 from workbench.core.values import Tree, to_json
 from workbench.core.wire import content
 from workbench.core.wire.crossing import adapt
-from workbench.core.wire.fields import as_objects, given, hint, reader, rest, text_at
+from workbench.core.wire.fields import as_objects, hint, reader, rest, text_at
 
 WIRE: Final = "openai-responses"
 _ITEM = "wb:item"
@@ -38,7 +38,8 @@ def _from_model(item: Tree) -> bool:
 def read_messages(items: Any) -> list[Message]:
     messages: list[Message] = []
     for from_model, run in groupby(as_objects(items, "input"), _from_model):
-        messages += [read_output(run)] if from_model else map(_read_input, run)
+        group = list(run)
+        messages += [read_output(group)] if from_model else map(_read_input, group)
     return messages
 
 
@@ -99,7 +100,7 @@ def _read_texts(item: Tree) -> list[Part]:
     if not texts or len(texts) < len(parts):
         return []
     fields = rest(item, "role", "content") | ({} if isinstance(item["content"], str) else {content.AS_LIST: True})
-    hints = [{_ITEM: fields} if fields else {}, *[{_JOINED: True}] * (len(texts) - 1)]
+    hints: list[Tree] = [{_ITEM: fields} if fields else {}, *[{_JOINED: True}] * (len(texts) - 1)]
     return [replace(text, extra=(text.extra or {}) | more or None) for text, more in zip(texts, hints, strict=True)]
 
 

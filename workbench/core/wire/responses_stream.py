@@ -52,7 +52,7 @@ class Assembler:
 
 
 def split(body: Tree) -> list[Event]:
-    opening = body | {"status": "in_progress", "output": [], "usage": None, "incomplete_details": None}
+    opening: Tree = body | {"status": "in_progress", "output": [], "usage": None, "incomplete_details": None}
     events: list[tuple[str, Tree]] = [("created", {"response": opening}), ("in_progress", {"response": opening})]
     for index, item in enumerate(body["output"]):
         events += ((name, fields | {"output_index": index}) for name, fields in _item_events(item))
