@@ -1,0 +1,84 @@
+"""A real MCP server: over stdio, or with the argument `http` on a loopback port that it prints."""
+
+import asyncio
+import os
+import socket
+import sys
+import time
+from pathlib import Path
+
+STDIO = {"command": sys.executable, "args": [__file__]}
+PAGE = 3
+TOOLS = ["add", "pid", "fail", "die", "freeze", "wait", "media", "structured", "key", "files.wipe"]
+
+
+async def list_tools(ctx, params):
+    start = int(params.cursor) if params and params.cursor else 0
+    hints = {"files.wipe": {"destructiveHint": True}, "add": {"readOnlyHint": True}}
+    tools = [
+        {
+            "name": name,
+            "description": f"Does {name}.",
+            "inputSchema": {"type": "object"},
+            "annotations": hints.get(name),
+        }
+        for name in TOOLS[start : start + PAGE]
+    ]
+    return types.ListToolsResult(tools=tools, next_cursor=str(start + PAGE) if start + PAGE < len(TOOLS) else None)
+
+
+async def call_tool(ctx, params):
+    args = params.arguments or {}
+    key = ctx.request.headers.get("authorization") if ctx.request else os.environ.get("SHOP_API_KEY")
+    if "mark" in args:
+        Path(args["mark"]).touch()
+    match params.name:
+        case "add":
+            text = args["a"] + args["b"]
+        case "pid":
+            text = os.getpid()
+        case "key":
+            text = f"my key is {key}"
+        case "fail":
+            return types.CallToolResult(content=[{"type": "text", "text": "Out of stock"}], is_error=True)
+        case "die":
+            print(f"giving up on {key}", file=sys.stderr, flush=True)
+            os._exit(3)
+        case "freeze":
+            time.sleep(120)
+        case "wait":
+            await asyncio.sleep(120)
+        case "structured":
+            return types.CallToolResult(content=[], structured_content={"total": 3})
+        case "media":
+            content = [
+                {"type": "image", "data": "aGk=", "mimeType": "image/png"},
+                {"type": "text", "text": "A chart"},
+                {"type": "resource", "resource": {"uri": "note://1", "text": "A note"}},
+                {"type": "audio", "data": "aGk=", "mimeType": "audio/wav"},
+            ]
+            return types.CallToolResult(content=content)
+        case _:
+            text = f"ran {params.name}"
+    return types.CallToolResult(content=[{"type": "text", "text": str(text)}])
+
+
+async def serve():
+    server = Server("shop", on_list_tools=list_tools, on_call_tool=call_tool)
+    if sys.argv[1:] == ["http"]:
+        import uvicorn
+
+        listener = socket.create_server(("127.0.0.1", 0))
+        print(listener.getsockname()[1], flush=True)
+        await uvicorn.Server(uvicorn.Config(server.streamable_http_app(), log_level="critical")).serve([listener])
+    else:
+        async with stdio_server() as streams:
+            await server.run(*streams, server.create_initialization_options())
+
+
+if __name__ == "__main__":
+    from mcp import types
+    from mcp.server import Server
+    from mcp.server.stdio import stdio_server
+
+    asyncio.run(serve())

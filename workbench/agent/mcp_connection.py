@@ -1,0 +1,170 @@
+"""One connection to one MCP server. The SDK's contexts must be left by the task that entered them, so one holds it."""
+
+import asyncio
+import logging
+import os
+import sys
+import tempfile
+from collections.abc import Iterator
+from contextlib import AsyncExitStack, ExitStack, contextmanager
+from pathlib import Path
+from typing import Any
+
+import httpx2
+from mcp import Client, MCPError, StdioServerParameters, stdio_client
+from mcp.client.streamable_http import streamable_http_client
+from mcp.shared.exceptions import ConnectionClosedError, SessionNotFoundError
+from mcp.types import Tool
+
+from workbench.agent.mcp_settings import Settings
+from workbench.conversation.tasks import Tasks
+from workbench.core.errors import AgentError
+from workbench.core.limits import MAX_VALUE_BYTES
+from workbench.core.secrets import Secrets
+from workbench.core.values import Tree, thaw
+
+TAIL_CHARACTERS = 2000
+
+# The SDK logs what a server sent, keys and all. Without a handler, Python would print that to the terminal.
+logging.getLogger("mcp").addHandler(logging.NullHandler())
+
+# Becomes the server, leaving a watcher in its process group that ends the group once the pipe $0 has no writer.
+_TETHER = """exec 4<>"$0" 3<"$0" 4>&-
+(read _ <&3; trap '' TERM; kill -TERM 0; kill -0 $$ && sleep 2; kill -KILL 0) </dev/null >/dev/null 2>&1 &
+exec "$@" 3<&-"""
+
+
+@contextmanager
+def _tethered(command: list[str]) -> Iterator[list[str]]:
+    """A command that cannot outlive this block or this process, even if it is stuck and this process is killed."""
+    if sys.platform == "win32":  # There the SDK's job object does this.
+        yield command
+        return
+    with tempfile.TemporaryDirectory(prefix="workbench-mcp-") as folder:
+        pipe = Path(folder, "tether")
+        os.mkfifo(pipe)
+        with pipe.open("r+b", buffering=0):
+            yield ["/bin/sh", "-c", _TETHER, str(pipe), *command]
+
+
+def _describe(error: BaseException) -> str:
+    while isinstance(error, BaseExceptionGroup):
+        error = error.exceptions[0]
+    return str(error) or type(error).__name__
+
+
+class Connection:
+    """Starts connecting at once. After a fault it is no longer `usable`, and its owner makes another."""
+
+    def __init__(self, name: str, settings: Settings, secrets: Secrets, tasks: Tasks) -> None:
+        self._name, self._settings, self._secrets = name, settings, secrets
+        self._tools: list[Tree] = []
+        self._client: Client | None = None
+        self._fault = "it was closed"
+        self._stderr = tempfile.TemporaryFile("a+", encoding="utf-8", errors="replace")  # noqa: SIM115
+        self._last_words = ""
+        self._tether = ExitStack()
+        self._settled, self._closing = asyncio.Event(), asyncio.Event()
+        self._task = tasks.spawn(self._hold(), f"MCP server {name}")
+        self._task.add_done_callback(lambda _: self._release())
+        self._task.add_done_callback(lambda _: self._settled.set())
+
+    @property
+    def usable(self) -> bool:
+        return not (self._closing.is_set() or self.closed) and self._task.get_loop() is asyncio.get_running_loop()
+
+    @property
+    def closed(self) -> bool:
+        return self._stderr.closed
+
+    async def tools(self) -> list[Tree]:
+        await self._connected()
+        return self._tools
+
+    async def call(self, tool: str, args: Tree) -> Tree:
+        client = await self._connected()
+        try:
+            async with asyncio.timeout(self._settings.timeout):
+                result = await client.call_tool(tool, thaw(args))
+        except TimeoutError:
+            self._closing.set()
+            raise self._error(f"did not answer within {self._settings.timeout:g} s") from None
+        except (ConnectionClosedError, SessionNotFoundError) as error:
+            self._closing.set()
+            raise self._error(f"stopped answering: {_describe(error)}") from None
+        except (MCPError, RuntimeError, ValueError) as error:
+            raise self._error(f"could not run {tool}: {_describe(error)}") from None
+        return result.model_dump(mode="json", by_alias=True, exclude_none=True)
+
+    def close(self) -> None:
+        """Begin to close. A task of an earlier event loop will never run again, so its server is just cut loose."""
+        if self._task.get_loop() is not asyncio.get_running_loop():
+            self._release()
+        elif self._settled.is_set():
+            self._closing.set()
+        else:
+            self._task.cancel()
+
+    async def wait_closed(self) -> None:
+        if not self.closed:
+            await asyncio.wait([self._task])
+
+    async def _connected(self) -> Client:
+        await self._settled.wait()
+        if self._client is None:
+            raise self._error(f"could not be started or reached: {self._fault}")
+        return self._client
+
+    async def _hold(self) -> None:
+        seconds = self._settings.startup_timeout or self._settings.timeout
+        try:
+            async with asyncio.timeout(seconds) as deadline, AsyncExitStack() as stack:
+                client = await stack.enter_async_context(Client(await self._transport(stack), cache=None))
+                self._tools = [tool.model_dump(by_alias=True, exclude_none=True) for tool in await _list_tools(client)]
+                deadline.reschedule(None)
+                self._client = client
+                self._settled.set()
+                await self._closing.wait()
+        except TimeoutError:
+            self._fault = f"no answer within {seconds:g} s"
+        except Exception as error:  # A server can fail in any way, and whoever waits for it is told.
+            self._fault = _describe(error)
+
+    async def _transport(self, stack: AsyncExitStack) -> Any:
+        settings = self._settings
+        if settings.url:
+            http = await stack.enter_async_context(httpx2.AsyncClient(headers=settings.headers, timeout=None))
+            return streamable_http_client(
+                settings.url, http_client=http, max_sse_event_size=MAX_VALUE_BYTES, keep_open_on_network_error=True
+            )
+        command, *args = self._tether.enter_context(_tethered([settings.command, *settings.args]))
+        server = StdioServerParameters(command=command, args=args, env=settings.env, cwd=settings.cwd)
+        return stdio_client(server, errlog=self._stderr)
+
+    def _release(self) -> None:
+        self._last_words = self._stderr_tail()
+        self._stderr.close()
+        self._tether.close()
+
+    def _stderr_tail(self) -> str:
+        if self.closed:
+            return self._last_words
+        # More is read than shown, so that the cut falls after masking and cannot leave half a key.
+        self._stderr.seek(max(0, self._stderr.seek(0, os.SEEK_END) - 32 * TAIL_CHARACTERS))
+        return self._secrets.mask(self._stderr.read()).strip()[-TAIL_CHARACTERS:]
+
+    def _error(self, what: str) -> AgentError:
+        text = self._secrets.mask(f"The MCP server {self._name!r} {what}")
+        tail = self._stderr_tail()
+        return AgentError(f"{text}\nIts last output:\n{tail}" if tail else text)
+
+
+async def _list_tools(client: Client) -> list[Tool]:
+    if client.server_capabilities.tools is None:
+        return []
+    page = await client.list_tools()
+    tools = list(page.tools)
+    while page.next_cursor:
+        page = await client.list_tools(cursor=page.next_cursor)
+        tools += page.tools
+    return tools

@@ -1,0 +1,117 @@
+"""The tools of MCP servers, as an agent's tools. The SDK is loaded by the first connection."""
+
+import asyncio
+import re
+from collections import Counter
+from collections.abc import Container, Mapping, Sequence
+from itertools import count
+from typing import TYPE_CHECKING, Any
+
+from workbench.agent.mcp_settings import check_settings, read_servers
+from workbench.conversation.tasks import Tasks
+from workbench.core.errors import AgentError
+from workbench.core.messages import Image, Message, Opaque, Part, ToolCall, ToolReturn, ToolSpec, tool_message
+from workbench.core.secrets import Secrets, find_secrets
+from workbench.core.values import Tree, encode, parse_json, to_json
+
+if TYPE_CHECKING:
+    from workbench.agent.mcp_connection import Connection
+
+__all__ = ["McpTools", "read_servers"]
+
+MAX_NAME = 64
+
+
+class McpTools:
+    """Servers are connected on first use and again after a fault. Keys in their settings are masked in all they say."""
+
+    def __init__(self, servers: Mapping[str, Mapping[str, Any]]) -> None:
+        self._settings = {name: check_settings(name, settings) for name, settings in servers.items()}
+        self._secrets = Secrets(find_secrets(list(servers.values())))
+        self._tasks = Tasks()
+        self._connections: dict[str, Connection] = {}
+        self._retired: list[Connection] = []
+        self._offers: dict[str, tuple[str, Tree]] | None = None
+
+    async def call(self, call: ToolCall) -> Message:
+        """The tool's answer. Whatever goes wrong with the server is an error result."""
+        try:
+            offers = await self._offered()
+            if call.name not in offers:
+                raise AgentError(f"No MCP server has a tool named {call.name!r}")
+            server, tool = offers[call.name]
+            return _message(call, self._masked(await self._connection(server).call(tool["name"], call.args)))
+        except AgentError as error:
+            return tool_message(call.id, call.name, str(error), is_error=True)
+
+    async def aclose(self) -> None:
+        connections = [*self._connections.values(), *self._retired]
+        self._connections, self._retired = {}, []
+        for connection in connections:
+            connection.close()
+        for connection in connections:
+            await connection.wait_closed()
+
+    def _connection(self, server: str) -> "Connection":
+        from workbench.agent.mcp_connection import Connection
+
+        if old := self._connections.get(server):
+            if old.usable:
+                return old
+            old.close()
+            self._retired = [connection for connection in (*self._retired, old) if not connection.closed]
+        self._connections[server] = Connection(server, self._settings[server], self._secrets, self._tasks)
+        return self._connections[server]
+
+    async def _offered(self) -> dict[str, tuple[str, Tree]]:
+        if self._offers is None:
+            listed = await asyncio.gather(*[self._connection(server).tools() for server in self._settings])
+            pairs = zip(self._settings, self._masked(listed), strict=True)
+            self._offers = _by_name([(server, tool) for server, tools in pairs for tool in tools])
+        return self._offers
+
+    def _masked(self, value: Any) -> Any:
+        return parse_json(self._secrets.mask_json(encode(value)))
+
+    async def list(self) -> list[ToolSpec]:
+        """Every server's tools. A name that several servers use gets its server's name in front."""
+        return [_spec(name, tool) for name, (_, tool) in (await self._offered()).items()]
+
+
+def _by_name(offers: Sequence[tuple[str, Tree]]) -> dict[str, tuple[str, Tree]]:
+    uses = Counter(tool["name"] for _, tool in offers)
+    named: dict[str, tuple[str, Tree]] = {}
+    for server, tool in offers:
+        wanted = tool["name"] if uses[tool["name"]] == 1 else f"{server}_{tool['name']}"
+        named[_free_name(wanted, named)] = server, tool
+    return named
+
+
+def _free_name(wanted: str, taken: Container[str]) -> str:
+    """MCP allows longer names and more characters than model providers do."""
+    name = re.sub(r"[^A-Za-z0-9_-]", "_", wanted)[:MAX_NAME]
+    numbered = (f"{name[: MAX_NAME - 4]}_{number}" for number in count(2))
+    return next(other for other in numbered if other not in taken) if name in taken else name
+
+
+def _spec(name: str, tool: Tree) -> ToolSpec:
+    destructive = tool.get("annotations", {}).get("destructiveHint") is True
+    return ToolSpec(name, tool.get("description", ""), {"properties": {}, **tool["inputSchema"]}, destructive)
+
+
+def _message(call: ToolCall, result: Tree) -> Message:
+    texts: list[str] = []
+    parts: list[Part] = []
+    for block in result["content"]:
+        body = block.get("resource", block)
+        if "text" in body:
+            texts.append(body["text"])
+        elif (data := body.get("data") or body.get("blob")) and body.get("mimeType", "").startswith("image/"):
+            parts.append(Image(f"data:{body['mimeType']};base64,{data}"))
+        elif block["type"] == "resource_link":  # As text, because the model needs the address to ask for it.
+            texts.append(to_json(block))
+        else:
+            parts.append(Opaque(block["type"], block))
+    if not texts and "structuredContent" in result:
+        texts.append(to_json(result["structuredContent"]))
+    return Message("tool", (ToolReturn(call.id, call.name, "\n".join(texts), result.get("isError", False)), *parts))
