@@ -1,6 +1,7 @@
 """Small helpers that several readers share."""
 
 import math
+import re
 from collections.abc import Callable
 from datetime import UTC, datetime
 from typing import Any
@@ -35,6 +36,12 @@ def matching(data: Any, fits: Callable[[dict[str, Any]], object]) -> list[Any] |
     """All of a file's records if any is an object that fits, so that the broken ones among them get reported."""
     found = records(data)
     return found if any(isinstance(record, dict) and fits(record) for record in found) else None
+
+
+def exported_conversations(names: list[str], load: Callable[[str], Any]) -> list[Any]:
+    """The records in a zip's `conversations.json`, which a large export splits into numbered files."""
+    members = sorted(name for name in names if re.search(r"(^|/)conversations(-\d+)?\.json$", name))
+    return [record for name in members for record in records(load(name))]
 
 
 def data_image(media_type: str, base64: str) -> Image:

@@ -1,0 +1,181 @@
+"""Mask credentials by their shape, and whatever else the user names, in what is exported or compared."""
+
+import re
+from collections import Counter
+from collections.abc import Iterable, Sequence
+from typing import Any, NamedTuple
+
+import msgspec
+
+from workbench.core.changes import Change
+from workbench.core.errors import InputError
+from workbench.core.messages import Opaque, Reasoning, ToolCall
+from workbench.core.values import freeze
+
+REDACTED = "[redacted]"
+
+
+class Pattern(NamedTuple):
+    """A kind of credential. Where `regex` has a group called `secret`, only that is masked."""
+
+    kind: str
+    regex: re.Pattern[str]
+
+
+def _token(kind: str, prefix: str, rest: str) -> Pattern:
+    """A token that starts a word, or follows an escape such as `\\n` or `%3D`.
+
+    The prefix comes before the look-behind because the regex engine scans fast only for a leading literal.
+    """
+    starts = rf"(?:(?<![A-Za-z0-9]{prefix})|(?<=\\[nrt]{prefix})|(?<=%[0-9A-F]{{2}}{prefix}))"
+    return Pattern(kind, re.compile(prefix + starts + rest, re.ASCII))
+
+
+_KEY_BODY = r"(?:[A-Za-z0-9+/=\r\n]|\\+[nr/]|(?<=\n)[ \t]+|(?<=Proc)-Type: 4,ENCRYPTED|(?<=DEK)-Info: [\w,-]+)++"
+_PRIVATE = r"[A-Z ]{0,20}PRIVATE KEY(?: BLOCK)?-----"
+_AWS_SECRET = Pattern("AWS secret key", re.compile(r"\A[A-Za-z0-9+/]{40}\Z"))
+_AWS_SECRET_NAME = r"(?i:secret_?access_?key)"
+
+KNOWN: tuple[Pattern, ...] = (
+    Pattern(
+        "private key",
+        re.compile(rf"-----BEGIN {_PRIVATE}(?:(?:[^-]|-(?!----))*+-----END {_PRIVATE}|{_KEY_BODY})"),
+    ),
+    _token("Anthropic key", "sk-ant-", r"[\w-]{16,}"),
+    _token("OpenAI key", "sk-", r"(?:(?:proj|svcacct|admin|or|lf)-[\w-]{16,}|[\w-]{0,40}?[A-Za-z0-9]{20}[\w-]*)"),
+    _token("AWS access key", "A[KS]IA", r"[A-Z0-9]{16}(?![A-Za-z0-9])"),
+    Pattern(_AWS_SECRET.kind, re.compile(rf"{_AWS_SECRET_NAME}[\\\"' ]*[:=][\\\"' ]*(?P<secret>[A-Za-z0-9+/]{{40}})")),
+    _token("GitHub token", "gh[pousr]_", r"[A-Za-z0-9]{30,}"),
+    _token("GitHub token", "github_pat_", r"\w{22,}"),
+    _token("GitLab token", "glpat-", r"[\w-]{20,}"),
+    _token("Slack token", "xox[abeprs]-", r"[A-Za-z0-9-]{10,}"),
+    _token("Slack token", "xapp-", r"\d-[A-Za-z0-9-]{10,}"),
+    Pattern("Slack webhook", re.compile(r"hooks\.slack\.com/(?:services|workflows)/(?P<secret>[A-Za-z0-9/]{20,})")),
+    _token("Google key", "AIza", r"[\w-]{30,}"),
+    _token("Google token", r"ya29\.", r"[\w.-]{20,}[\w-]"),
+    _token("Google token", "GOCSPX-", r"[\w-]{20,}"),
+    _token("Stripe key", "[sr]k_(?:live|test)_", r"[A-Za-z0-9]{16,}"),
+    _token("Hugging Face token", "hf_", r"[A-Za-z0-9]{30,}"),
+    _token("Groq key", "gsk_", r"[A-Za-z0-9]{40,}"),
+    _token("xAI key", "xai-", r"[A-Za-z0-9]{40,}"),
+    _token("npm token", "npm_", r"[A-Za-z0-9]{36,}"),
+    _token("PyPI token", "pypi-AgE", r"[\w-]{40,}"),
+    _token("JWT", "eyJ", r"(?<![_-]eyJ)[\w-]{8,}+\.[\w-]{8,}+\.[\w-]*"),
+    Pattern(
+        "bearer token",
+        re.compile(r"(?:Bearer|bearer|BEARER) +(?![a-z-]+(?![\w.~+/-]))(?P<secret>[\w.~+/-]{15,}[\w=]=*)", re.ASCII),
+    ),
+    Pattern(
+        "basic credentials",
+        re.compile(r"Basic +(?![A-Z]?[a-z]+\b)(?P<secret>(?=[a-zA-Z+/]*[0-9=])[A-Za-z0-9+/]{14,}=*)"),
+    ),
+    Pattern("URL password", re.compile(r"://[^/:@\s\"'\\]*+:(?P<secret>[^/\s\"'\\?#]+)@(?=[\w\[])")),
+)
+
+# Struct fields that hold the conversation together, or that take fixed words only.
+_STRUCTURE = frozenset({"role", "wire", "origin", "finish", "scope", "source", "id", "call_id", "signature", "format"})
+# In a provider's own JSON: what it checks byte for byte, and what tells its shapes apart.
+_SEALED = frozenset(
+    {"type", "signature", "thought_signature", "thoughtSignature", "encrypted_content", "encrypted_index"}
+)
+_INLINE_FILE = re.compile(r"data:[\w.+-]+/[\w.+-]+;base64,[A-Za-z0-9+/=\r\n]*")
+
+
+def compile_patterns(redact: Iterable[str] = (), *, known: bool = True) -> tuple[Pattern, ...]:
+    """The well-known shapes, then the user's regular expressions."""
+    own = []
+    for text in redact:
+        try:
+            own.append(Pattern("custom pattern", re.compile(text)))
+        except (re.error, OverflowError, RecursionError) as error:
+            raise InputError(f"Cannot redact {text!r}: it is not a regular expression ({error})") from error
+    return (*(KNOWN if known else ()), *own)
+
+
+class Masker:
+    """Masks JSON values, messages, steps and recordings, and remembers what it found."""
+
+    def __init__(self, patterns: Sequence[Pattern] = KNOWN) -> None:
+        self._patterns = patterns
+        self._found: set[tuple[str, str]] = set()
+        self._keys: dict[str, str] = {}
+        self._spellings: Counter[str] = Counter()
+
+    @property
+    def counts(self) -> dict[str, int]:
+        """How many different credentials of each kind were masked."""
+        return dict(Counter(sorted(kind for kind, _ in self._found)))
+
+    def mask(self, value: Any) -> Any:
+        return self._value(value, "", False) if self._patterns else value
+
+    def _value(self, value: Any, name: object, provider: bool) -> Any:
+        match value:
+            case str():
+                return self._text(value, name)
+            case dict():
+                sealed = _sealed_keys(value) if provider else ()
+                return {
+                    self._key(key): item if key in sealed else self._value(item, key, provider)
+                    for key, item in value.items()
+                }
+            case list() | tuple():
+                items = [self._value(item, "", provider) for item in value]
+                return tuple(items) if isinstance(value, tuple) else items
+            case Change(path=path):
+                old, new = (self._value(side, path[-1] if path else "", False) for side in (value.old, value.new))
+                return Change(tuple(map(self._key, path)), old, new)
+            case msgspec.Struct():
+                return self._struct(value)
+            case _:
+                return value
+
+    def _struct(self, value: msgspec.Struct) -> Any:
+        fields = msgspec.structs.asdict(value)
+        for name, item in fields.items():
+            if item and name not in _STRUCTURE and not (name == "data" and isinstance(value, Reasoning)):
+                fields[name] = self._value(item, "", name in ("extra", "raw") or isinstance(value, Opaque))
+        if isinstance(value, ToolCall) and not value.invalid and freeze(fields["args"]) != value.args:
+            fields["raw"] = None  # The provider's spelling may hide the credential behind escapes.
+        return type(value)(**fields)
+
+    def _key(self, key: Any) -> Any:
+        """Keys that mask to the same text are numbered, so that they stay apart."""
+        if not isinstance(key, str):
+            return key
+        if key not in self._keys:
+            masked = self._text(key, "")
+            self._spellings[masked] += 1
+            times = self._spellings[masked]
+            self._keys[key] = masked if times == 1 else f"{masked} {times}"
+        return self._keys[key]
+
+    def _text(self, text: str, name: object) -> str:
+        if _INLINE_FILE.fullmatch(text):
+            return text
+        if len(text) == 40 and KNOWN[0] in self._patterns and re.search(_AWS_SECRET_NAME, str(name)):
+            text = self._replace(_AWS_SECRET, text)
+        for pattern in self._patterns:
+            if pattern.regex.search(text):
+                text = self._replace(pattern, text)
+        return text
+
+    def _replace(self, pattern: Pattern, text: str) -> str:
+        def masked(match: re.Match[str]) -> str:
+            start, end = match.span("secret" if match.groupdict().get("secret") else 0)
+            if text[start:end] in REDACTED and (start == end or REDACTED in text[max(0, end - 10) : start + 10]):
+                return match[0]
+            self._found.add((pattern.kind, text[start:end]))
+            return text[match.start() : start] + REDACTED + text[end : match.end()]
+
+        return pattern.regex.sub(masked, text)
+
+
+def _sealed_keys(block: dict[str, Any]) -> frozenset[str]:
+    holds_bytes = block.get("type") in ("base64", "redacted_thinking", "reasoning.encrypted") or "format" in block
+    return _SEALED | {"data"} if holds_bytes else _SEALED
+
+
+def mask_value(value: Any, patterns: Sequence[Pattern] = KNOWN) -> Any:
+    """A copy of a JSON value, message or step with each match replaced. Ids, signatures and images stay intact."""
+    return Masker(patterns).mask(value)

@@ -1,0 +1,86 @@
+"""Chat Completions messages: requests, fine-tuning data and benchmark trajectories."""
+
+from typing import Any
+
+from workbench.core.builder import Thread
+from workbench.core.errors import FormatError
+from workbench.core.recording import Recording
+from workbench.core.values import parse_json
+from workbench.core.wire import chat
+from workbench.formats.readers import api
+from workbench.formats.readers.api import assume as assume
+from workbench.formats.readers.common import as_text, timestamp, without
+
+_ROLES = {role: role for role in ("system", "developer", "user", "assistant", "tool", "function")} | {
+    "human": "user",
+    "ai": "assistant",
+    "model": "assistant",
+    "ipython": "tool",
+    "observation": "tool",
+}
+# SWE-agent's notes on each message. They repeat its content and its call, and an API would refuse them.
+_ANNOTATIONS = ("agent", "message_type", "thought", "action", "tool_call_ids")
+
+
+def conversations(data: Any) -> list[Any] | None:
+    return api.select(data, lambda found: api.has_messages(found) or found.reply.get("object") == "chat.completion")
+
+
+def read(item: Any) -> Recording:
+    found = api.exchange(item)
+    tools = found.request.get("tools") or found.request.get("functions")
+    head = without(found.request, "functions") | {"tools": parse_json(tools) if isinstance(tools, str) else tools}
+    builder = api.begin(chat.read_request(head | {"messages": []}), found)
+    for number, message in enumerate(api.messages_of(found), 1):
+        try:
+            _add_message(builder.main, message)
+        except FormatError as error:
+            raise FormatError(f"Message {number}: {error}") from error
+    reply = found.reply
+    for number, choice in enumerate((reply.get("choices") or [])[1:], 2):
+        fork = builder.fork(builder.main, f"choice {number}")
+        api.add_response(fork, chat, without(reply, "usage") | {"choices": [choice]})
+    api.add_response(builder.main, chat, reply)
+    return builder.finish()
+
+
+def _add_message(thread: Thread, item: Any) -> None:
+    if not isinstance(item, dict) or "role" not in item:
+        raise FormatError("It has no role")
+    time = timestamp(item.get("timestamp"))
+    if not (role := _ROLES.get(item["role"].lower())):
+        thread.remark(f"A message with the role {item['role']}", item, time=time)
+        return
+    if item.get("parts") and "content" not in item:
+        raise FormatError("It has parts in place of content, which is another format")
+    item = item | {"role": role}
+    if "message_type" in item:
+        answered = {"tool_call_id": item["tool_call_ids"][0]} if item.get("tool_call_ids") else {}
+        item = {key: value for key, value in item.items() if key not in _ANNOTATIONS} | answered
+    if not _is_content(item.get("content")):
+        item["content"] = as_text(item["content"])
+    if calls := item.get("tool_calls"):
+        item["tool_calls"] = [_nested(call) for call in calls]
+    [message] = chat.read_messages([item])
+    details: dict[str, Any] = {}
+    if role == "assistant":
+        # mini-swe-agent keeps each call's response under `extra`.
+        response = item["extra"].get("response") or item if isinstance(item.get("extra"), dict) else item
+        details["model"] = as_text(response.get("model")) or thread.view.prompt.model
+        details["usage"] = chat.read_usage(response["usage"]) if isinstance(response.get("usage"), dict) else None
+    thread.message(message, time=time, **details)
+
+
+def _is_content(content: Any) -> bool:
+    """Programs also log a tool's result as the JSON value that it was."""
+    if isinstance(content, list):
+        return all(isinstance(block, dict) and "type" in block for block in content)
+    return content is None or isinstance(content, str)
+
+
+def _nested(call: Any) -> Any:
+    """Some logs put a call's name and arguments beside its id."""
+    if "function" in call or "name" not in call:
+        return call
+    arguments = call.get("arguments", call.get("args"))
+    return {"id": call.get("id"), "function": {"name": call["name"], "arguments": arguments}}

@@ -1,0 +1,122 @@
+"""ShareGPT training data, with LLaMA-Factory's roles for tools and the Hermes data sets' tags for them."""
+
+import re
+from collections.abc import Iterator
+from typing import Any
+
+from workbench.core.builder import RecordingBuilder, Thread
+from workbench.core.errors import FormatError
+from workbench.core.messages import (
+    Image,
+    Message,
+    Part,
+    Reasoning,
+    Text,
+    ToolCall,
+    ToolSpec,
+    parse_call,
+    text_message,
+    tool_message,
+)
+from workbench.core.recording import Recording
+from workbench.core.values import parse_json
+from workbench.formats.readers.common import as_text, matching, records, without
+
+_PEOPLE = {"human", "user"}
+_MODELS = {"gpt", "assistant", "chatgpt", "bing", "bard", "model"}
+_CALLS = {"function_call", "function-call", "tool_call"}
+_RESULTS = {"observation", "tool", "function_response", "function-response", "tool_response"}
+_TAGGED = re.compile(r"<(think|tool_call)>((?:[^<]|<(?!/?\1>))*+)</\1>")
+_RESPONSE = re.compile(r"<tool_response>((?:[^<]|<(?!/?tool_response>))*+)</tool_response>")
+_TURN_KEYS = ("conversations", "conversation", "items", "messages")
+
+
+def conversations(data: Any) -> list[Any] | None:
+    if _are_turns(data):
+        return [{"conversations": data}]
+    return matching(data, lambda record: any(_are_turns(record.get(key)) for key in _TURN_KEYS))
+
+
+def _are_turns(value: Any) -> bool:
+    return isinstance(value, list) and any(
+        isinstance(turn, dict) and {"from", "value"} <= turn.keys() for turn in value
+    )
+
+
+def read(item: Any) -> Recording:
+    key = next((key for key in _TURN_KEYS if key in item), "conversations")
+    images = list(records(item.get("images") or item.get("image") or []))
+    answers = {name: item[name] for name in ("chosen", "rejected") if isinstance(item.get(name), dict)}
+    builder = RecordingBuilder(metadata=without(item, key, "system", "tools", *answers))
+    thread = builder.main
+    if item.get("tools"):
+        thread.tools([_tool(tool) for tool in records(_parsed(item["tools"]))])
+    if item.get("system"):
+        thread.message(text_message("system", item["system"]))
+    for turn in item[key]:
+        _add_turn(thread, turn, images)
+    if "rejected" in answers:
+        _add_turn(builder.fork(thread, "rejected"), answers["rejected"], [])
+    if "chosen" in answers:
+        _add_turn(thread, answers["chosen"], [])
+    return builder.finish(title=as_text(item.get("title")))
+
+
+def _parsed(value: Any) -> Any:
+    return parse_json(value) if isinstance(value, str) else value
+
+
+def _tool(tool: Any) -> ToolSpec:
+    tool = tool.get("function", tool)
+    return ToolSpec(tool["name"], tool.get("description") or "", tool.get("parameters") or {})
+
+
+def _add_turn(thread: Thread, turn: Any, images: list[Any]) -> None:
+    """Each `<image>` in a person's words takes the next of `images`."""
+    sender, text = turn["from"].lower(), as_text(turn["value"])
+    if sender in _PEOPLE:
+        shown = [Image(as_text(images.pop(0))) for _ in range(min(text.count("<image>"), len(images)))]
+        thread.message(Message("user", (*text_message("user", text).parts, *shown)))
+    elif sender == "system":
+        thread.message(text_message("system", text))
+    elif sender in _MODELS:
+        thread.message(Message("assistant", tuple(_reply_parts(text))))
+    elif sender in _CALLS:
+        thread.message(Message("assistant", tuple(_calls(text) or _reply_parts(text))))
+    elif sender in _RESULTS and thread.view.open_calls:
+        for result in _results(text, len(thread.view.open_calls)):
+            thread.message(tool_message("", "", result))
+    else:
+        injected = sender in _RESULTS
+        thread.message(Message("user", (Text(text),), name=turn["from"], injected=injected))
+
+
+def _calls(text: str) -> list[ToolCall]:
+    """The one call or the several that JSON text describes; none if it is something else."""
+    try:
+        return [parse_call(call["name"], call.get("arguments")) for call in records(parse_json(text))]
+    except (FormatError, KeyError, TypeError):
+        return []
+
+
+def _reply_parts(text: str) -> Iterator[Part]:
+    end = 0
+    for match in _TAGGED.finditer(text):
+        if parts := [Reasoning(match[2].strip())] if match[1] == "think" else _calls(match[2]):
+            if text[end : match.start()].strip():
+                yield Text(text[end : match.start()])
+            yield from parts
+            end = match.end()
+    if text[end:].strip():
+        yield Text(text[end:])
+
+
+def _results(text: str, calls: int) -> list[Any]:
+    """One observation can answer several calls, in tags or as a list of that length."""
+    if (tagged := _RESPONSE.findall(text)) and len(tagged) <= calls and not _RESPONSE.sub("", text).strip():
+        return [result.strip() for result in tagged]
+    try:
+        listed = parse_json(text) if calls > 1 else None
+    except FormatError:
+        listed = None
+    return listed if isinstance(listed, list) and len(listed) == calls else [text]

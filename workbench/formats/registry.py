@@ -1,0 +1,75 @@
+"""The readers, and telling by content which one a file is for.
+
+A reader module has `conversations(data)`, which splits parsed JSON into conversations or returns None for another
+format, and `read(item)`, which turns one of them into a Recording. It may also have `unpack(names, load)`, the same
+as `conversations` for a zip, and `assume(data)`, a laxer `conversations` for when the user names the format.
+"""
+
+from collections.abc import Iterator
+from importlib import import_module
+from types import ModuleType
+from typing import Any
+
+from workbench.core.errors import FormatError, InputError
+
+# In the order they are tried: a format comes before any looser one that its files would also fit.
+_MODULES = {
+    "workbench": "native",
+    "chatgpt": "chatgpt",
+    "claude-ai": "claude_ai",
+    "claude-code": "claude_code",
+    "codex": "codex",
+    "atif": "atif",
+    "inspect": "inspect",
+    "adk": "adk",
+    "otel": "otel",
+    "grid": "grid",
+    "pydantic-ai": "pydantic_ai",
+    "langchain": "langchain",
+    "sharegpt": "sharegpt",
+    "openai-responses": "openai_responses",
+    "anthropic": "anthropic",
+    "openai-chat": "openai_chat",
+}
+READERS = tuple(_MODULES)
+
+# What plain code raises on JSON of the wrong shape. Readers do not guard each access.
+MALFORMED = (LookupError, TypeError, ValueError, AttributeError, ArithmeticError, RecursionError)
+
+
+def reader(format: str) -> ModuleType:
+    if format not in _MODULES:
+        raise InputError(f"Unknown format {format!r}; Workbench reads {', '.join(READERS)}")
+    return import_module(f"workbench.formats.readers.{_MODULES[format]}")
+
+
+def candidates(format: str | None) -> Iterator[tuple[str, ModuleType]]:
+    return ((name, reader(name)) for name in ([format] if format else READERS))
+
+
+def recognise(data: Any, format: str | None) -> tuple[str, list[Any]] | None:
+    """The format of parsed JSON, and its conversations."""
+    for name, module in candidates(format):
+        split = getattr(module, "assume", module.conversations) if format else module.conversations
+        try:
+            items = split(data)
+        except FormatError:
+            raise
+        except MALFORMED:
+            continue
+        if items is not None:
+            return name, items
+    return None
+
+
+def cause(error: Exception) -> str:
+    """Why a reader gave up, in the file's terms."""
+    match error:
+        case InputError():
+            return str(error)
+        case KeyError():
+            return f"The field {error} is missing"
+        case RecursionError():
+            return "It is nested too deeply"
+        case _:
+            return f"A field has an unexpected type or value ({error!s:.200})"

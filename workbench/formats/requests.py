@@ -1,0 +1,44 @@
+"""A branch as the body of a request to one of the three APIs."""
+
+from typing import cast
+
+from workbench.core.messages import Wire
+from workbench.core.recording import Recording
+from workbench.core.redaction import Masker
+from workbench.core.request import build_request
+from workbench.core.steps import ModelReplied
+from workbench.core.values import Tree, encode
+from workbench.core.view import fold
+from workbench.core.wire import WIRES
+from workbench.core.wire.responses import complete_items
+from workbench.formats.readers.api import OPTIONS
+
+# What an API requires and a conversation may not say.
+_REQUIRED: dict[str, Tree] = {
+    "openai-chat": {"model": "unknown"},
+    "openai-responses": {},
+    "anthropic": {"model": "unknown", "max_tokens": 4096},
+}
+
+
+def write_request(recording: Recording, format: str, masker: Masker) -> bytes:
+    """Options are written only for the API that they were read from: the three spell them differently."""
+    steps = recording.lineage()
+    request = build_request(fold(steps))
+    replied = (step.model for step in reversed(steps) if isinstance(step, ModelReplied) and step.model)
+    model = request.model or next(replied, "")
+    options = {key: value for key, value in request.options.items() if key in OPTIONS and recording.format == format}
+    body = WIRES[cast(Wire, format)].write_request(
+        *masker.mask((list(request.messages), request.tools, model, options))
+    )
+    if "input" in body:
+        completed = complete_items(body["input"], "0" * 22)
+        body["input"] = [new if _needs_id(old) else old for old, new in zip(body["input"], completed, strict=True)]
+    return encode(body | {key: value for key, value in _REQUIRED[format].items() if not body.get(key)})
+
+
+def _needs_id(item: Tree) -> bool:
+    """Whether the SDK's types take this item only in the full form in which the model gives it."""
+    return item.get("type") == "reasoning" or (
+        item.get("role") == "assistant" and isinstance(item.get("content"), list)
+    )
