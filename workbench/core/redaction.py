@@ -11,6 +11,7 @@ from workbench.core.changes import Change
 from workbench.core.errors import InputError
 from workbench.core.messages import Opaque, Reasoning, ToolCall
 from workbench.core.values import freeze
+from workbench.core.wire.fields import HINT
 
 REDACTED = "[redacted]"
 
@@ -75,9 +76,8 @@ KNOWN: tuple[Pattern, ...] = (
 # Struct fields that hold the conversation together, or that take fixed words only.
 _STRUCTURE = frozenset({"role", "wire", "origin", "finish", "scope", "source", "id", "call_id", "signature", "format"})
 # In a provider's own JSON: what it checks byte for byte, and what tells its shapes apart.
-_SEALED = frozenset(
-    {"type", "signature", "thought_signature", "thoughtSignature", "encrypted_content", "encrypted_index"}
-)
+_SEALED = re.compile(r"type|role|(call_|tool_use_)?id|(thought_?)?signature|encrypted_(content|index)", re.IGNORECASE)
+_PROVIDERS_OWN = ("extra", "raw", "parameters", "options")
 _INLINE_FILE = re.compile(r"data:[\w.+-]+/[\w.+-]+;base64,[A-Za-z0-9+/=\r\n]*")
 
 
@@ -113,12 +113,12 @@ class Masker:
         match value:
             case str():
                 return self._text(value, name)
+            case int() | float() if not provider and not isinstance(value, bool):
+                return value if (text := self._text(str(value), "")) == str(value) else text
+            case dict() if provider:
+                return dict(self._provider_field(value, key) for key in value)
             case dict():
-                sealed = _sealed_keys(value) if provider else ()
-                return {
-                    self._key(key): item if key in sealed else self._value(item, key, provider)
-                    for key, item in value.items()
-                }
+                return {self._key(key): self._value(item, key, False) for key, item in value.items()}
             case list() | tuple():
                 items = [self._value(item, "", provider) for item in value]
                 return tuple(items) if isinstance(value, tuple) else items
@@ -130,11 +130,18 @@ class Masker:
             case _:
                 return value
 
+    def _provider_field(self, block: dict[str, Any], key: str) -> tuple[str, Any]:
+        item = block[key]
+        if isinstance(item, str) and (_SEALED.fullmatch(key) or (key == "data" and _holds_bytes(block))):
+            return key, item
+        return key if key.startswith(HINT) else self._key(key), self._value(item, key, True)
+
     def _struct(self, value: msgspec.Struct) -> Any:
         fields = msgspec.structs.asdict(value)
         for name, item in fields.items():
-            if item and name not in _STRUCTURE and not (name == "data" and isinstance(value, Reasoning)):
-                fields[name] = self._value(item, "", name in ("extra", "raw") or isinstance(value, Opaque))
+            sealed = name in _STRUCTURE or (name == "data" and isinstance(value, Reasoning))
+            if item and not sealed and not isinstance(item, int | float):
+                fields[name] = self._value(item, "", name in _PROVIDERS_OWN or isinstance(value, Opaque))
         if isinstance(value, ToolCall) and not value.invalid and freeze(fields["args"]) != value.args:
             fields["raw"] = None  # The provider's spelling may hide the credential behind escapes.
         return type(value)(**fields)
@@ -163,7 +170,8 @@ class Masker:
     def _replace(self, pattern: Pattern, text: str) -> str:
         def masked(match: re.Match[str]) -> str:
             start, end = match.span("secret" if match.groupdict().get("secret") else 0)
-            if text[start:end] in REDACTED and (start == end or REDACTED in text[max(0, end - 10) : start + 10]):
+            in_mask = REDACTED in text[max(0, end - len(REDACTED)) : start + len(REDACTED)]
+            if start == end or in_mask:
                 return match[0]
             self._found.add((pattern.kind, text[start:end]))
             return text[match.start() : start] + REDACTED + text[end : match.end()]
@@ -171,9 +179,8 @@ class Masker:
         return pattern.regex.sub(masked, text)
 
 
-def _sealed_keys(block: dict[str, Any]) -> frozenset[str]:
-    holds_bytes = block.get("type") in ("base64", "redacted_thinking", "reasoning.encrypted") or "format" in block
-    return _SEALED | {"data"} if holds_bytes else _SEALED
+def _holds_bytes(block: dict[str, Any]) -> bool:
+    return block.get("type") in ("base64", "redacted_thinking", "reasoning.encrypted") or "format" in block
 
 
 def mask_value(value: Any, patterns: Sequence[Pattern] = KNOWN) -> Any:

@@ -6,7 +6,7 @@ from workbench.core.messages import Wire
 from workbench.core.recording import Recording
 from workbench.core.redaction import Masker
 from workbench.core.request import build_request
-from workbench.core.steps import ModelReplied
+from workbench.core.steps import ModelReplied, PromptSet
 from workbench.core.values import Tree, encode
 from workbench.core.view import fold
 from workbench.core.wire import WIRES
@@ -28,9 +28,9 @@ def write_request(recording: Recording, format: str, masker: Masker) -> bytes:
     replied = (step.model for step in reversed(steps) if isinstance(step, ModelReplied) and step.model)
     model = request.model or next(replied, "")
     options = {key: value for key, value in request.options.items() if key in OPTIONS and recording.format == format}
-    body = WIRES[cast(Wire, format)].write_request(
-        *masker.mask((list(request.messages), request.tools, model, options))
-    )
+    prompt = masker.mask(PromptSet(tools=request.tools, model=model, options=options))
+    messages = masker.mask(list(request.messages))
+    body = WIRES[cast(Wire, format)].write_request(messages, prompt.tools, prompt.model, prompt.options)
     if "input" in body:
         completed = complete_items(body["input"], "0" * 22)
         body["input"] = [new if _needs_id(old) else old for old, new in zip(body["input"], completed, strict=True)]

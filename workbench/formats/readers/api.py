@@ -61,7 +61,7 @@ def exchange(record: Any) -> Exchange:
     outer = next((key for key in _REQUESTS if isinstance(record.get(key), dict) and "messages" not in record), "")
     request = record[outer] if outer else record
     key = next((key for key in _LISTS if isinstance(request.get(key), list)), "input")
-    reply = record["response"] if isinstance(record.get("response"), dict) else {}
+    reply: Any = record["response"] if isinstance(record.get("response"), dict) else {}
     used = ["response"] if reply else []
     beside = without(record, outer, *used) if outer else {}
     return Exchange(request.get(key), key, without(request, key, *used), reply.get("body", reply), beside)

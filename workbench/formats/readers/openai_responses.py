@@ -26,13 +26,10 @@ def assume(data: Any) -> list[Any] | None:
 
 
 def _fits(found: api.Exchange) -> bool:
+    output = [*api.objects(found.request.get("output")), *api.objects(found.reply.get("output"))]
     if isinstance(found.items, str):
-        return "model" in found.request or "output" in found.reply
-    items = [
-        *api.objects(found.items),
-        *api.objects(found.request.get("output")),
-        *api.objects(found.reply.get("output")),
-    ]
+        return "model" in found.request or any(map(api.is_item, output))
+    items = [*api.objects(found.items), *output]
     blocks = (block for item in items for block in api.objects(item.get("content")))
     return (
         found.reply.get("object") == "response"

@@ -1,0 +1,254 @@
+"""A small, made-up file in each format, and shortcuts for reading one."""
+
+import json
+
+from workbench.core.view import fold
+from workbench.formats import read_bytes
+
+PIXEL = "data:image/png;base64,iVBORw0KGgo="
+SCHEMA = {"type": "object", "properties": {"city": {"type": "string"}}}
+OSLO = {"city": "Oslo"}
+
+
+def read_all(data, **options):
+    return list(read_bytes(data if isinstance(data, bytes) else json.dumps(data).encode(), "sample", **options))
+
+
+def read_one(data, **options):
+    [recording] = read_all(data, **options)
+    return recording
+
+
+def history(recording, branch=None):
+    return list(fold(recording.lineage(branch)).messages)
+
+
+def said(recording, branch=None):
+    return [(message.role, message.content) for message in history(recording, branch)]
+
+
+def of_kind(recording, kind):
+    return [step for step in recording.lineage() if step.kind == kind]
+
+
+def lines(values):
+    return "".join(json.dumps(value, ensure_ascii=False) + "\n" for value in values).encode()
+
+
+def chatgpt_node(role, content, *, name=None, recipient="all", **metadata):
+    content = {"content_type": "text", "parts": [content]} if isinstance(content, str) else content
+    author = {"role": role, "name": name}
+    return {"author": author, "content": content, "recipient": recipient, "create_time": 1.7e9, "metadata": metadata}
+
+
+def chatgpt(*messages, parents=None, current=None):
+    """Nodes are numbered from 1, and each is the child of the one before unless `parents` says otherwise."""
+    parents = {number: number - 1 for number in range(1, len(messages) + 1)} | (parents or {})
+    mapping = {
+        str(number): {
+            "message": message,
+            "parent": str(parents[number]) if number else None,
+            "children": [str(child) for child, parent in parents.items() if parent == number],
+        }
+        for number, message in reversed(list(enumerate([None, *messages])))
+    }
+    return {"id": "chat-1", "title": "Weather", "mapping": mapping, "current_node": str(current or len(messages))}
+
+
+def claude_line(uuid, parent, content, *, reply=None, tokens=1, **fields):
+    message = {"role": "user", "content": content}
+    if reply:
+        usage = {"input_tokens": 5, "cache_read_input_tokens": 20, "output_tokens": tokens}
+        message = {"role": "assistant", "id": reply, "model": "claude-x", "content": [content], "usage": usage}
+    line = {"type": message["role"], "uuid": uuid, "parentUuid": parent, "sessionId": "s1", "message": message}
+    return line | {"timestamp": "2025-01-02T03:04:05Z"} | fields
+
+
+def text(words):
+    return {"type": "text", "text": words}
+
+
+def tool_use(call_id, name="weather", args=OSLO):
+    return {"type": "tool_use", "id": call_id, "name": name, "input": args}
+
+
+def tool_result(call_id, content="4 °C", **fields):
+    return {"type": "tool_result", "tool_use_id": call_id, "content": content, **fields}
+
+
+def codex_line(kind, /, **payload):
+    return {"timestamp": "2025-01-02T03:04:05Z", "type": kind, "payload": payload}
+
+
+def codex_says(role, words):
+    block = {"type": "output_text" if role == "assistant" else "input_text", "text": words}
+    return codex_line("response_item", type="message", role=role, content=[block])
+
+
+def codex_count(total, last):
+    info = {"total_token_usage": {"input_tokens": total}, "last_token_usage": {"input_tokens": last}}
+    return codex_line("event_msg", type="token_count", info=info | {"model_context_window": 1000})
+
+
+_CALL = {"id": "c1", "type": "function", "function": {"name": "weather", "arguments": '{"city":"Oslo"}'}}
+_ITEM = {"type": "function_call", "call_id": "c1", "name": "weather", "arguments": '{"city":"Oslo"}'}
+_OUTPUT = {"type": "function_call_output", "call_id": "c1", "output": "4 °C"}
+_SPAN = {
+    "gen_ai.operation.name": "chat",
+    "gen_ai.input.messages": json.dumps([{"role": "user", "parts": [{"type": "text", "content": "Cold?"}]}]),
+    "gen_ai.output.messages": json.dumps([{"role": "assistant", "parts": [{"type": "text", "content": "Yes."}]}]),
+}
+
+SAMPLES = {
+    "workbench": {
+        "format": "workbench",
+        "version": 1,
+        "sessions": [
+            {
+                "branches": [
+                    {
+                        "name": "main",
+                        "steps": [
+                            {"kind": "start", "state": {"cities": []}},
+                            {"kind": "message", "number": 1, "message": {"role": "user", "parts": [text("Cold?")]}},
+                            {"kind": "state", "number": 2, "changes": [{"path": ["cities", 0], "new": "Oslo"}]},
+                        ],
+                    },
+                    {"name": "b", "parent": 0, "at": 1, "steps": [{"kind": "remark", "number": 2, "text": "x"}]},
+                ]
+            }
+        ],
+    },
+    "chatgpt": chatgpt(
+        chatgpt_node("user", "Cold?"),
+        chatgpt_node("assistant", json.dumps(OSLO), recipient="weather"),
+        chatgpt_node("tool", "4 °C", name="weather"),
+        chatgpt_node("assistant", "Yes.", model_slug="gpt-x"),
+    ),
+    "claude-ai": {
+        "uuid": "u1",
+        "name": "Weather",
+        "chat_messages": [
+            {"uuid": "a", "sender": "human", "text": "Cold?", "content": []},
+            {"uuid": "b", "sender": "assistant", "content": [tool_use("c1"), tool_result("c1"), text("Yes.")]},
+        ],
+    },
+    "claude-code": [
+        claude_line("a", None, "Cold?"),
+        claude_line("b", "a", tool_use("c1"), reply="m1"),
+        claude_line("c", "b", [tool_result("c1")]),
+        claude_line("d", "c", text("Yes."), reply="m2"),
+    ],
+    "codex": [
+        codex_line("session_meta", id="s1", base_instructions={"text": "Be brief."}),
+        codex_says("user", "Cold?"),
+        codex_line("response_item", type="reasoning", summary=[], encrypted_content="sealed"),
+        codex_line("response_item", **_ITEM),
+        codex_count(10, 10),
+        codex_line("response_item", **_OUTPUT),
+        codex_says("assistant", "Yes."),
+    ],
+    "atif": {
+        "schema_version": "ATIF-v1.6",
+        "session_id": "s1",
+        "agent": {"name": "a", "version": "1"},
+        "steps": [
+            {"step_id": 1, "source": "user", "message": "Cold?"},
+            {
+                "step_id": 2,
+                "source": "agent",
+                "message": "",
+                "tool_calls": [{"tool_call_id": "c1", "function_name": "weather", "arguments": OSLO}],
+                "observation": {"results": [{"source_call_id": "c1", "content": "4 °C"}]},
+            },
+        ],
+    },
+    "inspect": {
+        "eval": {"task": "t"},
+        "samples": [{"id": 1, "epoch": 1, "messages": [{"role": "user", "content": "Cold?"}], "store": OSLO}],
+    },
+    "adk": {
+        "id": "s1",
+        "events": [
+            {"author": "user", "invocationId": "i", "content": {"role": "user", "parts": [{"text": "Cold?"}]}},
+            {"author": "bot", "invocationId": "i", "actions": {"stateDelta": OSLO}},
+        ],
+    },
+    "otel": {
+        "resourceSpans": [
+            {
+                "scopeSpans": [
+                    {
+                        "spans": [
+                            {
+                                "traceId": "01",
+                                "spanId": "02",
+                                "name": "chat",
+                                "startTimeUnixNano": "1700000000000000000",
+                                "endTimeUnixNano": "1700000001000000000",
+                                "attributes": [{"key": k, "value": {"stringValue": v}} for k, v in _SPAN.items()],
+                            }
+                        ]
+                    }
+                ]
+            }
+        ]
+    },
+    "grid": {"messages": [{"role": "user", "content": "Cold?"}], "state": OSLO, "metadata": {}, "analytics": {}},
+    "pydantic-ai": [
+        {"kind": "request", "parts": [{"part_kind": "user-prompt", "content": "Cold?"}]},
+        {"kind": "response", "parts": [{"part_kind": "text", "content": "Yes."}]},
+    ],
+    "langchain": [
+        {"type": "human", "content": "Cold?"},
+        {"type": "ai", "content": "", "tool_calls": [{"name": "weather", "args": OSLO, "id": "c1"}]},
+        {"type": "tool", "content": "4 °C", "tool_call_id": "c1"},
+    ],
+    "sharegpt": {
+        "tools": json.dumps([{"name": "weather", "parameters": SCHEMA}]),
+        "conversations": [
+            {"from": "human", "value": "Cold?"},
+            {"from": "function_call", "value": json.dumps({"name": "weather", "arguments": OSLO})},
+            {"from": "observation", "value": "4 °C"},
+            {"from": "gpt", "value": "Yes."},
+        ],
+    },
+    "openai-responses": {
+        "model": "gpt-x",
+        "instructions": "Be brief.",
+        "tools": [{"type": "function", "name": "weather", "parameters": SCHEMA, "strict": True}],
+        "input": [
+            {"role": "user", "content": "Cold?"},
+            {"type": "reasoning", "id": "rs_1", "summary": [], "encrypted_content": "sealed"},
+            _ITEM,
+            _OUTPUT,
+            {"role": "assistant", "content": "Yes."},
+        ],
+    },
+    "anthropic": {
+        "model": "claude-x",
+        "max_tokens": 50,
+        "system": "Be brief.",
+        "tools": [{"name": "weather", "input_schema": SCHEMA}],
+        "messages": [
+            {"role": "user", "content": "Cold?"},
+            {
+                "role": "assistant",
+                "content": [{"type": "thinking", "thinking": "Hm", "signature": "s"}, tool_use("c1")],
+            },
+            {"role": "user", "content": [tool_result("c1")]},
+            {"role": "assistant", "content": "Yes."},
+        ],
+    },
+    "openai-chat": {
+        "model": "gpt-x",
+        "temperature": 0.5,
+        "tools": [{"type": "function", "function": {"name": "weather", "parameters": SCHEMA}}],
+        "messages": [
+            {"role": "user", "content": [text("Cold?"), {"type": "image_url", "image_url": {"url": PIXEL}}]},
+            {"role": "assistant", "content": None, "tool_calls": [_CALL]},
+            {"role": "tool", "tool_call_id": "c1", "content": "4 °C"},
+            {"role": "assistant", "content": "Yes."},
+        ],
+    },
+}
