@@ -1,0 +1,131 @@
+import json
+
+import pytest
+
+from tests.support.framework_logs import read_all, read_one, view_of
+from tests.support.sample_files import of_kind, said
+from workbench.core.errors import FormatError
+from workbench.core.steps import Usage
+
+
+def pairs(attributes):
+    texts = {key: value if isinstance(value, str) else json.dumps(value) for key, value in attributes.items()}
+    return [{"key": key, "value": {"stringValue": text}} for key, text in texts.items()]
+
+
+def span(number, attributes, parent=None, trace="aa", events=(), **fields):
+    return {
+        "traceId": trace,
+        "spanId": f"{number:016x}",
+        "parentSpanId": parent and f"{parent:016x}",
+        "name": f"span {number}",
+        "startTimeUnixNano": str((1_700_000_000 + 10 * number) * 10**9),
+        "endTimeUnixNano": (1_700_000_002 + 10 * number) * 10**9,
+        "attributes": pairs(attributes),
+        "events": [{"name": name, "attributes": pairs(body)} for name, body in events],
+        **fields,
+    }
+
+
+def document(*spans):
+    return {"resourceSpans": [{"scopeSpans": [{"spans": spans[::-1]}]}]}
+
+
+ASK = {"role": "user", "content": "Add"}
+CALL = {"role": "assistant", "tool_calls": [{"id": "c1", "function": {"name": "add", "arguments": '{"a": 2}'}}]}
+RESULT = {"role": "tool", "content": "3", "tool_call_id": "c1"}
+ANSWER = {"role": "assistant", "content": "Three"}
+CHAT = {"gen_ai.operation.name": "chat", "gen_ai.usage.input_tokens": 9, "gen_ai.usage.output_tokens": 4}
+RUN = {"gen_ai.operation.name": "execute_tool", "gen_ai.tool.name": "add", "gen_ai.tool.call.result": "three"}
+
+
+def current(number, inputs, output, **fields):
+    def with_parts(message):
+        parts = [{"type": "tool_call", "id": call["id"], **call["function"]} for call in message.get("tool_calls", ())]
+        if message["role"] == "tool":
+            parts = [{"type": "tool_call_response", "id": message["tool_call_id"], "response": message["content"]}]
+        return {"role": message["role"], "parts": parts or [{"type": "text", "content": message["content"]}]}
+
+    sides = {"gen_ai.input.messages": [*map(with_parts, inputs)], "gen_ai.output.messages": [with_parts(output)]}
+    return span(number, CHAT | sides, **fields)
+
+
+def flattened(prefix, messages, inner="", inner_call=""):
+    flat = {}
+    for place, message in enumerate(messages):
+        stem = f"{prefix}.{place}.{inner}"
+        flat |= {stem + key: value for key, value in message.items() if key != "tool_calls"}
+        for call in message.get("tool_calls", ()):
+            flat[f"{stem}tool_calls.0.{inner_call}id"] = call["id"]
+            flat |= {f"{stem}tool_calls.0.{inner_call}function.{key}": value for key, value in call["function"].items()}
+    return flat
+
+
+def indexed(number, inputs, output):
+    return span(number, CHAT | flattened("gen_ai.prompt", inputs) | flattened("gen_ai.completion", [output]))
+
+
+def openinference(number, inputs, output):
+    attributes = {"openinference.span.kind": "LLM", "llm.token_count.prompt": 9, "llm.token_count.completion": 4}
+    for side, messages in (("input", inputs), ("output", [output])):
+        attributes |= flattened(f"llm.{side}_messages", messages, "message.", "tool_call.")
+    return span(number, attributes)
+
+
+def as_events(number, inputs, output):
+    events = [(f"gen_ai.{message['role']}.message", message) for message in inputs]
+    return span(number, CHAT, events=[*events, ("gen_ai.choice", {"message": output})])
+
+
+@pytest.mark.parametrize("call", [current, indexed, openinference, as_events])
+def test_each_convention_gives_each_message_once(call):
+    spans = call(1, [ASK], CALL), span(2, RUN, status={"code": 2}), call(3, [ASK, CALL, RESULT], ANSWER)
+    recording = read_one(document(*spans), "otel")
+    assert said(recording) == [("user", "Add"), ("assistant", ""), ("tool", "3"), ("assistant", "Three")]
+    assert view_of(recording).messages[1].tool_calls[0].args == {"a": 2}
+    assert [step.usage for step in of_kind(recording, "model")] == [Usage(9, 0, 4)] * 2
+    (result,) = of_kind(recording, "tool_result")
+    assert (result.message.tool_call_id, result.seconds, result.failed) == ("c1", 2, True)
+
+
+def test_nested_spans_are_one_call_and_the_rest_is_listed():
+    spans = span(1, {}), current(2, [ASK], ANSWER, parent=1), span(3, CHAT, parent=2)
+    recording = read_one(document(*spans), "otel")
+    assert (view_of(recording).totals.model_calls, view_of(recording).totals.input_tokens) == (1, 9)
+    assert [other["name"] for other in of_kind(recording, "remark")[0].data] == ["span 1", "span 3"]
+
+
+def test_agents_are_apart_and_a_history_goes_on_across_traces():
+    other, more = ({"role": "user", "content": text} for text in ("Search", "More"))
+    first = document(current(1, [ASK], ANSWER), current(2, [other], ANSWER))
+    later = document(current(3, [ASK, ANSWER, more], ANSWER, trace="bb"), current(4, [ASK], ANSWER, trace="cc"))
+    recordings = read_all(b"\n".join(json.dumps(line).encode() for line in (first, later)), "otel")
+    turns = [[text for role, text in said(recording) if role == "user"] for recording in recordings]
+    assert turns == [["Add", "More"], ["Search"], ["Add"]]
+    assert len({recording.id for recording in recordings}) == 3
+
+
+def test_an_agents_span_and_tool_spans_alone_make_a_conversation():
+    sides = {"gen_ai.input.messages": [ASK], "gen_ai.output.messages": [ANSWER]}
+    agent = span(1, {"gen_ai.operation.name": "invoke_agent", **sides}, endTimeUnixNano=1_700_000_099 * 10**9)
+    recording = read_one(document(agent, span(2, RUN, parent=1)), "otel")
+    assert said(recording) == [("user", "Add"), ("assistant", ""), ("tool", "three"), ("assistant", "Three")]
+
+
+def test_a_failed_call_and_its_retry():
+    failed = span(1, CHAT | {"gen_ai.input.messages": [ASK]}, status={"code": "STATUS_CODE_ERROR", "message": "429"})
+    recording = read_one(document(failed, current(2, [ASK], ANSWER)), "otel")
+    assert [step.kind for step in recording.lineage()] == ["start", "message", "error", "model"]
+
+
+def test_a_trace_of_something_else_says_so():
+    with pytest.raises(FormatError, match="no spans of model calls"):
+        read_all(document(span(1, {"http.method": "GET"})), "otel")
+
+
+def test_adks_own_attributes():
+    request = {"config": {"system_instruction": "Shop"}, "contents": [{"role": "user", "parts": [{"text": "Add"}]}]}
+    response = {"content": {"role": "model", "parts": [{"text": "Three"}]}}
+    sides = {"gcp.vertex.agent.llm_request": request, "gcp.vertex.agent.llm_response": response}
+    recording = read_one(document(span(1, {"gen_ai.request.model": "m", **sides})), "otel")
+    assert said(recording) == [("system", "Shop"), ("user", "Add"), ("assistant", "Three")]

@@ -1,0 +1,106 @@
+"""Sessions of Google's Agent Development Kit: events with an author, a content and a change of state."""
+
+from typing import Any
+
+from workbench.core.builder import RecordingBuilder, Thread
+from workbench.core.messages import Message, Part, Text
+from workbench.core.recording import Recording
+from workbench.core.steps import USER
+from workbench.core.values import Tree
+from workbench.formats.readers.common import timestamp, without
+from workbench.formats.readers.frameworks import finish_of, lists_under
+from workbench.formats.readers.gemini import fields, read_content, read_usage
+from workbench.formats.readers.tree import grow
+
+_READ = ("content", "author", "actions", "timestamp", "error_code", "error_message")
+_ROUTINE = ("id", "invocation_id", "node_info", "branch", "turn_complete", "partial")
+
+
+def conversations(data: Any) -> list[Any] | None:
+    return lists_under(data, "events", _is_event)
+
+
+def _is_event(record: Tree) -> bool:
+    return isinstance(record.get("author"), str) and bool(record.keys() & {"invocationId", "invocation_id"})
+
+
+def read(item: Any) -> Recording:
+    session = fields(item)
+    events = _finished([{**event, "actions": fields(event.get("actions"))} for event in map(fields, session["events"])])
+    state = session.get("state") or {}
+    # The file has the final state only. What no event wrote must have been there from the start.
+    written = {key for event in events for key in event["actions"].get("state_delta", {})}
+    initial = {key: value for key, value in state.items() if key not in written}
+    builder = RecordingBuilder(initial, without(session, "id", "events", "state", "last_update_time"))
+
+    def add(thread: Thread, run: list[int]) -> None:
+        for place in run:
+            _add_event(thread, events[place])
+
+    grow(builder, builder.main, _parents(events), len(events) - 1, add)
+    if state:
+        builder.main.write([((), state)], time=timestamp(session.get("last_update_time")))
+    return builder.finish(id=session.get("id", ""), agent=session.get("app_name", ""))
+
+
+def _finished(events: list[Tree]) -> list[Tree]:
+    """Leave out the streamed pieces that a later event of their author repeats whole."""
+    whole = {_speaker(event): place for place, event in enumerate(events) if not event.get("partial")}
+    return [e for place, e in enumerate(events) if not e.get("partial") or place > whole.get(_speaker(e), -1)]
+
+
+def _speaker(event: Tree) -> tuple[object, object]:
+    return event.get("invocation_id"), event.get("author")
+
+
+def _parents(events: list[Tree]) -> dict[int, int | None]:
+    """Each event follows the one before it, but a rewind goes back to before the invocation that it names."""
+    parents: dict[int, int | None] = {}
+    starts: dict[str, int] = {}
+    for place, event in enumerate(events):
+        target = starts.get(event["actions"].get("rewind_before_invocation_id"))
+        parents[place] = place - 1 if target is None else parents[target]
+        starts.setdefault(event.get("invocation_id", ""), place)
+    return parents
+
+
+def _add_event(thread: Thread, event: Tree) -> None:
+    author, time, actions = event.get("author", ""), timestamp(event.get("timestamp")), event["actions"]
+    writes = [((key,), value) for key, value in actions.get("state_delta", {}).items()]
+    results, parts = read_content(event.get("content"))
+    # One event carries the results and the writes of all parallel calls, without saying which call wrote what.
+    for result in results:
+        thread.result(result, time=time, writes=writes if len(results) == 1 else ())
+    if parts:
+        _add_words(thread, event, parts, time)
+    elif not results:
+        _add_wordless(thread, event, time)
+    writers = dict.fromkeys(result.tool_name or "" for result in results)
+    thread.write(writes, by=", ".join(writers) or author, time=time)
+    if problem := ": ".join(str(event[key]) for key in ("error_code", "error_message") if key in event):
+        thread.error(problem, time=time)
+    if others := {key: value for key, value in without(actions, "state_delta").items() if value is not False}:
+        thread.remark(f"{author}: {', '.join(others).replace('_', ' ')}", others, time=time)
+
+
+def _add_wordless(thread: Thread, event: Tree, time: float) -> None:
+    heard, said = (fields(event.get(key)).get("text") for key in ("input_transcription", "output_transcription"))
+    if heard:
+        thread.message(Message("user", (Text(heard),)), time=time)
+    if said:
+        _add_words(thread, event, (Text(said),), time)
+    if not (heard or said) and (rest := without(event, *_READ, *_ROUTINE)):
+        thread.remark(f"{event.get('author')}: {', '.join(rest).replace('_', ' ')}", rest, time=time)
+
+
+def _add_words(thread: Thread, event: Tree, parts: tuple[Part, ...], time: float) -> None:
+    author, rest = event.get("author", ""), without(event, *_READ) or None
+    reply = Message("assistant", parts, author)
+    if author == USER and not reply.tool_calls:
+        thread.message(Message("user", parts, extra=rest), time=time)
+    elif fields(event.get("content")).get("role") == "user" and not reply.tool_calls:
+        thread.message(Message("user", parts, author, injected=True, extra=rest), time=time)
+    else:
+        finish = finish_of("interrupted" if event.get("interrupted") else event.get("finish_reason"))
+        usage = read_usage(event.get("usage_metadata"))
+        thread.message(reply, time=time, model=event.get("model_version", ""), usage=usage, finish=finish, raw=rest)

@@ -1,0 +1,59 @@
+"""Gemini's `Content`, as ADK's sessions and traces hold it, with keys in camelCase or snake_case."""
+
+import re
+from typing import Any
+
+from workbench.core.messages import Image, Message, Opaque, Part, Reasoning, Text, parse_call
+from workbench.core.steps import Usage
+from workbench.core.values import Tree
+from workbench.formats.readers.common import as_text, without
+from workbench.formats.readers.frameworks import binary_part, result_message, text_parts, usage_of
+
+
+def fields(record: Any) -> Tree:
+    """An object's own non-null fields under their snake_case names. Deeper keys may be the user's, and stay."""
+    return {
+        re.sub("(?<=[a-z])(?=[A-Z])", "_", key).lower(): value
+        for key, value in (record or {}).items()
+        if value is not None
+    }
+
+
+def read_content(content: Any) -> tuple[list[Message], tuple[Part, ...]]:
+    """The tool results in a content, and its other parts."""
+    parts = [fields(part) for part in fields(content).get("parts", ())]
+    results = [_result(fields(part["function_response"])) for part in parts if "function_response" in part]
+    return results, tuple(_part(part) for part in parts if part and "function_response" not in part)
+
+
+def _result(body: Tree) -> Message:
+    response = body.get("response")
+    failed = isinstance(response, dict) and (
+        response.get("error") or response.get("isError") or response.get("status") == "error"
+    )
+    parts = [*text_parts(as_text(response)), *(_part(fields(part)) for part in body.get("parts", ()))]
+    return result_message(body.get("id"), body.get("name"), parts, is_error=failed)
+
+
+def _part(part: Tree) -> Part:
+    extra = without(part, "text", "thought", "function_call") or None
+    if call := part.get("function_call"):
+        return parse_call(call["name"], call.get("args"), call.get("id") or "", extra)
+    if "text" in part:
+        return Reasoning(part["text"], extra=extra) if part.get("thought") else Text(part["text"], extra)
+    if blob := fields(part.get("inline_data")):
+        return binary_part(blob.get("mime_type"), blob.get("data"), part)
+    file = fields(part.get("file_data"))
+    if file.get("mime_type", "").startswith("image/"):
+        return Image(file["file_uri"])
+    return Opaque(next(iter(part), "part"), part)
+
+
+def read_usage(metadata: Any) -> Usage | None:
+    counts = fields(metadata)
+    thoughts = counts.get("thoughts_token_count", 0)
+    prompt = counts.get("prompt_token_count", 0) + counts.get("tool_use_prompt_token_count", 0)
+    output = counts.get("candidates_token_count", 0)
+    # Gemini counts thoughts beside the candidates; other models behind ADK count them within.
+    beside = 0 if prompt + output == counts.get("total_token_count") else thoughts
+    return usage_of(prompt, output + beside, counts.get("cached_content_token_count"), thoughts)

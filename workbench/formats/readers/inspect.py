@@ -1,0 +1,144 @@
+"""Inspect's evaluation logs, as JSON or as a .eval zip. Each sample and epoch is one conversation."""
+
+import re
+from collections import defaultdict
+from collections.abc import Callable
+from typing import Any
+
+from msgspec.structs import replace
+
+from workbench.core.builder import RecordingBuilder, Thread
+from workbench.core.errors import FormatError
+from workbench.core.recording import Recording
+from workbench.core.values import Tree
+from workbench.formats.readers.common import as_text, timestamp, without
+from workbench.formats.readers.frameworks import elapsed
+from workbench.formats.readers.inspect_events import Slot, Timeline
+from workbench.formats.readers.inspect_messages import inputs_of, pooled, read_call, read_message, times_of
+from workbench.formats.readers.resent import Chain
+
+_SAMPLE = re.compile(r"samples/(.+)_epoch_(\d+)(\.json|/sample\.json)", re.DOTALL)
+_CHUNK = re.compile(r"(.+)/(messages|events|attachments|metadata)(?:/(\d+))?\.json", re.DOTALL)
+
+
+def conversations(data: Any) -> list[Any] | None:
+    match data:
+        case {"eval": {"task": _} as spec, "samples": list(samples)}:
+            return [(spec, sample) for sample in samples]
+    return None
+
+
+def unpack(names: list[str], load: Callable[[str], Any]) -> list[Any] | None:
+    """A run that has not finished has no header yet, only its journal."""
+    present = set(names)
+    header = next((name for name in ("header.json", "_journal/start.json") if name in present), None)
+    if header is None or not isinstance(log := load(header), dict) or "eval" not in log:
+        return None
+    samples = sorted(filter(None, map(_SAMPLE.fullmatch, present)), key=lambda name: (int(name[2]), name[1].zfill(20)))
+    chunks: dict[str, list[re.Match[str]]] = defaultdict(list)
+    for chunk in sorted(filter(None, map(_CHUNK.fullmatch, present)), key=lambda name: int(name[3] or 0)):
+        chunks[f"{chunk[1]}/sample.json"].append(chunk)
+    return [(log["eval"], _load_sample(name[0], chunks[name[0]], load)) for name in samples]
+
+
+def _load_sample(name: str, chunks: list[re.Match[str]], load: Callable[[str], Any]) -> Any:
+    """A sample that cannot be loaded is its error, which `read` raises, so that the others still open."""
+    try:
+        sample = load(name)
+        for chunk in chunks:
+            if chunk[2] == "metadata":
+                sample["metadata"] = load(chunk[0])
+            else:
+                sample.setdefault(chunk[2], []).extend(load(chunk[0]))
+    except FormatError as error:
+        return error
+    return sample
+
+
+def read(item: Any) -> Recording:
+    spec, sample = item
+    if isinstance(sample, FormatError):
+        raise sample
+    sample = _unchunked(sample) if "message_refs" in sample else sample
+    attachments = sample.get("attachments") or {}
+    messages = _resolved(sample.get("messages") or [], attachments)
+    pool = _resolved((sample.get("events_data") or {}).get("messages") or [], attachments)
+    timeline = Timeline(messages, _resolved(sample.get("events") or [], attachments), pool)
+    about = {key: sample.get(key) for key in ("id", "epoch", "target", "choices", "metadata")}
+    builder = RecordingBuilder(metadata=without({"task": spec["task"], "model": spec.get("model"), **about}))
+    _add_events(builder.main, timeline.slots[0].after)
+    for message, slot in zip(messages, timeline.slots[1:], strict=True):
+        _add_message(builder.main, message, slot)
+        _add_events(builder.main, slot.after)
+    _add_outcome(builder.main, sample)
+    for span, events in timeline.others.items():
+        _add_subagent(builder.subagent(span.name), events, pool)
+    name = f"{spec['task']}: sample {sample['id']}, epoch {sample.get('epoch', 1)}"
+    return builder.finish(
+        id=sample.get("uuid") or f"{spec.get('task_id') or spec.get('run_id')} {name}",
+        title=name,
+        created=timestamp(sample.get("started_at") or spec.get("created")),
+    )
+
+
+def _unchunked(shell: Tree) -> Tree:
+    """In the layout with a folder per sample, `messages` is a pool and attachments go by position."""
+    pool = shell.get("messages", [])
+    attachments = {str(place): text for place, text in enumerate(shell.get("attachments", []))}
+    messages = pooled(shell["message_refs"], pool)
+    return {**shell, "messages": messages, "events_data": {"messages": pool}, "attachments": attachments}
+
+
+def _resolved(value: Any, attachments: Tree) -> Any:
+    if isinstance(value, str) and value.startswith("attachment://"):
+        return attachments.get(value.removeprefix("attachment://"), value)
+    if isinstance(value, list):
+        return [_resolved(item, attachments) for item in value]
+    if isinstance(value, dict):
+        return {key: _resolved(item, attachments) for key, item in value.items()}
+    return value
+
+
+def _add_message(thread: Thread, record: Tree, slot: Slot) -> None:
+    message = read_message(record)
+    start, end = times_of(slot.event)
+    if message.role == "tool":
+        if slot.inner:
+            message = replace(message, extra={**(message.extra or {}), "events": slot.inner})
+        thread.result(message, time=end, seconds=elapsed(start, end), writes=slot.writes)
+    elif slot.event:
+        call = read_call(slot.event, [])
+        thread.tools(call.tools, time=start)
+        thread.message(message, time=end, **call.details)
+    else:
+        thread.message(message, model=record.get("model") or "")
+
+
+def _add_events(thread: Thread, events: list[Tree]) -> None:
+    for event in events:
+        kind, time = event["event"], timestamp(event.get("timestamp"))
+        if kind == "store":
+            thread.write(event["writes"], by=event["by"], time=time)
+        elif kind == "model":
+            text = as_text(event.get("error")) or "The model gave no reply"
+            thread.error(text, time=time, traceback=event.get("traceback") or "")
+        else:
+            rest = without(event, "event", "timestamp", "uuid", "span_id", "working_start")
+            thread.remark(kind.replace("_", " ").capitalize(), rest, time=time)
+
+
+def _add_outcome(thread: Thread, sample: Tree) -> None:
+    time = timestamp(sample.get("completed_at"))
+    if "store" in sample:
+        thread.write([((), sample["store"])], time=time)
+    if error := sample.get("error"):
+        thread.error(error["message"], time=time, traceback=error.get("traceback") or "")
+    for scorer, score in (sample.get("scores") or {}).items():
+        thread.remark(f"Score from {scorer}: {as_text(score.get('value'))}", score, time=time)
+
+
+def _add_subagent(thread: Thread, events: list[Tree], pool: list[Tree]) -> None:
+    chain = Chain(thread)
+    for event in events:
+        call = read_call(event, inputs_of(event, pool))
+        chain.add_call(call, chain.known(call) or 0)
