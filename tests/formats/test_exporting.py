@@ -1,4 +1,5 @@
 import json
+from pathlib import Path
 
 import pytest
 from anthropic.types.message_create_params import MessageCreateParamsNonStreaming
@@ -182,3 +183,10 @@ def test_text_cannot_break_out_of_its_place_in_markdown():
         return [each.type for token in tokens for each in (token, *(token.children or ())) if each.type != "text"]
 
     assert tags("a\n````\r# Fake\n<script>x</script> ![i](http://x/y) **b** _c_ d") == tags("plain")
+
+
+def test_the_docs_name_every_format_and_their_example_reads():
+    page = (Path(__file__).parents[2] / "docs" / "formats.md").read_text(encoding="utf-8")
+    assert [name for name in (*READERS, *WRITERS) if f"`{name}`" not in page] == []
+    example = read_one(page.split("```json")[1].split("```")[0].encode())
+    assert fold(example.lineage()).state == {"user": {"name": "Zoë"}}

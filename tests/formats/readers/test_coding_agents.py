@@ -136,3 +136,12 @@ def test_codex_logs_of_bare_items():
     header = {"id": "old", "timestamp": "2025-05-01T00:00:00Z", "instructions": "Be brief."}
     items = [each["payload"] for each in CODEX if each["type"] == "response_item"]
     assert said(read_one([header, {"record_type": "state"}, *items])) == said(read_one(CODEX))
+
+
+@pytest.mark.parametrize(
+    ("log", "odd"), [(CLAUDE, line("e", "d", 5)), (CODEX, codex_line("response_item", type="message", role="ghost"))]
+)
+def test_an_odd_line_is_shown_and_the_rest_is_read(log, odd):
+    recording = read_one([*log, odd])
+    assert said(recording) == said(read_one(log))
+    assert [step.data for step in of_kind(recording, "remark")] == [odd]

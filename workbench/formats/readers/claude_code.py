@@ -12,7 +12,7 @@ from workbench.core.steps import Interrupted
 from workbench.core.wire import anthropic
 from workbench.formats.readers.api import add_reply, objects
 from workbench.formats.readers.claude_code_lines import Lane, is_line, session_id, split_lanes, split_sessions
-from workbench.formats.readers.common import as_text, matching, timestamp, without
+from workbench.formats.readers.common import as_text, kept_if_malformed, matching, timestamp, without
 from workbench.formats.readers.tree import grow
 
 _INJECTED = re.compile(
@@ -89,10 +89,12 @@ def _add_lane(builder: RecordingBuilder, trunk: Thread, lane: Lane) -> None:
         for unit in run:
             lines = lane.units[unit]
             if replies := [line for line in lines if line.get("type") == "assistant"]:
-                _add_reply(thread, replies)
+                with kept_if_malformed(replies, thread.remark):
+                    _add_reply(thread, replies)
             for line in lines:
                 if line.get("type") != "assistant":
-                    _add_line(thread, line)
+                    with kept_if_malformed(line, thread.remark):
+                        _add_line(thread, line)
 
     grow(builder, trunk, lane.parents, max(lane.units, default=None), add)
 

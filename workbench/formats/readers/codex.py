@@ -14,7 +14,7 @@ from workbench.core.recording import Recording
 from workbench.core.steps import Interrupted, Usage
 from workbench.core.wire import responses
 from workbench.formats.readers.api import objects
-from workbench.formats.readers.common import as_text, records, timestamp, without
+from workbench.formats.readers.common import as_text, kept_if_malformed, records, timestamp, without
 from workbench.formats.readers.tree import grow
 
 _INJECTED = re.compile(
@@ -64,7 +64,8 @@ def read(item: Any) -> Recording:
         builder.main.message(text_message("system", instructions))
     rollout = _Rollout()
     for line in item:
-        rollout.take(line.get("type"), line.get("payload", line), timestamp(line.get("timestamp")))
+        with kept_if_malformed(line, rollout.remark):
+            rollout.take(line.get("type"), line.get("payload", line), timestamp(line.get("timestamp")))
 
     def add(thread: Thread, run: list[int]) -> None:
         for turn in run:
@@ -111,11 +112,11 @@ class _Rollout:
         elif kind == "turn_context":
             self.model = payload.get("model") or self.model
         elif kind == "compacted":
-            self._remark("The history was compacted", payload, time)
+            self.remark("The history was compacted", payload, time)
         elif kind != "session_meta":
-            self._remark(as_text(kind), payload, time)
+            self.remark(as_text(kind), payload, time)
 
-    def _remark(self, text: str, data: Any, time: float) -> None:
+    def remark(self, text: str, data: Any, time: float = 0) -> None:
         self.turns[-1].append(partial(Thread.remark, text=text, data=data, time=time))
 
     def _begin_turn(self) -> None:
@@ -125,7 +126,7 @@ class _Rollout:
 
     def _item(self, payload: Any, time: float) -> None:
         if payload.get("type") == "ghost_snapshot":
-            self._remark("A snapshot of the files was taken", payload, time)
+            self.remark("A snapshot of the files was taken", payload, time)
             return
         [message] = responses.read_messages([payload])
         details: dict[str, Any] = {}
@@ -161,7 +162,7 @@ class _Rollout:
                 del self.path[max(1, len(self.path) - event["num_turns"]) :]
                 self._begin_turn()
                 self.path[-1] = len(self.turns) - 1
-                self._remark("The user rolled back to here", event, time)
+                self.remark("The user rolled back to here", event, time)
             case "turn_aborted":
                 step = Interrupted(reason=as_text(event.get("reason")), time=time)
                 self.turns[-1].append(partial(Thread.add, step=step))
@@ -170,7 +171,7 @@ class _Rollout:
             case "thread_name_updated":
                 self.title = as_text(event.get("thread_name"))
             case kind if not _REPEATS.fullmatch(kind):
-                self._remark(kind, event, time)
+                self.remark(kind, event, time)
             case _ if event.get("success") is False or event.get("status") in ("failed", "declined"):
                 self.failed.add(event.get("call_id"))
 

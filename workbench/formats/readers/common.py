@@ -2,12 +2,14 @@
 
 import math
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from datetime import UTC, datetime
 from typing import Any
 
 from workbench.core.messages import Image
 from workbench.core.values import to_json
+from workbench.formats.registry import MALFORMED, cause
 
 _LATEST = 1e11  # Seconds up to the year 5138; a larger number counts in smaller units.
 
@@ -58,3 +60,12 @@ def as_text(value: Any) -> str:
 def without(record: dict[str, Any], *keys: str) -> dict[str, Any]:
     """The fields that a reader has not used, less the empty ones."""
     return {key: value for key, value in record.items() if key not in keys and value not in (None, "", [], {})}
+
+
+@contextmanager
+def kept_if_malformed(line: Any, remark: Callable[[str, Any], None]) -> Iterator[None]:
+    """Show one odd line of a long log as a remark, so that it does not cost the whole conversation."""
+    try:
+        yield
+    except MALFORMED as error:
+        remark(f"A line could not be read. {cause(error)}", line)
