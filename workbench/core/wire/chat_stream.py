@@ -16,9 +16,7 @@ def _merge(whole: Tree, piece: Tree) -> None:
     for key, value in rest(piece).items():
         before = whole.get(key)
         if key == "provider_specific_fields":
-            # litellm resends these lists whole, and repeats here the thinking blocks that it also sends by name.
-            if fields := rest(before) | rest(as_object(value, key), "thinking_blocks"):
-                whole[key] = fields
+            whole[key] = _provider_fields(object_at(whole, key), as_object(value, key)) or None
         elif isinstance(value, dict):
             whole[key] = before if isinstance(before, dict) else {}
             _merge(whole[key], value)
@@ -28,6 +26,12 @@ def _merge(whole: Tree, piece: Tree) -> None:
             whole[key] = before + value
         else:
             whole[key] = value
+
+
+def _provider_fields(before: Tree, piece: Tree) -> Tree:
+    """litellm resends these whole, except citations, and repeats here the thinking blocks it also sends by name."""
+    cited = {"citations": [*objects_at(before, "citations"), piece["citation"]]} if piece.get("citation") else {}
+    return before | rest(piece, "thinking_blocks", "citation") | cited
 
 
 class Assembler:

@@ -24,6 +24,8 @@ def adapt(messages: Iterable[Message], wire: Wire) -> Iterator[Message]:
             continue
         if message.wire != wire:
             parts = tuple(new for part in message.parts if (new := _portable(part, message, renamed)))
+            if message.parts and not parts:
+                continue
             if parts != message.parts or message.extra or message.name:
                 message = replace(message, parts=parts, extra=None, name=_safe_name(message.name))
         if (result := message.result) and result.call_id in renamed:

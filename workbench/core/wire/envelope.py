@@ -87,7 +87,7 @@ class Reply:
 
 
 def prepare_reply(step: ModelReplied, wire: Wire) -> Reply:
-    (message,) = adapt([with_call_ids(step.message)], wire)
+    message = next(adapt([with_call_ids(step.message)], wire), Message("assistant"))
     raw = (step.raw or {}) if step.message.wire == wire else {}
     stamp = hashlib.sha256(encode([step.number, step.time, step.message])).hexdigest()[:24]
     return Reply(message, raw, step.model or "unknown", step.usage or Usage(), stamp)

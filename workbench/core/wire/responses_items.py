@@ -66,11 +66,13 @@ def _read_result(item: Tree) -> tuple[Part, ...]:
 def _read_block(block: Tree) -> Part:
     match block:
         case {"type": "input_text" | "output_text" | "text"}:
-            return Text(text_at(block, "text"), rest(block, "text", "type" * (block["type"] == "input_text")) or None)
+            return Text(
+                text_at(block, "text"), rest(block, "text", "type" if block["type"] == "input_text" else "") or None
+            )
         case {"type": "refusal"}:
             return Text(text_at(block, "refusal"), rest(block, "refusal"))
         case {"type": "input_image", "image_url": str()}:
-            extra = rest(block, "type", "image_url", "detail" * (block.get("detail") == "auto"))
+            extra = rest(block, "type", "image_url", "detail" if block.get("detail") == "auto" else "")
             return Image(text_at(block, "image_url"), extra or None)
     return content.opaque(block)
 
@@ -175,6 +177,7 @@ def _complete(item: Tree, stamp: str) -> Tree:
     if kind != "message" or item.get("role") != "assistant":
         return item
     body = item.get("content") or []
-    blocks = [{"type": "output_text", "text": body}] if isinstance(body, str) else body
+    blocks: list[Any] = [body] if isinstance(body, str) else body
+    blocks = [{"text": block} if isinstance(block, str) else block for block in blocks]
     blocks = [{"annotations": [], **block, "type": "output_text"} if "text" in block else block for block in blocks]
     return {"type": "message", "id": f"msg_{stamp}", "status": "completed", **item, "content": blocks}

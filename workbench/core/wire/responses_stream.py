@@ -64,13 +64,13 @@ def split(body: Tree) -> list[Event]:
 
 
 def _item_events(item: Tree) -> Iterator[tuple[str, Tree]]:
-    kind = item.get("type", "")
+    kind = text_at(item, "type")
     blank: Tree = {}
     inner: list[tuple[str, Tree]] = []
     if kind in _ARGUMENTS:
         key, name = _ARGUMENTS[kind]
         blank, inner = {key: ""}, _text_events(name, key, item.get(key, ""), {})
-    elif kind in ("message", "reasoning"):
+    elif kind == "reasoning" or (kind == "message" and item.get("role") == "assistant"):
         key = "content" if kind == "message" else "summary"
         blank = {key: []}
         inner = [event for index, part in enumerate(item[key]) for event in _part_events(part, key, index)]
