@@ -11,11 +11,7 @@ from workbench.core.secrets import Secrets, find_secrets
 from workbench.core.values import Tree
 
 _NO_KEY = "none"
-_CREDENTIALS_IN_URL = re.compile(r"(?<=://)[^/@\s]*@|\?\S*")
-
-
-def bare_url(url: str) -> str:
-    return _CREDENTIALS_IN_URL.sub("", url)
+_URL = re.compile(r"(?P<scheme>://)(?:[^/@\s]*@)?(?P<place>[^?\s]*)(?:\?[\w=&%.~+-]*)?")
 
 
 @dataclass(frozen=True, slots=True)
@@ -40,7 +36,8 @@ class Endpoint:
         """The variable that holds the key, or should; empty where the provider takes no single key."""
         stem = self.provider.replace("_", "").upper()
         present = [name for name in os.environ if name.replace("_", "").startswith(stem)]
-        return next((name for name in [*self.unset, *present] if name.endswith("_API_KEY")), "")
+        present.sort(key=lambda name: (not os.environ[name], len(name)))
+        return next((name for name in [*self.unset, *present] if name.endswith(("_API_KEY", "_AUTH_TOKEN"))), "")
 
     @property
     def lacks_key(self) -> bool:
@@ -52,6 +49,9 @@ class Endpoint:
     def arguments(self) -> Tree:
         """The options for litellm. Raises if the provider's own server would be called without a key."""
         options = dict(self.options)
+        if self.chosen_url and "://" not in self.chosen_url:
+            text = f"The address {self.mask(self.chosen_url)} is incomplete; start it with http:// or https://."
+            raise ModelError(text, code="connection")
         if self.lacks_key:
             if not self.chosen_url:
                 advice = f"set {self.key_variable} in the environment or the project's .env"
@@ -62,4 +62,6 @@ class Endpoint:
         return options
 
     def mask(self, text: str) -> str:
-        return Secrets([*find_secrets(self.options), *find_secrets(os.environ)]).mask(text)
+        """Text without known keys, and without the passwords and queries of its URLs."""
+        secrets = Secrets([*find_secrets(self.options), *find_secrets(os.environ)])
+        return secrets.mask(_URL.sub(r"\g<scheme>\g<place>", text))

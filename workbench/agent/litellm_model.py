@@ -17,6 +17,8 @@ from typing import Any
 
 import litellm
 from litellm.caching.evicted_client_closer import running_loop_token
+from litellm.llms.custom_httpx.http_handler import get_async_httpx_client
+from litellm.types.utils import LlmProviders
 from msgspec.structs import replace
 
 from workbench.agent.endpoint import Endpoint
@@ -79,6 +81,9 @@ class LiteLLMModel:
         # litellm changes what it is given.
         options = {k: copy.deepcopy(v) if isinstance(v, dict | list) else v for k, v in endpoint.arguments().items()}
         arguments = {"timeout": DEFAULT_TIMEOUT, "stream_options": {"include_usage": True}, **options, **thaw(body)}
+        if endpoint.provider == "anthropic":  # Its streams would otherwise share one client among all event loops.
+            tls = {"ssl_verify": options.get("ssl_verify")}
+            arguments.setdefault("client", get_async_httpx_client(LlmProviders.ANTHROPIC, tls))
         try:
             return await litellm.acompletion(**arguments | {"stream": True, "max_retries": 0, "num_retries": 0})
         except Exception as error:
@@ -117,7 +122,8 @@ async def _close_clients_with_loop() -> None:
             del _closers[loop]
             cache = litellm.in_memory_llm_clients_cache.cache_dict
             for key in [key for key in list(cache) if str(key).endswith(suffix)]:
-                if asyncio.iscoroutine(closing := getattr(cache.pop(key), "close", bool)()):
+                client = cache.pop(key)
+                if hasattr(client, "close") and asyncio.iscoroutine(closing := client.close()):
                     await closing
 
     if loop not in _closers:

@@ -19,8 +19,9 @@ class Tap:
         self._endpoint = endpoint
         self._reader = chat.StreamReader()
         self._refused = False
-        # Present where litellm bridges to the Responses API. It lets go of this when the stream closes.
-        self._bridged = getattr(stream.completion_stream, "streaming_response", None)
+        # Where litellm bridges to the Responses API, that API's own stream.
+        source: Any = getattr(stream.completion_stream, "streaming_response", None)
+        self._bridged = source if hasattr(source, "completed_response") else None
         self._convert, stream.chunk_creator = stream.chunk_creator, self._watch
         stream.count_prompt_tokens = count_prompt_tokens
 
@@ -36,12 +37,16 @@ class Tap:
         """What the next chunk adds; None at the end."""
         try:
             chunk = await anext(self._stream, None)
-            return None if chunk is None else self._reader.feed(chunk.model_dump(mode="json", warnings=False))
+            if chunk is None:
+                return None
+            return self._reader.feed(chunk.model_dump(mode="json", exclude_none=True, warnings=False))
         except Exception as error:
             raise explain(error, self._endpoint, streaming=True) from error
 
     async def aclose(self) -> None:
         await self._stream.aclose()
+        if self._bridged and hasattr(self._bridged, "aclose"):  # The bridge leaves its own stream open.
+            await self._bridged.aclose()
 
     def finish(self) -> ModelReplied:
         # Where a provider's stream just stops, litellm may supply the finish reason itself.
@@ -49,7 +54,7 @@ class Tap:
         step = self._reader.finish()
         refused = self._refused
         reported = any(usage.total_tokens for chunk in self._stream.chunks if (usage := getattr(chunk, "usage", None)))
-        if completed := getattr(self._bridged, "completed_response", None):
+        if self._bridged and (completed := self._bridged.completed_response):
             response = completed.response.model_dump(mode="json", warnings=False)
             refused = responses.read_reply(response).finish == "refusal"
             # The bridge's own estimate lacks the details that the API always gives.

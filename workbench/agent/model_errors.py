@@ -12,7 +12,7 @@ from email.utils import parsedate_to_datetime
 
 import httpx
 
-from workbench.agent.endpoint import Endpoint, bare_url
+from workbench.agent.endpoint import Endpoint
 from workbench.core.errors import FormatError, ModelError
 from workbench.core.values import parse_json
 from workbench.core.wire.envelope import error_text
@@ -72,9 +72,7 @@ def _connection_error(error: httpx.TransportError, endpoint: Endpoint) -> ModelE
     url = endpoint.chosen_url or endpoint.default_url or f"the {endpoint.provider} API"
     with suppress(RuntimeError):  # Not every error knows its request.
         url = endpoint.chosen_url or str(error.request.url)
-    url = endpoint.mask(bare_url(url))
-    if isinstance(error, httpx.UnsupportedProtocol):
-        return ModelError(f"{url} is not an address; start api_base with http:// or https://.", code="connection")
+    url = endpoint.mask(url)
     if isinstance(error, httpx.ConnectError | httpx.ConnectTimeout | httpx.ProxyError):
         text = f"Could not connect to {url}; check the address, the network and that the server is running."
     elif isinstance(error, httpx.TimeoutException):
@@ -98,7 +96,7 @@ def _status_error(status: int, detail: str, endpoint: Endpoint, retry_after: flo
     if status in (401, 403) or (status == 400 and "API key" in detail):
         return ModelError(f"Access to {name} was refused {said}; {_key_advice(endpoint)}.", code="auth")
     if status == 404:
-        advice = f"check its name and the address {bare_url(endpoint.chosen_url)}" if endpoint.chosen_url else ""
+        advice = f"check its name and the address {endpoint.chosen_url}" if endpoint.chosen_url else ""
         text = f"The model {name} was not found {said}; {endpoint.mask(advice) or 'check its name'}."
         return ModelError(text, code="model")
     if status == 429:
