@@ -30,7 +30,8 @@ logging.getLogger("mcp").addHandler(logging.NullHandler())
 
 # Becomes the server, leaving a watcher in its process group that ends the group once the pipe $0 has no writer.
 _TETHER = """exec 4<>"$0" 3<"$0" 4>&-
-(read _ <&3; trap '' TERM; kill -TERM 0; kill -0 $$ && sleep 2; kill -KILL 0) </dev/null >/dev/null 2>&1 &
+(command -p rm "$0"; command -p rmdir "${0%/*}"; read _ <&3
+trap '' TERM; kill -TERM 0; kill -0 $$ && command -p sleep 2; kill -KILL 0) </dev/null >/dev/null 2>&1 &
 exec "$@" 3<&-"""
 
 
