@@ -129,3 +129,9 @@ def test_adks_own_attributes():
     sides = {"gcp.vertex.agent.llm_request": request, "gcp.vertex.agent.llm_response": response}
     recording = read_one(document(span(1, {"gen_ai.request.model": "m", **sides})), "otel")
     assert said(recording) == [("system", "Shop"), ("user", "Add"), ("assistant", "Three")]
+
+
+def test_a_result_whose_id_was_made_up_answers_the_call_in_its_place():
+    spans = current(1, [ASK], CALL), span(2, RUN), current(3, [ASK, CALL, {**RESULT, "tool_call_id": "add_0"}], ANSWER)
+    (result,) = of_kind(read_one(document(*spans), "otel"), "tool_result")
+    assert (result.message.tool_call_id, result.message.content) == ("c1", "3")

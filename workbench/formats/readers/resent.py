@@ -51,6 +51,18 @@ class ToolRun:
     end: float
 
 
+def _paired(messages: list[Message], calls: Sequence[ToolCall]) -> list[Message]:
+    """Some tracers make up ids that differ between calls and their results. Then only the order can be trusted."""
+    results = [message.result for message in messages[: len(calls)] if message.result]
+    if len(results) != len(calls) or {result.call_id for result in results} == {call.id for call in calls}:
+        return messages
+    answers = [
+        replace(message, parts=(replace(result, call_id=call.id), *message.parts[1:])) if result.call_id else message
+        for message, result, call in zip(messages, results, calls, strict=False)
+    ]
+    return [*answers, *messages[len(calls) :]]
+
+
 class Chain:
     """One conversation. A tool's run waits for the next call, whose copy of the result is what the model saw."""
 
@@ -88,7 +100,7 @@ class Chain:
             thread.tools(call.tools, time=call.start)
         if self.reply and known == len(self._sent) + 1 and call.keys[known - 1] != self.reply:
             thread.remark("The reply was sent back in other words", call.history[known - 1].content, time=call.start)
-        for message in call.history[known:]:
+        for message in _paired(call.history[known:], thread.view.open_calls):
             self._add(message, call.start)
         for place, message in enumerate(call.outputs, 1):
             self._add(message, call.end, **(call.details if place == len(call.outputs) else {}))
