@@ -180,8 +180,9 @@ class _Rollout:
         if not info.get("last_token_usage") or info.get("total_token_usage", info) == self.total:
             return
         self.total = info.get("total_token_usage", info)
-        sent, cached, received, reasoning = (info["last_token_usage"].get(key) or 0 for key in _TOKENS)
-        count = {"usage": Usage(sent, cached, received, reasoning), "context_window": info.get("model_context_window")}
+        sent, cached, received, reasoning = (int(info["last_token_usage"].get(key) or 0) for key in _TOKENS)
+        window = int(info.get("model_context_window") or 0) or None
+        count = {"usage": Usage(sent, cached, received, reasoning), "context_window": window}
         if self.reply and "usage" not in self.reply.details:
             self.reply.details |= count
         else:
