@@ -231,7 +231,7 @@ def as_message(value: MessageLike, role: Role | None = None) -> Message:
         if role == "tool":
             return tool_message(value["tool_call_id"], value.get("tool_name") or value.get("name") or "", text)
         calls = [_as_call(call) for call in value.get("tool_calls") or ()]
-    except (msgspec.ValidationError, KeyError, TypeError) as error:
+    except (msgspec.ValidationError, KeyError, TypeError, AttributeError) as error:
         raise InputError(f"Cannot read this {role} message: {type(error).__name__}: {error}") from error
     return Message(role, (*([Text(text)] if text else []), *calls))
 
@@ -239,5 +239,5 @@ def as_message(value: MessageLike, role: Role | None = None) -> Message:
 def _as_call(call: Any) -> ToolCall:
     if isinstance(call, ToolCall):
         return call
-    body = call["function"] if "function" in call else call
+    body = call.get("function", call)
     return parse_call(body["name"], body.get("args", body.get("arguments")), call.get("id", ""))

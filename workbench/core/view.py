@@ -94,11 +94,18 @@ class View(msgspec.Struct):
     plain: bool = True
     count: int = 0
     log: list[Message] = []
+    trail: list[Step] = []
     call_ids: set[str] = set()
 
     @property
     def messages(self) -> Messages:
         return Messages(self.log, 0, self.count)
+
+    def steps(self, start: int = 0) -> list[Step]:
+        return self.trail[start : self.length]
+
+    def steps_back(self) -> Iterator[Step]:
+        return (self.trail[number] for number in reversed(range(self.length)))
 
     @property
     def last(self) -> Message | None:
@@ -124,6 +131,9 @@ class View(msgspec.Struct):
 
     def after(self, step: Step) -> "View":
         new = msgspec.structs.replace(self)
+        if len(self.trail) != self.length:  # Another view has already grown the shared lists.
+            new.trail, new.log = self.steps(), self.log[: self.count]
+        new.trail.append(step)
         new.length += 1
         new.totals = self.totals.after(step)
         match step:
@@ -145,8 +155,6 @@ class View(msgspec.Struct):
         return new
 
     def _add(self, message: Message) -> None:
-        if len(self.log) != self.count:  # Another view has already grown the shared list.
-            self.log = self.log[: self.count]
         self.log.append(message)
         self.count += 1
         if message.role == "tool":
@@ -157,7 +165,7 @@ class View(msgspec.Struct):
                 self.open_calls = self.open_calls[:place] + self.open_calls[place + 1 :]
             self.running = None
             return
-        self.plain &= bool(message.parts) and not self.open_calls
+        self.plain &= not self.open_calls and any(not isinstance(part, Reasoning) for part in message.parts)
         for part in message.parts:
             if isinstance(part, ToolCall):
                 self.plain &= part.id not in self.call_ids and part.id.replace("_", "").isalnum() and not part.invalid

@@ -1,0 +1,63 @@
+"""What the loop needs from an agent, whether it runs in this process or in a worker."""
+
+from collections.abc import Awaitable, Callable
+from typing import Any, Literal, Protocol, TypeAlias
+
+import msgspec
+
+from workbench.core.changes import Change
+from workbench.core.deltas import Delta
+from workbench.core.messages import ToolCall, ToolSpec
+from workbench.core.paths import PathLike
+from workbench.core.steps import Failed, ModelReplied, ToolFinished
+from workbench.core.values import Tree
+from workbench.core.view import View
+
+LoadHook: TypeAlias = Literal["context_provider", "before_respond"]
+Emit: TypeAlias = Callable[[Delta | Failed], Awaitable[None]]
+Write: TypeAlias = Callable[[list[tuple[PathLike, Any]]], Awaitable[View]]
+
+
+class AgentInfo(msgspec.Struct, frozen=True, kw_only=True):
+    """`secrets` are the keys that the agent knows, so that nothing writes them down."""
+
+    name: str
+    model: str = ""
+    scripted: bool = False
+    context: Tree = {}
+    metadata: Tree = {}
+    tools: tuple[ToolSpec, ...] = ()
+    load_hooks: tuple[LoadHook, ...] = ()
+    watches_updates: bool = False
+    structured: bool = False
+    secrets: tuple[str, ...] = ()
+
+
+class Setup(msgspec.Struct, frozen=True, kw_only=True):
+    """What the agent puts in its next request. None leaves the conversation's own prompt or tools in place."""
+
+    system: str | None
+    tools: tuple[ToolSpec, ...] | None
+    model: str
+    options: Tree = {}
+
+
+class Agent(Protocol):
+    @property
+    def info(self) -> AgentInfo: ...
+
+    async def setup(self, view: View) -> Setup: ...
+
+    async def call_model(self, view: View, emit: Emit) -> ModelReplied:
+        """Answer the view's request, emitting deltas, and a Failed for each attempt that is retried."""
+
+    async def call_tool(self, view: View, call: ToolCall, write: Write) -> ToolFinished:
+        """Run a tool. Its failure is a result, not an exception. `write` changes state and returns the new view."""
+
+    async def load_context(self, view: View, hook: LoadHook) -> Tree | None: ...
+
+    async def context_updated(self, view: View, changes: tuple[Change, ...]) -> None:
+        """Tell the agent of changes that are being made to the view's state."""
+
+    async def parse(self, text: str) -> Any:
+        """A final reply in the agent's response format."""

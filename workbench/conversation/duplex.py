@@ -1,0 +1,118 @@
+"""A conversation loop as a frame duplex."""
+
+import asyncio
+from collections import deque
+
+from workbench.conversation.frames import Duplex, Frame, FrameType, Requests, Sink, Source
+from workbench.conversation.loop import ConversationLoop
+from workbench.conversation.reports import Progress, Response
+from workbench.conversation.tasks import Tasks
+from workbench.core.errors import InputError
+from workbench.core.steps import Failed, ToolFinished
+
+
+def create_conversation_duplex(loop: ConversationLoop) -> Duplex:
+    """Requests run in order. A failed one gives an ERROR frame and then its END, and the duplex stays usable."""
+    pump = _Pump(loop)
+    return Duplex(Sink(pump.write), Source(pump.out.get), confirms_cancel=True)
+
+
+class _Pump:
+    def __init__(self, loop: ConversationLoop) -> None:
+        self.out: asyncio.Queue[Frame] = asyncio.Queue()
+        self._loop = loop
+        self._requests = Requests()
+        self._gathered: list[Frame] = []
+        self._waiting: deque[tuple[int, list[Frame]]] = deque()
+        self._tasks = Tasks()
+        self._serving: asyncio.Task[None] | None = None
+        self._stopping = 0
+        self._reported = ""
+
+    async def write(self, frame: Frame) -> None:
+        whole = self._requests.completes(frame)
+        if frame.type in (FrameType.CANCEL, FrameType.ABORT):
+            await self._interrupt(frame)
+        elif frame.type == FrameType.START:
+            self._gathered = []
+        elif frame.type in (FrameType.TEXT, FrameType.RESUME):
+            self._gathered.append(frame)
+        if whole:
+            self._waiting.append((self._requests.count, self._gathered))
+            self._gathered = []
+            self._serve_waiting()
+
+    def _serve_waiting(self) -> None:
+        if self._waiting and not self._stopping and (self._serving is None or self._serving.done()):
+            self._serving = self._tasks.spawn(self._serve(), "serve requests")
+
+    async def _interrupt(self, frame: Frame) -> None:
+        self._gathered = []
+        self._waiting.clear()
+        last, first = self._requests.count, not self._stopping
+        self._stopping += 1
+        try:
+            if self._serving and not self._serving.done() and self._serving is not asyncio.current_task():
+                if first or frame.type == FrameType.ABORT:
+                    self._serving.cancel()
+                await asyncio.wait([self._serving])
+        finally:
+            self._stopping -= 1
+            if first:
+                self._put(FrameType.INTERRUPTED, reason=frame.reason or str(frame.type).lower(), request=last)
+            self._serve_waiting()
+
+    def _put(self, kind: FrameType, **content: object) -> None:
+        self.out.put_nowait(Frame(kind, content))
+
+    async def _serve(self) -> None:
+        unsubscribe = self._loop.subscribe(self._relay)
+        try:
+            while self._waiting and not self._stopping:
+                await self._answer(*self._waiting.popleft())
+        finally:
+            unsubscribe()
+            self._loop.set_system_prompt(None)
+
+    async def _answer(self, number: int, frames: list[Frame]) -> None:
+        self.out.put_nowait(Frame(FrameType.START))
+        self._reported = ""
+        try:
+            response = await self._respond(frames)
+        except Exception as error:  # Handlers are user code; whatever they raise goes to the reader.
+            if str(error) != self._reported:
+                self._put(FrameType.ERROR, message=str(error), retrying=False)
+            self._put(FrameType.END, reason="error", error=error, request=number)
+        else:
+            self._put(FrameType.END, reason=response.stop_reason, text=response.content, request=number)
+
+    async def _respond(self, frames: list[Frame]) -> Response:
+        system = [frame.get("text", "") for frame in frames if frame.get("role") == "system"]
+        self._loop.set_system_prompt(system[-1] if system else None)
+        response = None
+        for frame in frames:
+            if frame.type == FrameType.RESUME:
+                response = await self._loop.resume()
+            elif frame.is_user_text:
+                response = await self._loop.send_message(frame.get("message") or frame.get("text", frame.content))
+        if response is None:
+            raise InputError("This request has no user text")
+        return response
+
+    def _relay(self, progress: Progress) -> None:
+        step, call = progress.step, progress.call
+        if progress.type == "text_delta":
+            self._put(FrameType.TEXT, text=progress.message, role="assistant")
+        elif progress.type == "reasoning_delta":
+            self._put(FrameType.REASONING, text=progress.message)
+        elif progress.type == "tool_start" and call:
+            self._put(FrameType.TOOL_CALL, id=call.id, name=call.name, args=call.args)
+        elif isinstance(step, ToolFinished) and call:
+            self._put(
+                FrameType.TOOL_RESULT, id=call.id, name=call.name, text=step.message.content, is_error=step.failed
+            )
+        elif progress.type == "state_update":
+            self._put(FrameType.STATE, paths=progress.message, step=step)
+        elif progress.type == "error":
+            self._reported = progress.message
+            self._put(FrameType.ERROR, message=progress.message, retrying=isinstance(step, Failed) and step.retrying)

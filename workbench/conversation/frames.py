@@ -1,0 +1,92 @@
+"""Frames, and the duplex that carries them.
+
+A request is START, TEXT, END; a TEXT or RESUME outside one is a whole request. The reply to a request starts with
+START and ends with END, or with INTERRUPTED, which ends every request then in flight.
+"""
+
+from collections.abc import AsyncIterable, Awaitable, Callable, Mapping
+from dataclasses import dataclass
+from enum import StrEnum
+from typing import Any, Self
+
+
+class FrameType(StrEnum):
+    START = "START"
+    TEXT = "TEXT"
+    END = "END"
+    RESUME = "RESUME"
+    CANCEL = "CANCEL"
+    ABORT = "ABORT"
+    INTERRUPTED = "INTERRUPTED"
+    ERROR = "ERROR"
+    REASONING = "REASONING"
+    TOOL_CALL = "TOOL_CALL"
+    TOOL_RESULT = "TOOL_RESULT"
+    STATE = "STATE"
+
+
+@dataclass(frozen=True, slots=True)
+class Frame:
+    type: FrameType | str
+    content: Any = None
+
+    def get(self, key: str, default: Any = None) -> Any:
+        return self.content.get(key, default) if isinstance(self.content, Mapping) else default
+
+    @property
+    def reason(self) -> str | None:
+        reason = self.content if isinstance(self.content, str) else self.get("reason")
+        return None if reason is None else str(reason)
+
+    @property
+    def is_user_text(self) -> bool:
+        return self.type == FrameType.TEXT and self.get("role", "user") == "user"
+
+
+@dataclass(frozen=True, slots=True)
+class Sink:
+    write: Callable[[Frame], Awaitable[None]]
+
+
+@dataclass(frozen=True, slots=True)
+class Source:
+    """Frames from a function that raises StopAsyncIteration at the end. A reader may leave and come back."""
+
+    read: Callable[[], Awaitable[Frame]]
+
+    def __aiter__(self) -> Self:
+        return self
+
+    async def __anext__(self) -> Frame:
+        return await self.read()
+
+
+@dataclass(frozen=True, slots=True)
+class Duplex:
+    """`confirms_cancel` says that a write of CANCEL returns once the work has ended, and is answered by INTERRUPTED."""
+
+    sink: Sink
+    source: AsyncIterable[Frame]
+    confirms_cancel: bool = False
+
+
+def confirms_cancel(duplex: object) -> bool:
+    """A wrapper takes any object with a sink and a source."""
+    return isinstance(duplex, Duplex) and duplex.confirms_cancel
+
+
+@dataclass(slots=True)
+class Requests:
+    """Follows the frames written to a sink, and counts the requests that they complete."""
+
+    count: int = 0
+    open: bool = False
+
+    def completes(self, frame: Frame) -> bool:
+        if frame.type in (FrameType.START, FrameType.CANCEL, FrameType.ABORT):
+            self.open = frame.type == FrameType.START
+            return False
+        whole = frame.type == FrameType.END if self.open else frame.is_user_text or frame.type == FrameType.RESUME
+        if whole:
+            self.count, self.open = self.count + 1, False
+        return whole

@@ -1,0 +1,47 @@
+"""The one thing that the loop awaits around each model call and tool call."""
+
+from dataclasses import dataclass
+from typing import Literal, Protocol, TypeAlias
+
+from workbench.core.errors import WorkbenchError
+from workbench.core.messages import ToolCall
+from workbench.core.steps import Failed, ModelReplied, StateChanged, ToolFinished
+from workbench.core.values import Tree
+from workbench.core.view import View
+
+Place: TypeAlias = Literal["before_model", "after_model", "model_error", "before_tool", "after_tool"]
+
+
+@dataclass(frozen=True, slots=True)
+class Point:
+    """Where the turn is. `pending` is the reply or result that is about to become a step, or the model's error.
+
+    `may_have_run` says that this call was started before and left no result.
+    """
+
+    at: Place
+    view: View
+    call: ToolCall | None = None
+    pending: ModelReplied | ToolFinished | Failed | None = None
+    may_have_run: bool = False
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Decision:
+    """How to go on. Before a call `answer` stands in for it; after one it replaces the pending step.
+
+    `args` replaces a tool's arguments, `writes` go with a tool's answer, and `rerun` allows a call that may have run.
+    """
+
+    answer: ModelReplied | ToolFinished | None = None
+    args: Tree | None = None
+    writes: tuple[StateChanged, ...] = ()
+    rerun: bool = False
+
+
+class Gate(Protocol):
+    async def __call__(self, point: Point, /) -> Decision | None: ...
+
+
+class SuspendedError(WorkbenchError):
+    """Raised by a gate to leave the turn as it is, so that `resume()` can take it up later."""

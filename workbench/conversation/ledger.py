@@ -1,0 +1,40 @@
+"""The seam between a conversation and whatever stores it."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterable, Sequence
+from contextlib import AbstractContextManager
+
+from workbench.core.steps import Step
+
+
+class Ledger(ABC):
+    """An `on_steps` handler that can also be read back. It runs after all other handlers, as the commit point."""
+
+    @abstractmethod
+    def __call__(self, steps: Sequence[Step], /) -> None:
+        """Append steps, all or none. They must follow the last stored step."""
+
+    @abstractmethod
+    def since(self, number: int, limit: int) -> list[Step]:
+        """Stored steps from a number on."""
+
+    @abstractmethod
+    def holding(self) -> AbstractContextManager[None]:
+        """Keep other writers out for a turn, and sync to disk at its end."""
+
+    @abstractmethod
+    def draft(self, step: Step) -> None:
+        """Keep the step to append if this process dies before it has written the final one."""
+
+    @abstractmethod
+    def protect(self, secrets: Iterable[str]) -> None:
+        """Never write these values."""
+
+    @property
+    @abstractmethod
+    def ref(self) -> str: ...
+
+    @property
+    @abstractmethod
+    def runs_hooks(self) -> bool:
+        """Whether the agent's hooks may run on this branch."""

@@ -1,0 +1,28 @@
+"""Background tasks with a name and an owner."""
+
+import asyncio
+from collections.abc import Coroutine
+from typing import Any, TypeVar
+
+T = TypeVar("T")
+
+
+class Tasks:
+    def __init__(self) -> None:
+        self._running: set[asyncio.Task[Any]] = set()
+
+    def spawn(self, work: Coroutine[Any, Any, T], name: str) -> asyncio.Task[T]:
+        task = asyncio.get_running_loop().create_task(work, name=name)
+        self._running.add(task)
+        task.add_done_callback(self._running.discard)
+        return task
+
+    async def wait(self) -> None:
+        """Return when every other task has ended, those started meanwhile too."""
+        while others := {task for task in self._running if not task.done()} - {asyncio.current_task()}:
+            await asyncio.wait(others)
+
+    async def aclose(self) -> None:
+        for task in self._running - {asyncio.current_task()}:
+            task.cancel()
+        await self.wait()
