@@ -108,4 +108,4 @@ class InitialConversation:
     """What `on_conversation_started` may return; a mapping with the same keys does as well."""
 
     initial_messages: list[Any] = field(default_factory=list)
-    initial_state: Tree | None = None
+    initial_state: dict[Any, Any] | None = None

@@ -1,0 +1,72 @@
+"""Which agent to load, and how."""
+
+import re
+from pathlib import Path
+
+import msgspec
+
+from workbench.core.errors import AgentLoadError
+from workbench.core.values import Tree, encode
+
+EXAMPLES = {
+    "example": "workbench.resources.examples.refund:agent",
+    "onboarding": "workbench.resources.examples.onboarding:agent",
+}
+_FILE = re.compile(r"(.+\.py)(?::(\w+))?", re.DOTALL)
+_MODULE = re.compile(r"(\w+(?:\.\w+)*):(\w+)")
+
+
+class Launch(msgspec.Struct, frozen=True, omit_defaults=True, kw_only=True):
+    """`target` is an AGENT; with none, the agent is `model` plus `system_prompt` and the servers in `mcp_file`.
+
+    `folder` is where the user was when they named the target. `python` is another interpreter to run it in.
+    """
+
+    target: str = ""
+    folder: str = ""
+    model: str = ""
+    options: Tree = {}
+    system_prompt: str | None = None
+    mcp_file: str = ""
+    python: str = ""
+
+    @classmethod
+    def of(cls, target: str) -> "Launch":
+        """Check an AGENT as the user wrote it, and make it independent of the current folder."""
+        if target in EXAMPLES:
+            return cls(target=target)
+        if match := _FILE.fullmatch(target):
+            file = Path(match[1]).expanduser().absolute()
+            if not file.is_file():
+                raise AgentLoadError(f"There is no agent file {match[1]}")
+            return cls(target=f"{file}:{match[2]}" if match[2] else str(file), folder=str(Path.cwd()))
+        if _MODULE.fullmatch(target):
+            return cls(target=target, folder=str(Path.cwd()))
+        raise AgentLoadError(f"{target!r} is not an agent: give file.py, file.py:name, package.module:name or example")
+
+    @classmethod
+    def decode(cls, text: str) -> "Launch":
+        return msgspec.json.decode(text or "{}", type=cls)
+
+    def encode(self) -> str:
+        return encode(self).decode()
+
+    @property
+    def runnable(self) -> bool:
+        return bool(self.target or self.model)
+
+    @property
+    def label(self) -> str:
+        return Path(self.target).name or self.model
+
+    def locate(self) -> tuple[Path | str, str]:
+        """The target's file or module, and the agent's name in it."""
+        target = EXAMPLES.get(self.target, self.target)
+        if match := _FILE.fullmatch(target):
+            return Path(match[1]), match[2] or "agent"
+        module, _, name = target.partition(":")
+        return module, name
+
+
+def looks_like_agent(text: str) -> bool:
+    return text in EXAMPLES or bool(_FILE.fullmatch(text) or _MODULE.fullmatch(text))

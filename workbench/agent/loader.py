@@ -1,0 +1,117 @@
+"""Load an agent as it would run in its own project. This changes the process's path, folder and environment."""
+
+import importlib
+import importlib.util
+import os
+import re
+import sys
+import sysconfig
+import time
+from pathlib import Path
+from types import ModuleType
+
+import dotenv
+
+from workbench.agent.create import LocalAgent
+from workbench.agent.launch import Launch
+from workbench.agent.mcp_tools import read_servers
+from workbench.agent.user_code import describe, user_traceback
+from workbench.core.errors import AgentLoadError
+
+_MARKERS = ("pyproject.toml", "setup.py", "requirements.txt", ".env", ".git")
+_INSTALLED = (
+    *(sysconfig.get_path(name) for name in ("stdlib", "purelib", "platlib")),
+    str(Path(__file__).parent.parent),
+)
+
+
+def load_agent(launch: Launch) -> LocalAgent:
+    if launch.target:
+        agent = _import_agent(launch)
+    else:
+        load_env(Path(launch.folder or "."))
+        servers = read_servers(launch.mcp_file) if launch.mcp_file else {}
+        agent = LocalAgent(name=launch.model, model=launch.model, system_prompt=launch.system_prompt, servers=servers)
+    return agent.with_model(launch.model, launch.options) if launch.model or launch.options else agent
+
+
+def find_env(folder: Path) -> Path | None:
+    """The nearest .env in a folder or above it."""
+    folder = folder.absolute()
+    return next((file for above in (folder, *folder.parents) if (file := above / ".env").is_file()), None)
+
+
+def load_env(folder: Path) -> None:
+    if file := find_env(folder):
+        try:
+            dotenv.load_dotenv(file, encoding="utf-8-sig")
+        except (OSError, ValueError) as error:
+            raise AgentLoadError(f"Cannot read {file} as UTF-8 text: {error}") from error
+
+
+def _import_agent(launch: Launch) -> LocalAgent:
+    place, name = launch.locate()
+    if launch.folder and Path(launch.folder).is_dir():
+        os.chdir(launch.folder)
+    if isinstance(place, Path) and not place.is_file():
+        raise AgentLoadError(f"There is no agent file {place}")
+    load_env(place.parent if isinstance(place, Path) else Path.cwd())
+    try:
+        module = _import_file(place) if isinstance(place, Path) else _import_module(place)
+        agent = getattr(module, name, None)
+        agent = agent() if callable(agent) else agent
+    except (Exception, SystemExit) as error:
+        raise AgentLoadError(
+            f"Loading {launch.label} raised {describe(error)}", traceback=user_traceback(error)
+        ) from error
+    if not isinstance(agent, LocalAgent):
+        others = [key for key, value in vars(module).items() if isinstance(value, LocalAgent)]
+        hint = f"name one of {', '.join(others)} after a colon" if others else f"set {name} = create_agent(...) in it"
+        raise AgentLoadError(f"{place} has no agent called {name!r}; {hint}")
+    return agent
+
+
+def _import_module(name: str) -> ModuleType:
+    sys.path[:0] = [str(Path.cwd()), str(Path.cwd() / "src")]
+    return importlib.import_module(name)
+
+
+def _import_file(file: Path) -> ModuleType:
+    root = file.parent
+    relative_imports = re.findall(rb"^\s*from (\.+)", file.read_bytes(), re.MULTILINE)
+    for _ in range(max(map(len, relative_imports), default=0)):
+        root = root.parent
+    while (root / "__init__.py").exists():
+        root = root.parent
+    project = next((above for above in file.parents if any((above / name).exists() for name in _MARKERS)), root)
+    project = root if project == Path.home() else project
+    if not Path.cwd().is_relative_to(project):
+        os.chdir(project)
+    sys.path.insert(0, str(root))
+    sys.path += [str(file.parent), str(project)]
+    if root != file.parent:
+        return importlib.import_module(".".join(file.relative_to(root).with_suffix("").parts).removesuffix(".__init__"))
+    name = file.stem if file.stem not in sys.modules else f"{file.stem}_agent"
+    spec = importlib.util.spec_from_file_location(name, file)
+    if spec is None or spec.loader is None:
+        raise ImportError(f"{file} is not a Python module")
+    sys.modules[name] = module = importlib.util.module_from_spec(spec)
+    spec.loader.exec_module(module)
+    return module
+
+
+def project_files(launch: Launch, traceback: str = "") -> dict[str, int]:
+    """The user's own source files that are loaded or that failed to load, with their modification times."""
+    place, _ = launch.locate()
+    names = [
+        str(vars(module).get("__file__") or "") for module in list(sys.modules.values()) if hasattr(module, "__dict__")
+    ]
+    names += [*re.findall(r'File "(.+?)"', traceback), launch.mcp_file]
+    own = [Path(name) for name in names if name and not name.startswith(_INSTALLED) and "site-packages" not in name]
+    extra = [place, find_env(place.parent)] if isinstance(place, Path) else []
+    files = {str(file): file.stat().st_mtime_ns for file in (*own, *extra) if file and file.is_file()}
+    for name, changed in files.items():
+        # Python trusts bytecode whose source has the same size and second, so a quick second save would be missed.
+        if time.time_ns() - changed < 60e9:
+            Path(importlib.util.cache_from_source(name)).unlink(missing_ok=True)
+    return files

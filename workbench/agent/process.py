@@ -1,0 +1,169 @@
+"""One worker process, as its parent sees it."""
+
+import asyncio
+import itertools
+import os
+import signal
+import subprocess
+import sys
+import threading
+from collections import deque
+from collections.abc import Awaitable, Callable
+from contextlib import suppress
+from pathlib import Path
+from typing import IO, Any
+
+from workbench.agent.launch import Launch
+from workbench.agent.pipe import Fault, Packet, Pipe
+from workbench.core.errors import AgentError, AgentLoadError
+from workbench.core.steps import Step
+from workbench.core.values import encode
+from workbench.core.view import View
+
+FROZEN_FLAG = "--run-module"
+_PATIENCE = 1.0
+_PAGE = 1000
+_LINE = 4000
+
+
+class WorkerDiedError(AgentError):
+    pass
+
+
+def module_command(module: str, python: str = "") -> list[str]:
+    """The command that runs one of our modules in a new process."""
+    if getattr(sys, "frozen", False) and not python:
+        return [sys.executable, FROZEN_FLAG, module]
+    return [python or sys.executable, "-P", "-m", module]
+
+
+class WorkerProcess:
+    """`log` is called from another thread with each line that the agent prints."""
+
+    def __init__(self, launch: Launch, debug_port: int, log: Callable[[str], object]) -> None:
+        self.files: dict[str, int] = {}
+        self._serial = itertools.count(1)
+        self._inboxes: dict[int, asyncio.Queue[Packet | None]] = {}
+        self._tail: deque[str] = deque(maxlen=30)
+        self._mirrored: Step | None = None
+        self._syncing = asyncio.Lock()
+        self._ended = False
+        command, piped = module_command("workbench.agent.worker", launch.python), subprocess.PIPE
+        try:
+            self._process = subprocess.Popen(
+                command, stdin=piped, stdout=piped, stderr=piped, start_new_session=True
+            )
+        except OSError as error:
+            raise AgentLoadError(f"Cannot start {command[0]}: {error.strerror}") from error
+        stdin, stdout, stderr = (
+            _opened(stream) for stream in (self._process.stdin, self._process.stdout, self._process.stderr)
+        )
+        with suppress(OSError):
+            stdin.write(encode([launch, debug_port, os.getpid()]) + b"\n")
+        self._logger = threading.Thread(target=self._relay_log, args=(stderr, log), name="worker log", daemon=True)
+        self._logger.start()
+        self._pipe = Pipe(stdout, stdin, self._receive, self._reap)
+
+    @property
+    def pid(self) -> int:
+        return self._process.pid
+
+    @property
+    def alive(self) -> bool:
+        return not self._ended and self._process.poll() is None
+
+    def changed_files(self) -> dict[str, int]:
+        """The agent's files that have been saved since it loaded them, with their new times."""
+        now = {name: file.stat().st_mtime_ns for name in self.files if (file := Path(name)).exists()}
+        return {name: changed for name, changed in now.items() if changed != self.files[name]}
+
+    def _relay_log(self, stream: IO[bytes], log: Callable[[str], object]) -> None:
+        with stream:
+            while raw := stream.readline(_LINE):
+                self._tail.append(line := raw.decode(errors="replace").rstrip("\r\n"))
+                log(line)
+
+    def _reap(self) -> None:
+        self._process.wait()
+        self._logger.join(0.5)
+
+    def _receive(self, packet: Packet | None) -> None:
+        if packet is None:
+            self.kill()
+            for inbox in self._inboxes.values():
+                inbox.put_nowait(None)
+        elif packet.op == "files":
+            self.files = packet.read(dict[str, int]) | self.files
+        elif packet.id in self._inboxes:
+            self._inboxes[packet.id].put_nowait(packet)
+
+    async def tell(self, view: View, op: str, id: int, body: Any) -> None:
+        """Send a packet after the steps that the worker lacks: all of them, if it was on another branch."""
+        async with self._syncing:
+            last = self._mirrored
+            start = last.number + 1 if last and last.number < view.length and view.trail[last.number] is last else 0
+            for first in range(start, view.length, _PAGE):
+                if first > start:
+                    await asyncio.sleep(0)
+                page = view.trail[first : min(first + _PAGE, view.length)]
+                self._pipe.send("steps", first, page)
+                self._mirrored = page[-1]
+            self._pipe.send(op, id, body)
+
+    async def ask(
+        self, view: View, op: str, body: Any, kind: Any, on_event: Callable[[Packet], Awaitable[None]] | None = None
+    ) -> Any:
+        id = next(self._serial)
+        inbox = self._inboxes[id] = asyncio.Queue[Packet | None]()
+        try:
+            await self.tell(view, op, id, body)
+            while not (self._ended and inbox.empty()) and (packet := await inbox.get()):
+                if packet.op in ("done", "raised"):
+                    break
+                if on_event:
+                    await on_event(packet)
+            else:
+                packet = None
+        except BaseException:
+            await self._cancel(id, inbox)
+            raise
+        finally:
+            del self._inboxes[id]
+        if packet is None:
+            raise self._death()
+        if packet.op == "raised":
+            raise packet.read(Fault).error()
+        return packet.read(kind)
+
+    async def _cancel(self, id: int, inbox: asyncio.Queue[Packet | None]) -> None:
+        self._pipe.send("cancel", id)
+        try:
+            async with asyncio.timeout(_PATIENCE):
+                while self.alive and (packet := await inbox.get()) and packet.op != "cancelled":
+                    pass
+        except (TimeoutError, asyncio.CancelledError):
+            self.kill()
+
+    def _death(self) -> WorkerDiedError:
+        code = self._process.returncode or 0
+        how = f"was ended by {signal.Signals(-code).name}" if code < 0 else f"exited with code {code}"
+        return WorkerDiedError(f"The agent's process {how}", traceback="\n".join(self._tail))
+
+    def kill(self) -> None:
+        """End the worker and whatever it started."""
+        if self._ended:
+            return
+        import psutil
+
+        self._ended = True
+        self._pipe.close()
+        with suppress(psutil.Error):
+            for child in psutil.Process(self.pid).children(recursive=True) if self._process.poll() is None else ():
+                child.kill()
+        self._process.kill()
+
+
+def _opened(stream: IO[bytes] | None) -> IO[bytes]:
+    if stream is None:
+        raise AgentError("The worker's pipes were not opened")
+    return stream

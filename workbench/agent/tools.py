@@ -1,0 +1,138 @@
+"""Python functions as tools: their schema, their arguments and their results."""
+
+import asyncio
+import inspect
+import sys
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from functools import partial
+from typing import Any, overload
+
+from workbench.agent.user_code import describe, in_thread, user_traceback
+from workbench.conversation.agent import Write
+from workbench.conversation.context import as_updates
+from workbench.core.errors import InputError, StoreError
+from workbench.core.limits import MAX_VALUE_BYTES
+from workbench.core.messages import Image, Message, ToolCall, ToolReturn, ToolSpec, tool_message
+from workbench.core.steps import ToolFinished
+from workbench.core.values import Tree
+
+
+class ToolContext:
+    """A tool's access to the state. Declare it as the tool's first parameter."""
+
+    def __init__(self, state: Tree, write: Write) -> None:
+        self._state, self._write = state, write
+
+    @property
+    def context(self) -> Tree:
+        """A read-only view of the state, with this tool's own writes."""
+        return self._state
+
+    async def update_context(self, updates: Mapping[Any, Any]) -> None:
+        """Set each path to its value, all or nothing."""
+        self._state = (await self._write(as_updates(updates))).state
+
+
+@dataclass(frozen=True, slots=True)
+class ToolResult:
+    data: Any
+    context_update: Mapping[Any, Any] | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class Tool:
+    """`bind` checks a call's arguments and turns them into the function's. A Tool can still be called directly."""
+
+    spec: ToolSpec
+    function: Callable[..., Any]
+    bind: Callable[[Tree], tuple[list[Any], dict[str, Any]]]
+    takes_context: bool
+    timeout: float | None
+
+    def __call__(self, *args: Any, **kwargs: Any) -> Any:
+        return self.function(*args, **kwargs)
+
+
+@overload
+def define_tool(
+    function: Callable[..., Any],
+    *,
+    name: str | None = None,
+    description: str | None = None,
+    timeout: float | None = None,
+    side_effects: bool = False,
+) -> Tool: ...
+@overload
+def define_tool(
+    *, name: str | None = None, description: str | None = None, timeout: float | None = None, side_effects: bool = False
+) -> Callable[[Callable[..., Any]], Tool]: ...
+def define_tool(
+    function: Callable[..., Any] | None = None,
+    *,
+    name: str | None = None,
+    description: str | None = None,
+    timeout: float | None = None,
+    side_effects: bool = False,
+) -> Any:
+    """Make a tool of a function, directly or as a decorator. `timeout` is in seconds."""
+    if function is None:
+        return partial(define_tool, name=name, description=description, timeout=timeout, side_effects=side_effects)
+    if not callable(function):
+        raise InputError(f"A tool is a function, not {function!r}; give its name as define_tool(function, name=...)")
+    from workbench.agent.signatures import read_signature
+
+    signature = read_signature(function, ToolContext)
+    spec = ToolSpec(
+        name or signature.name,
+        signature.description if description is None else description,
+        signature.schema,
+        side_effects,
+    )
+    return Tool(spec, function, signature.bind, signature.takes_context, timeout)
+
+
+def failure(call: ToolCall, text: str, traceback: str = "") -> ToolFinished:
+    return ToolFinished(message=tool_message(call.id, call.name, text, is_error=True), traceback=traceback)
+
+
+def _debugger_attached() -> bool:
+    return bool((debugpy := sys.modules.get("debugpy")) and debugpy.is_client_connected())
+
+
+async def run_tool(tool: Tool, call: ToolCall, context: ToolContext) -> ToolFinished:
+    """Whatever goes wrong in the tool becomes an error result, which the model sees."""
+    try:
+        args, kwargs = tool.bind(call.args)
+    except InputError as error:
+        return failure(call, f"Invalid arguments for {call.name}: {error}")
+    deadline = asyncio.timeout(None if _debugger_attached() else tool.timeout)
+    try:
+        async with deadline:
+            value = await _invoke(partial(tool.function, *[context] * tool.takes_context, *args, **kwargs))
+        message = _as_message(call, value.data if isinstance(value, ToolResult) else value)
+        if isinstance(value, ToolResult) and value.context_update:
+            await context.update_context(value.context_update)
+    except StoreError:
+        raise
+    except (Exception, SystemExit, asyncio.CancelledError) as error:
+        if (task := asyncio.current_task()) and task.cancelling():
+            raise asyncio.CancelledError from error
+        if deadline.expired():
+            return failure(call, f"{call.name} timed out after {tool.timeout:g} s")
+        return failure(call, describe(error), getattr(error, "traceback", "") or user_traceback(error))
+    return ToolFinished(message=message)
+
+
+async def _invoke(bound: Callable[[], Any]) -> Any:
+    value = bound() if inspect.iscoroutinefunction(bound) else await in_thread(bound)
+    return await value if inspect.isawaitable(value) else value
+
+
+def _as_message(call: ToolCall, value: Any) -> Message:
+    if isinstance(value, Image):
+        return Message("tool", (ToolReturn(call.id, call.name), value))
+    message = tool_message(call.id, call.name, value)
+    if len(message.content) > MAX_VALUE_BYTES // 2:
+        raise InputError(f"The result is larger than the limit of {MAX_VALUE_BYTES >> 21} million characters")
+    return message

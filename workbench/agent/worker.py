@@ -1,0 +1,189 @@
+"""The worker process: it loads one agent, mirrors the conversation and answers its parent's requests."""
+
+import asyncio
+import faulthandler
+import itertools
+import logging
+import os
+import signal
+import sys
+import threading
+import time
+from contextlib import suppress
+from typing import IO, Any
+
+import msgspec
+import psutil
+
+from workbench.agent.create import LocalAgent
+from workbench.agent.keys import load_keys
+from workbench.agent.launch import Launch
+from workbench.agent.loader import load_agent, project_files
+from workbench.agent.pipe import Fault, Packet, Pipe
+from workbench.agent.user_code import THREAD_NAME, blamed_on
+from workbench.conversation.agent import LoadHook
+from workbench.conversation.tasks import Tasks
+from workbench.core.changes import Change
+from workbench.core.errors import AgentLoadError, WorkbenchError
+from workbench.core.messages import ToolCall
+from workbench.core.paths import PathLike, parse_path
+from workbench.core.secrets import find_secrets
+from workbench.core.steps import Failed, Step
+from workbench.core.values import freeze
+from workbench.core.view import View, fold
+
+
+class _Worker:
+    agent: LocalAgent
+
+    def __init__(self, launch: Launch, debug_port: int) -> None:
+        """Load on the main thread with no event loop running, as the agent's own program would."""
+        self.launch = launch
+        self._loaded: LocalAgent | WorkbenchError
+        try:
+            if debug_port:
+                _listen_for_debugger(debug_port)
+            self._loaded = load_agent(launch)
+            if isinstance(self._loaded.model, str):
+                load_keys()
+        except WorkbenchError as error:
+            self._loaded = error
+        self._view = View()
+        self._tasks = Tasks()
+        self._running: dict[int, asyncio.Task[None]] = {}
+        self._writes: dict[int, asyncio.Future[View]] = {}
+        self._serial = itertools.count(1)
+        self._modules = 0
+
+    async def serve(self, incoming: IO[bytes], outgoing: IO[bytes]) -> None:
+        self._pipe = Pipe(incoming, outgoing, self._receive, _exit)
+        await asyncio.Event().wait()
+
+    def _receive(self, packet: Packet | None) -> None:
+        if packet is None:
+            return
+        if packet.op == "steps":
+            self._view = fold(packet.read(list[Step]), self._view if packet.id else None)
+        elif packet.op == "written":
+            written, fault = self._writes.pop(packet.id), packet.read(Fault | None)
+            if not written.done():
+                written.set_exception(fault.error()) if fault else written.set_result(self._view)
+        elif packet.op == "cancel":
+            self._tasks.spawn(self._cancel(packet.id), "cancel")
+        else:
+            self._running[packet.id] = self._tasks.spawn(self._serve(packet, self._view), packet.op)
+
+    async def _cancel(self, id: int) -> None:
+        """Confirm only once the work has really stopped; without that the parent kills this process."""
+        if task := self._running.pop(id, None):
+            task.cancel()
+            await asyncio.wait([task])
+        while any(thread.name == THREAD_NAME for thread in threading.enumerate()):
+            await asyncio.sleep(0.02)
+        self._pipe.send("cancelled", id)
+
+    async def _serve(self, packet: Packet, view: View) -> None:
+        try:
+            value = await self._answer(packet, view)
+        except WorkbenchError as error:
+            self._report_files(error.traceback)
+            self._pipe.send("raised", packet.id, Fault.of(error))
+        else:
+            self._report_files()
+            self._pipe.send("done", packet.id, value)
+        finally:
+            self._running.pop(packet.id, None)
+
+    async def _answer(self, packet: Packet, view: View) -> Any:
+        if packet.op == "load":
+            return self._load()
+        with blamed_on("The agent"):
+            match packet.op:
+                case "setup":
+                    return await self.agent.setup(view)
+                case "model":
+                    return await self.agent.call_model(view, lambda event: self._emit(packet.id, event))
+                case "tool":
+                    call = packet.read(ToolCall)
+                    return await self.agent.call_tool(view, call, lambda updates: self._write(packet.id, updates))
+                case "load_context":
+                    return await self.agent.load_context(view, packet.read(LoadHook))
+                case "context_updated":
+                    return await self.agent.context_updated(view, packet.read(tuple[Change, ...]))
+                case "parse":
+                    return freeze(await self.agent.parse(packet.read(str)))
+
+    def _load(self) -> Any:
+        if isinstance(self._loaded, WorkbenchError):
+            raise self._loaded
+        self.agent = self._loaded
+        timeouts = {name: tool.timeout for name, tool in self.agent.tools.items() if tool.timeout}
+        threading.Thread(target=self._warm_up, name="warm up", daemon=True).start()
+        info = self.agent.info
+        return msgspec.structs.replace(info, secrets=(*info.secrets, *find_secrets(os.environ))), timeouts
+
+    def _warm_up(self) -> None:
+        with suppress(WorkbenchError):  # The first call meets the same fault, and reports it.
+            _ = self.agent.live_model
+
+    def _report_files(self, traceback: str = "") -> None:
+        if traceback or len(sys.modules) != self._modules:
+            self._modules = len(sys.modules)
+            self._pipe.send("files", 0, project_files(self.launch, traceback))
+
+    async def _emit(self, id: int, event: Any) -> None:
+        self._pipe.send("failed" if isinstance(event, Failed) else "delta", id, event)
+
+    async def _write(self, id: int, updates: list[tuple[PathLike, Any]]) -> View:
+        if id not in self._running:
+            raise WorkbenchError("This tool call has ended, so it can no longer change the state")
+        serial = next(self._serial)
+        written = self._writes[serial] = asyncio.Future[View]()
+        self._pipe.send("write", id, [serial, [Change(parse_path(path), new=value) for path, value in updates]])
+        return await written
+
+
+def _listen_for_debugger(port: int) -> None:
+    import debugpy
+
+    try:
+        debugpy.listen(("127.0.0.1", port))
+    except RuntimeError as error:
+        raise AgentLoadError(f"debugpy cannot listen on port {port}: {error}") from error
+
+
+def _exit() -> None:
+    """The parent has closed the pipe or died. Take every process started from here along."""
+    for child in psutil.Process().children(recursive=True):
+        with suppress(psutil.Error):
+            child.kill()
+    os._exit(0)
+
+
+def _follow(parent: psutil.Process) -> None:
+    """Exit with the parent even while the agent is still loading, when nothing reads the pipe."""
+    with suppress(psutil.Error):
+        while parent.is_running() and parent.status() != psutil.STATUS_ZOMBIE:
+            time.sleep(0.5)
+    _exit()
+
+
+def main() -> None:
+    """Keep the standard streams for the parent; the user's code reads nothing and prints to the log."""
+    incoming, outgoing = os.fdopen(os.dup(0), "rb"), os.fdopen(os.dup(1), "wb")
+    os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
+    os.dup2(2, 1)
+    sys.stdout = sys.stderr = open(2, "w", 1, "utf-8", "backslashreplace", closefd=False)  # noqa: SIM115
+    signal.signal(signal.SIGINT, lambda *_: None)
+    faulthandler.enable(all_threads=False)
+    logging.basicConfig(level=logging.INFO, format="%(levelname)s %(name)s: %(message)s")
+    for chatty in ("httpx", "httpx2", "LiteLLM", "mcp"):
+        logging.getLogger(chatty).setLevel(logging.WARNING)
+    outgoing.write(b"\n")
+    launch, debug_port, parent = msgspec.json.decode(incoming.readline(), type=tuple[Launch, int, int])
+    threading.Thread(target=_follow, args=(psutil.Process(parent),), name="follow the parent", daemon=True).start()
+    asyncio.run(_Worker(launch, debug_port).serve(incoming, outgoing))
+
+
+if __name__ == "__main__":
+    main()

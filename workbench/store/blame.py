@@ -1,0 +1,96 @@
+"""Who wrote this value: the steps that changed a path, found through an index of written paths."""
+
+from collections.abc import Iterator
+from typing import Any
+
+import msgspec
+from msgspec import UNSET
+
+from workbench.core.paths import Path, as_index, format_path, is_under, lookup, overlaps
+from workbench.core.steps import Origin, Scope, StateChanged
+from workbench.core.values import encode, same
+from workbench.store.lineage import Lineage
+from workbench.store.states import States
+
+INITIAL = "initial state"
+
+
+class Write(msgspec.Struct, frozen=True):
+    """`path` is the one asked about, or the leaf under it that changed. `old` or `new` is UNSET where absent."""
+
+    step: int
+    by: str
+    origin: Origin
+    path: Path
+    old: Any = UNSET
+    new: Any = UNSET
+
+
+def _key(scope: Scope, path: Path) -> bytes:
+    return f"{scope[0]}.".encode() + encode(format_path(path))[1:-1] + b"." * bool(path)
+
+
+def _shift_key(scope: Scope, items: Path, index: int) -> bytes:
+    """Adding or removing a list's item moves every later one, so it gets a key that sorts by position."""
+    return b"#" + _key(scope, items) + b"\0%012d" % index
+
+
+def _shifts(step: StateChanged) -> Iterator[tuple[Path, int]]:
+    for change in step.changes:
+        if isinstance(index := change.path[-1], int) and UNSET in (change.old, change.new):
+            yield change.path[:-1], index
+
+
+def index_keys(step: StateChanged) -> Iterator[bytes]:
+    yield from (_key(step.scope, change.path) for change in step.changes)
+    yield from (_shift_key(step.scope, items, index) for items, index in _shifts(step))
+
+
+def _candidates(lineage: Lineage, scope: Scope, path: Path, upto: int, limit: int) -> list[int]:
+    ranges = [(_key(scope, path), _key(scope, path) + b"\xff")]
+    for depth, key in enumerate(path):
+        ranges.append((_key(scope, path[:depth]),) * 2)
+        if (index := as_index(key)) is not None:
+            ranges.append((_shift_key(scope, path[:depth], 0), _shift_key(scope, path[:depth], index)))
+    sql = (
+        "SELECT DISTINCT number FROM writes WHERE branch = ? AND number BETWEEN ? AND ? AND path BETWEEN ? AND ? "
+        "ORDER BY number DESC LIMIT ?"
+    )
+    found = {
+        row[0]
+        for piece in lineage.between(0, upto)
+        for keys in ranges
+        for row in lineage.db.rows(sql, (*piece, *keys, limit))
+    }
+    return sorted(found, reverse=True)[:limit]
+
+
+def _writes(step: StateChanged, path: Path, states: States) -> Iterator[Write]:
+    def write(where: Path, old: Any, new: Any) -> Iterator[Write]:
+        if not same(old, new):
+            yield Write(step.number, step.by, step.origin, where, old, new)
+
+    touching = [change for change in step.changes if overlaps(change.path, path)]
+    above = any(len(change.path) <= len(path) for change in touching)
+    if any(len(items) < len(path) and is_under(path, items) for items, _ in _shifts(step)) or (above and touching[1:]):
+        before, after = (lookup(getattr(states.at(n), step.scope), path) for n in (step.number - 1, step.number))
+        yield from write(path, before, after)
+        return
+    for change in touching:
+        rest = path[len(change.path) :]
+        yield from write(path if above else change.path, lookup(change.old, rest), lookup(change.new, rest))
+
+
+def blame(lineage: Lineage, path: Path, scope: Scope, upto: int, limit: int) -> list[Write]:
+    """The newest `limit` writes at or under a path, ending with its initial value if it had one."""
+    states = States(lineage)
+    found: list[Write] = []
+    while len(found) < limit and (numbers := _candidates(lineage, scope, path, upto, limit)):
+        for number in numbers:
+            (step,) = lineage.steps(number, number)
+            if isinstance(step, StateChanged):
+                found += _writes(step, path, states)
+        upto = numbers[-1] - 1
+    if len(found) < limit and (initial := lookup(getattr(states.at(0), scope), path)) is not UNSET:
+        found.append(Write(0, INITIAL, "live", path, new=initial))
+    return found[:limit]

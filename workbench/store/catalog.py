@@ -1,0 +1,102 @@
+"""The rows that describe sessions and branches."""
+
+import secrets
+import time
+from dataclasses import dataclass
+
+from workbench.core.values import encode
+from workbench.store.connection import Connection
+
+
+@dataclass(frozen=True, slots=True)
+class SessionInfo:
+    """`collection` is the file that this session came from together with others. `format` is empty if it began here."""
+
+    ref: str
+    title: str
+    agent: str
+    format: str
+    collection: str
+    updated: float
+    forks: int
+
+
+@dataclass(frozen=True, slots=True)
+class BranchInfo:
+    id: int
+    ref: str
+    name: str
+    parent: int | None
+    at: int
+    subagent: bool
+    head: int
+
+
+SESSION_COLUMNS = "ref, title, agent, format, collection, updated, forks"
+
+
+def branch_ref(session_ref: str, ordinal: int) -> str:
+    return session_ref if ordinal == 1 else f"{session_ref}.{ordinal}"
+
+
+def insert_session(
+    db: Connection,
+    *,
+    title: str = "",
+    agent: str = "",
+    format: str = "",
+    uid: str = "",
+    source: str = "",
+    collection: str = "",
+    ignore: list[str] | None = None,
+    created: float | None = None,
+) -> int:
+    uid = uid or secrets.token_hex(16)
+    ref = uid[:8]
+    while (
+        len(ref) != 8 or set(ref) - set("0123456789abcdef") or db.value("SELECT 1 FROM sessions WHERE ref = ?", (ref,))
+    ):
+        ref = secrets.token_hex(4)
+    texts = map(db.safe, (uid, source, title, agent, format, collection, encode(ignore or []).decode()))
+    now = time.time()
+    row = (ref, *texts, round(now, 3) if created is None else created, now)
+    return db.run("INSERT INTO sessions VALUES (NULL, ?, ?, ?, ?, ?, ?, ?, ?, 0, ?, ?)", row)
+
+
+def insert_branch(
+    db: Connection,
+    session: int,
+    name: str = "",
+    *,
+    parent: int | None = None,
+    at: int = -1,
+    subagent: bool = False,
+    hooks: bool = False,
+) -> int:
+    db.run("UPDATE sessions SET forks = forks + 1, updated = ? WHERE id = ?", (time.time(), session))
+    ordinal = db.value("SELECT forks FROM sessions WHERE id = ?", (session,))
+    return db.run(
+        "INSERT INTO branches (session, ordinal, name, parent, at, subagent, hooks, launch) "
+        "VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?7, coalesce((SELECT launch FROM branches WHERE id = ?4), ''))",
+        (session, ordinal, db.safe(name) or f"branch {ordinal}", parent, at, subagent, hooks),
+    )
+
+
+def list_branches(db: Connection, session: int) -> list[BranchInfo]:
+    rows = db.rows(
+        "SELECT branches.id, ref, ordinal, name, parent, at, subagent, "
+        "coalesce((SELECT max(number) FROM steps WHERE branch = branches.id), max(at, 0)) "
+        "FROM branches JOIN sessions ON sessions.id = session WHERE session = ? ORDER BY ordinal",
+        (session,),
+    )
+    return [
+        BranchInfo(id, branch_ref(ref, ordinal), name, parent, at, bool(subagent), head)
+        for id, ref, ordinal, name, parent, at, subagent, head in rows
+    ]
+
+
+def owner_of(branches: dict[int, BranchInfo], branch: int, number: int) -> int:
+    """The branch, this one or an ancestor, that stores a step."""
+    while (info := branches[branch]).parent is not None and number <= info.at:
+        branch = info.parent
+    return branch

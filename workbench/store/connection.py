@@ -1,0 +1,164 @@
+"""One connection to the database file: opening it safely, transactions, and SQLite's errors in plain words."""
+
+import os
+import sqlite3
+import time
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+import sqlite_utils
+
+from workbench.core.errors import StoreError
+from workbench.core.secrets import Secrets, find_secrets
+from workbench.core.values import clean_text
+from workbench.store.schema import APPLICATION_ID, VERSION, migrations
+
+WAIT_SECONDS = 15.0
+_ADVICE = {
+    sqlite3.SQLITE_FULL: "the disk is full; free some space and try again",
+    sqlite3.SQLITE_IOERR: "the disk refused a read or write; it may be full or failing",
+    sqlite3.SQLITE_READONLY: "the file or its folder is read-only",
+    sqlite3.SQLITE_PERM: "permission denied",
+    sqlite3.SQLITE_CANTOPEN: "the file cannot be opened; check the path and its permissions",
+    sqlite3.SQLITE_BUSY: "another program has locked it; close that program and try again",
+    sqlite3.SQLITE_NOTADB: "it is not a database",
+    sqlite3.SQLITE_CORRUPT: "the file is damaged",
+    sqlite3.SQLITE_TOOBIG: "a value is too large to store",
+}
+
+
+class Connection:
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        self.secrets = Secrets(find_secrets(os.environ))
+        self.rollbacks = 0
+        self._writing = False
+        try:
+            if not path.exists():
+                path.parent.mkdir(parents=True, exist_ok=True, mode=0o700)
+                path.touch(mode=0o600)
+            self._conn = sqlite3.connect(path, timeout=WAIT_SECONDS, isolation_level=None)
+        except OSError as error:
+            raise StoreError(f"Cannot use the database {path}: {error.strerror}") from error
+        except sqlite3.Error as error:
+            raise self._explain(error) from error
+        try:
+            self._db = sqlite_utils.Database(self._conn, execute_plugins=False, recursive_triggers=False)
+            self._prepare()
+        except BaseException:
+            self._conn.close()
+            raise
+
+    def _prepare(self) -> None:
+        if self._version() < VERSION:
+            self.run("PRAGMA auto_vacuum = INCREMENTAL")
+            self._enable_wal()
+            with self.writing(durable=True):
+                self._version()
+                migrations.apply(self._db)
+        self.run("PRAGMA synchronous = NORMAL")
+        self.run("PRAGMA secure_delete = ON")
+
+    def _version(self) -> int:
+        owner, version, tables = self.rows(
+            "SELECT *, (SELECT count(*) FROM sqlite_master) FROM pragma_application_id, pragma_user_version"
+        )[0]
+        if owner != APPLICATION_ID and (owner or version or tables):
+            raise StoreError(f"Cannot use the database {self.path}: it belongs to another program")
+        if version > VERSION:
+            raise StoreError(
+                f"Cannot use the database {self.path}: a newer Workbench wrote it "
+                f"(format {version}; this one reads {VERSION}). Upgrade Workbench"
+            )
+        return int(version)
+
+    def _enable_wal(self) -> None:
+        """SQLite does not wait for a lock to change the journal mode, so two first openers must take turns."""
+        deadline = time.monotonic() + WAIT_SECONDS
+        while True:
+            try:
+                self._db.enable_wal()
+            except sqlite3.Error as error:
+                if error.sqlite_errorcode & 0xFF != sqlite3.SQLITE_BUSY or time.monotonic() > deadline:
+                    raise self._explain(error) from error
+                time.sleep(0.01)
+            else:
+                return
+
+    def _explain(self, error: sqlite3.Error) -> Exception:
+        """Advice for a fault of the machine; the error itself, with its traceback, for a bug."""
+        if advice := _ADVICE.get(getattr(error, "sqlite_errorcode", 0) & 0xFF):
+            return StoreError(f"Cannot use the database {self.path}: {advice}")
+        if "closed database" in str(error):
+            return StoreError(f"The database {self.path} has been closed")
+        return error
+
+    def run(self, sql: str, params: Sequence[Any] = ()) -> int:
+        """Run one statement to its end, and return the id of the row it inserted."""
+        try:
+            cursor = self._conn.execute(sql, params)
+            cursor.fetchall()
+        except sqlite3.Error as error:
+            raise self._explain(error) from error
+        return cursor.lastrowid or 0
+
+    def run_many(self, sql: str, rows: Iterable[Sequence[Any]]) -> None:
+        try:
+            self._conn.executemany(sql, rows)
+        except sqlite3.Error as error:
+            raise self._explain(error) from error
+
+    def rows(self, sql: str, params: Sequence[Any] = ()) -> list[Any]:
+        try:
+            return self._conn.execute(sql, params).fetchall()
+        except sqlite3.Error as error:
+            raise self._explain(error) from error
+
+    def value(self, sql: str, params: Sequence[Any] = ()) -> Any:
+        rows = self.rows(sql, params)
+        return rows[0][0] if rows else None
+
+    def safe(self, text: str) -> str:
+        """Text as it may be written to a column."""
+        return clean_text(self.secrets.mask(text))
+
+    @property
+    def version(self) -> tuple[int, int]:
+        """Differs whenever anyone, here or in another process, has written."""
+        return self.value("PRAGMA data_version"), self._conn.total_changes
+
+    @contextmanager
+    def writing(self, *, durable: bool = False) -> Iterator[None]:
+        """A transaction that takes the write lock at once. A durable one is synced to disk; a nested one joins."""
+        if self._writing:
+            yield
+            return
+        if durable:
+            self.run("PRAGMA synchronous = FULL")
+        self.run("BEGIN IMMEDIATE")
+        self._writing = True
+        try:
+            yield
+            self.run("COMMIT")
+        except BaseException as error:
+            self.rollbacks += 1
+            self._conn.rollback()
+            if isinstance(error, sqlite3.Error):
+                raise self._explain(error) from error
+            raise
+        finally:
+            self._writing = False
+            if durable:
+                self.run("PRAGMA synchronous = NORMAL")
+
+    def release_space(self) -> None:
+        """Give free pages back, and empty the write-ahead log of what they held."""
+        try:
+            self._db.executescript("PRAGMA incremental_vacuum; PRAGMA wal_checkpoint(TRUNCATE);")
+        except sqlite3.Error as error:
+            raise self._explain(error) from error
+
+    def close(self) -> None:
+        self._db.close()

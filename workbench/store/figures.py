@@ -1,0 +1,51 @@
+"""Figures for the metrics panel and the timeline, read from indexes and running totals."""
+
+from dataclasses import dataclass
+
+from workbench.core.totals import Totals
+from workbench.store.lineage import END, Kind
+from workbench.store.session import Session
+from workbench.store.writer import decode_totals
+
+
+@dataclass(slots=True)
+class ToolFigures:
+    name: str
+    calls: int = 0
+    errors: int = 0
+    seconds: float = 0.0
+    last_step: int = 0
+
+
+def tool_figures(session: Session, upto: int) -> list[ToolFigures]:
+    tools: dict[str, ToolFigures] = {}
+    for piece in session.lineage.between(0, upto):
+        for name, calls, errors, seconds, last in session.db.rows(
+            "SELECT tool, count(*), sum(failed), total(seconds), max(number) FROM steps INDEXED BY steps_by_kind "
+            "WHERE branch = ? AND kind = 'tool_result' AND number BETWEEN ? AND ? GROUP BY tool",
+            piece,
+        ):
+            tool = tools.setdefault(name, ToolFigures(name))
+            tool.calls, tool.errors, tool.seconds = tool.calls + calls, tool.errors + errors, tool.seconds + seconds
+            tool.last_step = last
+    return sorted(tools.values(), key=lambda tool: -tool.calls)
+
+
+def sampled_totals(session: Session, numbers: list[int]) -> list[Totals]:
+    """The running totals at rising step numbers. Their differences say what happened between them."""
+    rows = session.lineage.select("totals", where=f"number IN ({','.join(map(str, numbers))})")
+    return [decode_totals(totals) for (totals,) in rows]
+
+
+def next_step(session: Session, after: int, *kinds: Kind, failed: bool = False, backwards: bool = False) -> int | None:
+    """The number of the nearest step of any of these kinds, after or before another."""
+    first, last = (0, after - 1) if backwards else (after + 1, END)
+    where = "failed" if failed else ""
+    found = [
+        number
+        for kind in kinds
+        for (number,) in session.lineage.select(
+            "number", first, last, kinds=[kind], where=where, backwards=backwards, limit=1
+        )
+    ]
+    return (max if backwards else min)(found, default=None)

@@ -1,0 +1,80 @@
+"""A branch's steps as one numbered sequence, though they are stored with the ancestors that wrote them."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any, Literal, TypeAlias
+
+from workbench.core.steps import MessageAdded, ModelReplied, Step, decode_step
+from workbench.store.connection import Connection
+
+Kind: TypeAlias = Literal[
+    "start", "prompt", "system", "user", "assistant", "tool_started", "tool_result",
+    "state", "error", "interrupted", "cleared", "remark", "message",
+]  # fmt: skip
+END = 2**62
+
+
+def kind_of(step: Step) -> str:
+    """The `kind` column, which tells messages apart by role. "message" is any that is not one of the three."""
+    if isinstance(step, MessageAdded | ModelReplied):
+        return step.message.role if step.message.role != "tool" and not step.message.injected else "message"
+    return step.kind
+
+
+@dataclass(frozen=True, slots=True)
+class Lineage:
+    """`pieces` are (branch id, first number, last number), oldest first."""
+
+    db: Connection
+    pieces: tuple[tuple[int, int, int], ...]
+
+    @classmethod
+    def of(cls, db: Connection, branch: int) -> "Lineage":
+        pieces, last = [], END
+        current: int | None = branch
+        while current is not None:
+            parent, at = db.rows("SELECT parent, at FROM branches WHERE id = ?", (current,))[0]
+            if at < last:
+                pieces.append((current, at + 1, last))
+            current, last = parent, min(last, at)
+        return cls(db, tuple(reversed(pieces)))
+
+    def between(self, first: int, last: int, *, backwards: bool = False) -> Iterator[tuple[int, int, int]]:
+        for branch, low, high in reversed(self.pieces) if backwards else self.pieces:
+            if low <= last and first <= high:
+                yield branch, max(low, first), min(high, last)
+
+    def owner(self, number: int) -> int:
+        return next(self.between(number, number))[0]
+
+    def select(
+        self,
+        columns: str,
+        first: int = 0,
+        last: int = END,
+        *,
+        kinds: Sequence[Kind] = (),
+        where: str = "",
+        backwards: bool = False,
+        limit: int = END,
+        table: str = "steps",
+    ) -> list[Any]:
+        """Rows in step order, or newest first, from any table that has `branch` and `number`."""
+        if len(kinds) == 1:
+            table += " INDEXED BY steps_by_kind"
+        tests = [f"{'+' * (len(kinds) > 1)}kind IN ({','.join('?' * len(kinds))})"] * bool(kinds) + [where] * bool(
+            where
+        )
+        sql = (
+            f"SELECT {columns} FROM {table} WHERE {' AND '.join(['branch = ? AND number BETWEEN ? AND ?', *tests])} "
+            f"ORDER BY number {'DESC' if backwards else ''} LIMIT ?"
+        )
+        rows: list[Any] = []
+        for piece in self.between(first, last, backwards=backwards):
+            rows += self.db.rows(sql, (*piece, *kinds, limit - len(rows)))
+            if len(rows) >= limit:
+                break
+        return rows
+
+    def steps(self, first: int = 0, last: int = END, **filters: Any) -> list[Step]:
+        return [decode_step(body) for (body,) in self.select("body", first, last, **filters)]

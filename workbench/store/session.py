@@ -1,0 +1,202 @@
+"""One branch of a stored session. Every read pages from the database; nothing is loaded up front."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import AbstractContextManager
+from functools import cached_property
+from typing import Any, Generic, TypeVar
+
+import msgspec
+
+from workbench.conversation.handlers import ContextHandlers, HistoryHandlers, LoopHandlers, ManagerHandlers
+from workbench.core.errors import InputError
+from workbench.core.messages import Message, ToolCall
+from workbench.core.paths import PathLike, parse_path
+from workbench.core.steps import MessageStep, Scope, Step, ToolStarted
+from workbench.core.totals import Totals
+from workbench.core.values import EMPTY, Tree, encode, thaw
+from workbench.core.view import View, fold
+from workbench.store import catalog
+from workbench.store.blame import Write, blame
+from workbench.store.catalog import BranchInfo, SessionInfo
+from workbench.store.connection import Connection
+from workbench.store.lineage import END, Kind, Lineage
+from workbench.store.states import States, Trees
+from workbench.store.writer import Writer, decode_totals
+
+T = TypeVar("T")
+_MESSAGES: tuple[Kind, ...] = ("system", "user", "assistant", "message", "tool_result")
+_PAGE = 1000
+
+
+class _Column(Generic[T]):
+    """A column of the session's or the branch's row, read and written as an attribute."""
+
+    def __init__(self, table: str, column: str) -> None:
+        self._table, self._column = table, column
+
+    def _row(self, session: "Session") -> int:
+        return session.id if self._table == "branches" else session.session_id
+
+    def __get__(self, session: "Session", _: type) -> T:
+        value: T = session.db.value(f"SELECT {self._column} FROM {self._table} WHERE id = ?", (self._row(session),))
+        return value
+
+    def __set__(self, session: "Session", value: T) -> None:
+        stored = session.db.safe(value) if isinstance(value, str) else value
+        session.db.run(f"UPDATE {self._table} SET {self._column} = ? WHERE id = ?", (stored, self._row(session)))
+
+
+class Session:
+    """`launch` says how to start this branch's agent, and is never exported. `unsent` is the composer's text."""
+
+    title = _Column[str]("sessions", "title")
+    agent = _Column[str]("sessions", "agent")
+    name = _Column[str]("branches", "name")
+    hooks = _Column[bool]("branches", "hooks")
+    launch = _Column[str]("branches", "launch")
+    unsent = _Column[str]("branches", "unsent")
+    _ignore = _Column[str]("sessions", "ignore")
+
+    def __init__(self, db: Connection, branch: int) -> None:
+        self.db, self.id = db, branch
+        self.session_id, ref, ordinal, self._parent, self.forked_at = db.rows(
+            "SELECT session, ref, ordinal, parent, at FROM branches JOIN sessions ON sessions.id = session "
+            "WHERE branches.id = ?",
+            (branch,),
+        )[0]
+        self.root_ref: str = ref
+        self.ref = catalog.branch_ref(ref, ordinal)
+        self.lineage = Lineage.of(db, branch)
+        self.writer = Writer(self.lineage, self.session_id, self.ref)
+        self._states = States(self.lineage)
+
+    @cached_property
+    def handlers(self) -> LoopHandlers:
+        """Handlers that persist a loop here. The groups inside serve the other primitives."""
+        history, context = HistoryHandlers(on_steps=self.writer), ContextHandlers(on_steps=self.writer)
+        manager = ManagerHandlers(on_steps=self.writer, history=history, context=context)
+        return LoopHandlers(on_steps=self.writer, manager=manager)
+
+    @property
+    def length(self) -> int:
+        return self.writer.length
+
+    @property
+    def head(self) -> int:
+        return max(self.length - 1, 0)
+
+    @property
+    def parent(self) -> "Session | None":
+        return None if self._parent is None else Session(self.db, self._parent)
+
+    @property
+    def from_elsewhere(self) -> bool:
+        """Whether this session was imported, or recorded from another program."""
+        return bool(self.db.value("SELECT source || format FROM sessions WHERE id = ?", (self.session_id,)))
+
+    @property
+    def info(self) -> SessionInfo:
+        sql = f"SELECT {catalog.SESSION_COLUMNS} FROM sessions WHERE id = ?"
+        return SessionInfo(*self.db.rows(sql, (self.session_id,))[0])
+
+    @property
+    def ignore(self) -> list[str]:
+        """The rules for differences that a replay of this session passes over."""
+        return msgspec.json.decode(self._ignore, type=list[str])
+
+    @ignore.setter
+    def ignore(self, rules: Sequence[str]) -> None:
+        self._ignore = encode(list(rules)).decode()
+
+    def branches(self) -> list[BranchInfo]:
+        return catalog.list_branches(self.db, self.session_id)
+
+    def transaction(self) -> AbstractContextManager[None]:
+        """Make several writes all or nothing, synced to disk. Do not await inside."""
+        return self.db.writing(durable=True)
+
+    def append(self, steps: Sequence[Step]) -> None:
+        """Store steps whose numbers follow the head; if the head has moved, raise ConflictError."""
+        self.writer(steps)
+
+    def fork(self, at: int, name: str = "") -> "Session":
+        """A new branch that has the steps up to `at`, exactly there."""
+        with self.db.writing():
+            self.step(at)
+            return Session(self.db, catalog.insert_branch(self.db, self.session_id, name, parent=self.id, at=at))
+
+    def _checked(self, at: int | None) -> int:
+        head = self.head
+        if at is not None and not 0 <= at <= head:
+            raise InputError(f"{self.ref} has steps 0 to {head}; there is no step {at}")
+        return head if at is None else at
+
+    def step(self, number: int) -> Step:
+        if found := self.lineage.steps(number, number) if 0 <= number < END else []:
+            return found[0]
+        raise InputError(
+            f"{self.ref} has {f'steps 0 to {self.head}' if self.length else 'no steps'}; there is no step {number}"
+        )
+
+    def steps(self, first: int = 0, last: int = END, *, kinds: Sequence[Kind] = ()) -> Iterator[Step]:
+        while page := self.lineage.steps(first, last, kinds=kinds, limit=_PAGE):
+            yield from page
+            first = page[-1].number + 1
+
+    def latest(self, kind: Kind, upto: int = END, limit: int = 1) -> list[Step]:
+        """The last steps of a kind, newest first."""
+        return self.lineage.steps(0, upto, kinds=[kind], backwards=True, limit=limit)
+
+    def view(self, at: int | None = None) -> View:
+        """Everything up to a step, folded. This reads the whole branch."""
+        return fold(self.steps(0, self._checked(at)))
+
+    def messages(self, at: int | None = None) -> list[Message]:
+        last = self._checked(at)
+        if self.latest("cleared", last):
+            return list(self.view(last).messages)
+        return [step.message for step in self.lineage.steps(0, last, kinds=_MESSAGES) if isinstance(step, MessageStep)]
+
+    def trees(self, at: int | None = None) -> Trees:
+        """The state and metadata at a step, shared and not to be changed."""
+        number = self._checked(at)
+        return self._states.at(number) if number or self.length else Trees(0, EMPTY, EMPTY)
+
+    def state(self, at: int | None = None) -> Tree:
+        copy: Tree = thaw(self.trees(at).state)
+        return copy
+
+    def metadata(self, at: int | None = None) -> Tree:
+        copy: Tree = thaw(self.trees(at).metadata)
+        return copy
+
+    def totals(self, at: int | None = None) -> Totals:
+        number = self.head if at is None else at
+        rows = self.lineage.select("totals", number, number)
+        return decode_totals(rows[0][0]) if rows else Totals()
+
+    def blame(self, path: PathLike, *, scope: Scope = "state", at: int | None = None, limit: int = END) -> list[Write]:
+        return blame(self.lineage, parse_path(path), scope, self._checked(at), limit) if self.length else []
+
+    def call_of(self, started: ToolStarted) -> ToolCall:
+        """The call that a span carries out, as the model made it."""
+        for limit in (1, 50):
+            for reply in self.latest("assistant", started.number, limit):
+                calls = reply.message.tool_calls if isinstance(reply, MessageStep) else []
+                if same_id := [call for call in calls if call.id == started.call_id]:
+                    before = self.steps(reply.number, started.number - 1, kinds=["tool_started"]) if same_id[1:] else ()
+                    nth = sum(isinstance(step, ToolStarted) and step.call_id == started.call_id for step in before)
+                    return same_id[min(nth, len(same_id) - 1)]
+        return ToolCall(started.name, id=started.call_id)
+
+    def notes(self) -> dict[int, str]:
+        rows: list[Any] = self.lineage.select("number, text", table="notes")
+        return dict(rows)
+
+    def set_note(self, number: int, text: str) -> None:
+        """Put a note on a step, or with empty text take it off. Every branch that has the step shows it."""
+        owner = self.lineage.owner(self._checked(number))
+        if text.strip():
+            self.db.run("REPLACE INTO notes VALUES (?, ?, ?)", (owner, number, self.db.safe(text)))
+        else:
+            self.db.run("DELETE FROM notes WHERE branch = ? AND number = ?", (owner, number))

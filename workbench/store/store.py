@@ -1,0 +1,103 @@
+"""The database as a whole: its sessions, search and settings."""
+
+import os
+import re
+from pathlib import Path
+from typing import Any, Self
+
+import msgspec
+import platformdirs
+
+from workbench.core.errors import ConflictError, InputError
+from workbench.core.values import clean_text, encode
+from workbench.store import catalog, search
+from workbench.store.catalog import SessionInfo
+from workbench.store.connection import Connection
+from workbench.store.session import Session
+
+_REF = re.compile(r"([0-9a-f]{8})(?:\.([0-9]{1,9}))?")
+
+
+def default_path() -> Path:
+    return Path(os.environ.get("WORKBENCH_DB") or platformdirs.user_data_path("workbench", False) / "workbench.db")
+
+
+def open_store(path: str | os.PathLike[str] | None = None) -> "Store":
+    """Open a database, creating or migrating it as needed. Use the result as a context manager."""
+    return Store(Connection(Path(path or default_path()).expanduser().absolute()))
+
+
+class Store:
+    def __init__(self, db: Connection) -> None:
+        self.db = db
+        self.path = db.path
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def close(self) -> None:
+        self.db.close()
+
+    def create_session(self, *, title: str = "", agent: str = "", format: str = "", hooks: bool = True) -> Session:
+        with self.db.writing():
+            session = catalog.insert_session(self.db, title=title, agent=agent, format=format)
+            return Session(self.db, catalog.insert_branch(self.db, session, "main", hooks=hooks))
+
+    def find_session(self, ref: str) -> Session | None:
+        if not (match := _REF.fullmatch(ref)):
+            return None
+        sql = "SELECT branches.id FROM sessions JOIN branches ON session = sessions.id WHERE ref = ? AND ordinal = ?"
+        branch = self.db.value(sql, (match[1], int(match[2] or 1)))
+        if branch is None:
+            return None
+        session = Session(self.db, branch)
+        session.writer.recover()
+        return session
+
+    def open_session(self, ref: str) -> Session:
+        if session := self.find_session(ref):
+            return session
+        raise InputError(f"There is no session {clean_text(ref)!r} in {self.path}; `workbench sessions` lists them")
+
+    def sessions(self) -> list[SessionInfo]:
+        """Every session, the most recently changed first."""
+        sql = f"SELECT {catalog.SESSION_COLUMNS} FROM sessions ORDER BY updated DESC, id DESC"
+        return [SessionInfo(*row) for row in self.db.rows(sql)]
+
+    def search(self, text: str, limit: int = 200) -> list[search.Hit]:
+        return search.search(self.db, text, limit)
+
+    def delete(self, *refs: str) -> None:
+        """Delete sessions, or single branches that nothing forks from, and erase their text from the file."""
+        with self.db.writing(durable=True):
+            for session in [self.open_session(ref) for ref in refs]:
+                self._delete(session)
+            search.compact(self.db)
+        self.db.release_space()
+
+    def _delete(self, session: Session) -> None:
+        whole = session.ref == session.root_ref
+        branches = session.branches()
+        if not whole and (forks := [branch.ref for branch in branches if branch.parent == session.id]):
+            raise InputError(f"{session.ref} has forks that need its steps; delete {', '.join(forks)} first")
+        for branch in [branch for branch in reversed(branches) if whole or branch.id == session.id]:
+            if pid := Session(self.db, branch.id).writer.other_holder:
+                raise ConflictError(f"A turn is running on {branch.ref} (pid {pid}); stop it first")
+            search.forget(self.db, branch.id)
+            for table in ("steps", "writes", "snapshots", "notes"):
+                self.db.run(f"DELETE FROM {table} WHERE branch = ?", (branch.id,))
+            self.db.run("DELETE FROM branches WHERE id = ?", (branch.id,))
+        if whole:
+            self.db.run("DELETE FROM sessions WHERE id = ?", (session.session_id,))
+
+    def setting(self, key: str) -> Any:
+        stored = self.db.value("SELECT value FROM settings WHERE key = ?", (self.db.safe(key),))
+        return None if stored is None else msgspec.json.decode(stored)
+
+    def save_setting(self, key: str, value: Any) -> None:
+        self.db.run(
+            "REPLACE INTO settings VALUES (?, ?)", (self.db.safe(key), self.db.secrets.mask_json(encode(value)))
+        )

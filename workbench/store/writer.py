@@ -1,0 +1,184 @@
+"""The one way steps reach the database, and the handler that persists a conversation."""
+
+import os
+import time
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager, suppress
+
+import msgspec
+from msgspec.structs import replace
+
+from workbench.conversation.ledger import Ledger
+from workbench.core.errors import ConflictError, InputError, StoreError
+from workbench.core.limits import MAX_VALUE_BYTES
+from workbench.core.steps import Failed, MessageStep, StateChanged, Step, ToolFinished, decode_step, is_turn
+from workbench.core.totals import Totals
+from workbench.core.values import encode
+from workbench.store import search
+from workbench.store.blame import index_keys
+from workbench.store.holders import live_pid, new_holder
+from workbench.store.lineage import Lineage, kind_of
+from workbench.store.states import States
+
+decode_totals = msgspec.json.Decoder(Totals).decode
+_TITLE_LENGTH = 80
+# Holds of this process whose release could not be written, and that therefore hold nothing.
+_abandoned: set[str] = set()
+
+
+class Writer(Ledger):
+    def __init__(self, lineage: Lineage, session: int, ref: str) -> None:
+        self._lineage, self._session, self._ref = lineage, session, ref
+        self._db = lineage.db
+        self._branch, self._first, _ = lineage.pieces[-1]
+        self._holder: str | None = None
+        self._known = (-1, -1)
+        self._totals = Totals()
+        self._allowance: int | None = None
+
+    @property
+    def ref(self) -> str:
+        return self._ref
+
+    @property
+    def runs_hooks(self) -> bool:
+        return bool(self._db.value("SELECT hooks FROM branches WHERE id = ?", (self._branch,)))
+
+    def protect(self, secrets: Iterable[str]) -> None:
+        self._db.secrets.add(secrets)
+
+    def since(self, number: int, limit: int) -> list[Step]:
+        return self._lineage.steps(number, limit=limit)
+
+    def _status(self) -> tuple[str | None, bool, int]:
+        rows = self._db.rows(
+            "SELECT holder, draft IS NOT NULL, (SELECT max(number) + 1 FROM steps WHERE branch = ?1) "
+            "FROM branches WHERE id = ?1",
+            (self._branch,),
+        )
+        if not rows:
+            raise ConflictError(f"The session {self._ref} has been deleted")
+        holder, drafted, length = rows[0]
+        return holder, drafted, length or self._first
+
+    @property
+    def length(self) -> int:
+        return self._status()[2]
+
+    @property
+    def other_holder(self) -> int | None:
+        """The id of the process that is running a turn here through another writer."""
+        return self._other(self._status()[0])
+
+    def _other(self, holder: str | None) -> int | None:
+        return None if holder == self._holder or holder in _abandoned else live_pid(holder)
+
+    def _claim(self) -> tuple[bool, int]:
+        holder, drafted, length = self._status()
+        if pid := self._other(holder):
+            who = "this process" if pid == os.getpid() else "another process"
+            raise ConflictError(f"A turn is running on {self._ref} in {who} (pid {pid}); wait for it, or stop it")
+        return drafted, length
+
+    def __call__(self, steps: Sequence[Step], /) -> None:
+        if not steps:
+            return
+        with self._db.writing():
+            drafted, length = self._claim()
+            if [step.number for step in steps] != list(range(length, length + len(steps))):
+                raise ConflictError(f"Someone else wrote to {self._ref} first: it is now at step {length - 1}")
+            self._insert(steps, length)
+            if drafted and (not self._holder or any(isinstance(step, MessageStep | Failed) for step in steps)):
+                self._db.run("UPDATE branches SET draft = NULL WHERE id = ?", (self._branch,))
+            if not self._holder:
+                self._touch()
+
+    def _insert(self, steps: Sequence[Step], length: int) -> None:
+        if self._known != (length, self._db.rollbacks):
+            before = self._lineage.select("totals", length - 1, length - 1)
+            self._totals, self._allowance = decode_totals(before[0][0]) if before else Totals(), None
+        rows, writes, weight = [], [], 0
+        for step in steps:
+            body = self._db.secrets.mask_json(encode(step))
+            if len(body) > MAX_VALUE_BYTES:
+                raise InputError(f"Step {step.number} is larger than the limit of {MAX_VALUE_BYTES >> 20} MB")
+            if not self._totals.turns and is_turn(step):
+                self._entitle(decode_step(body))
+            self._totals = self._totals.after(step)
+            rows.append((self._branch, step.number, kind_of(step), *self._figures(step), encode(self._totals), body))
+            if isinstance(step, StateChanged):
+                writes += [(self._branch, self._db.secrets.mask_json(key), step.number) for key in index_keys(step)]
+                weight += len(body)
+        self._db.run_many("INSERT INTO steps VALUES (NULL, ?, ?, ?, ?, ?, ?, ?, ?)", rows)
+        if writes:
+            self._db.run_many("INSERT OR IGNORE INTO writes VALUES (?, ?, ?)", writes)
+            self._snapshot_if_due(steps[-1].number, weight)
+        self._known = (length + len(steps), self._db.rollbacks)
+
+    def _figures(self, step: Step) -> tuple[str | None, bool, float | None]:
+        if isinstance(step, ToolFinished):
+            return self._db.safe(step.message.tool_name or ""), step.failed and not step.cancelled, step.seconds
+        return None, isinstance(step, Failed), None
+
+    def _snapshot_if_due(self, head: int, weight: int) -> None:
+        states = States(self._lineage)
+        self._allowance = states.allowance(head) if self._allowance is None else self._allowance - weight
+        if self._allowance <= 0:
+            states.take_snapshot(self._branch, head)
+            self._allowance = None
+
+    def _entitle(self, step: Step) -> None:
+        words = " ".join(step.message.content[: 4 * _TITLE_LENGTH].split()) if isinstance(step, MessageStep) else ""
+        title = words if len(words) <= _TITLE_LENGTH else f"{words[: _TITLE_LENGTH - 1]}…"
+        self._db.run("UPDATE sessions SET title = ? WHERE id = ? AND title = ''", (title, self._session))
+
+    def _touch(self) -> None:
+        self._db.run("UPDATE sessions SET updated = ? WHERE id = ?", (time.time(), self._session))
+        search.index_backlog(self._db)
+
+    @contextmanager
+    def holding(self) -> Iterator[None]:
+        if self._holder:
+            raise ConflictError(f"A turn is already running on {self._ref} in this process (pid {os.getpid()})")
+        holder = new_holder()
+        with self._db.writing():
+            if self._claim()[0]:
+                self.recover()
+            self._db.run("UPDATE branches SET holder = ? WHERE id = ?", (holder, self._branch))
+        self._holder = holder
+        try:
+            yield
+        except BaseException:
+            with suppress(StoreError):
+                self._release(holder)
+            raise
+        self._release(holder)
+
+    def _release(self, holder: str) -> None:
+        self._holder = None
+        _abandoned.add(holder)
+        with self._db.writing(durable=True):
+            self._db.run("UPDATE branches SET holder = NULL WHERE id = ?", (self._branch,))
+            self._touch()
+        _abandoned.discard(holder)
+
+    def draft(self, step: Step) -> None:
+        body = self._db.secrets.mask_json(encode(replace(step, time=round(time.time(), 3))))
+        self._db.run("UPDATE branches SET draft = ? WHERE id = ?", (body, self._branch))
+
+    def read_draft(self) -> Step | None:
+        body = self._db.value("SELECT draft FROM branches WHERE id = ?", (self._branch,))
+        return decode_step(body) if body else None
+
+    def recover(self) -> None:
+        """Turn the draft that a dead holder left into the step it was going to be."""
+        holder, drafted, _ = self._status()
+        if not drafted or self._holder or self._other(holder):
+            return
+        with self._db.writing():
+            if step := self.read_draft():
+                number = self.length
+                if isinstance(step, ToolFinished):
+                    starts = self._lineage.steps(kinds=["tool_started"], backwards=True, limit=1)
+                    step = replace(step, span=number - starts[0].number)
+                self([replace(step, number=number)])
