@@ -1,0 +1,1 @@
+"""Example agents. The command line knows them as `example` and `onboarding`."""

@@ -51,6 +51,12 @@ class Launch(msgspec.Struct, frozen=True, omit_defaults=True, kw_only=True):
     def encode(self) -> str:
         return encode(self).decode()
 
+    def with_model(self, model: str) -> "Launch":
+        """The same agent on another model. The server stays only if the provider does."""
+        same_provider = model.split("/")[0] == self.model.split("/")[0]
+        options = {name: value for name, value in self.options.items() if same_provider or name != "api_base"}
+        return msgspec.structs.replace(self, model=model, options=options)
+
     @property
     def runnable(self) -> bool:
         return bool(self.target or self.model)
@@ -66,6 +72,18 @@ class Launch(msgspec.Struct, frozen=True, omit_defaults=True, kw_only=True):
             return Path(match[1]), match[2] or "agent"
         module, _, name = target.partition(":")
         return module, name
+
+    def env_file(self) -> Path | None:
+        """The nearest .env in the agent's folder or above it."""
+        place, _ = self.locate()
+        folder = (place.parent if isinstance(place, Path) else Path(self.folder)).absolute()
+        return next((file for above in (folder, *folder.parents) if (file := above / ".env").is_file()), None)
+
+    def files(self) -> list[Path]:
+        """The files that the agent is known to depend on before it is loaded."""
+        place, _ = self.locate()
+        named = [place, self.env_file(), Path(self.mcp_file)]
+        return [file for file in named if isinstance(file, Path) and file.is_file()]
 
 
 def looks_like_agent(text: str) -> bool:

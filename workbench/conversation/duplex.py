@@ -26,15 +26,14 @@ class _Pump:
         self._waiting: deque[tuple[int, list[Frame]]] = deque()
         self._tasks = Tasks()
         self._serving: asyncio.Task[None] | None = None
-        self._stopping = 0
+        self._stopping: asyncio.Task[None] | None = None
+        self._ended = self._cancelled = 0
         self._reported = ""
 
     async def write(self, frame: Frame) -> None:
         whole = self._requests.completes(frame)
-        if frame.type in (FrameType.CANCEL, FrameType.ABORT):
+        if frame.stops:
             await self._interrupt(frame)
-        elif frame.type == FrameType.START:
-            self._gathered = []
         elif frame.type in (FrameType.TEXT, FrameType.RESUME):
             self._gathered.append(frame)
         if whole:
@@ -47,20 +46,21 @@ class _Pump:
             self._serving = self._tasks.spawn(self._serve(), "serve requests")
 
     async def _interrupt(self, frame: Frame) -> None:
-        self._gathered = []
+        self._gathered, self._cancelled = [], self._requests.count
         self._waiting.clear()
-        last, first = self._requests.count, not self._stopping
-        self._stopping += 1
-        try:
-            if self._serving and not self._serving.done() and self._serving is not asyncio.current_task():
-                if first or frame.type == FrameType.ABORT:
-                    self._serving.cancel()
-                await asyncio.wait([self._serving])
-        finally:
-            self._stopping -= 1
-            if first:
-                self._put(FrameType.INTERRUPTED, reason=frame.reason or str(frame.type).lower(), request=last)
-            self._serve_waiting()
+        if self._serving and (not self._stopping or frame.type == FrameType.ABORT):
+            self._serving.cancel()
+        reason = frame.reason or str(frame.type).lower()
+        self._stopping = self._stopping or self._tasks.spawn(self._confirm(reason), "confirm the interrupt")
+        if self._serving is not asyncio.current_task():  # A tool or a handler cannot wait for its own turn to end.
+            await asyncio.wait([self._stopping])
+
+    async def _confirm(self, reason: str) -> None:
+        if self._serving:
+            await asyncio.wait([self._serving])
+        self._put(FrameType.INTERRUPTED, reason=reason, request=self._cancelled, ended=self._cancelled - self._ended)
+        self._stopping, self._ended = None, self._cancelled
+        self._serve_waiting()
 
     def _put(self, kind: FrameType, **content: object) -> None:
         self.out.put_nowait(Frame(kind, content))
@@ -85,10 +85,11 @@ class _Pump:
             self._put(FrameType.END, reason="error", error=error, request=number)
         else:
             self._put(FrameType.END, reason=response.stop_reason, text=response.content, request=number)
+        self._ended = number
 
     async def _respond(self, frames: list[Frame]) -> Response:
         system = [frame.get("text", "") for frame in frames if frame.get("role") == "system"]
-        self._loop.set_system_prompt(system[-1] if system else None)
+        self._loop.set_system_prompt(system[-1] if system else next((frame.system for frame in frames), "") or None)
         response = None
         for frame in frames:
             if frame.type == FrameType.RESUME:
@@ -109,10 +110,20 @@ class _Pump:
             self._put(FrameType.TOOL_CALL, id=call.id, name=call.name, args=call.args)
         elif isinstance(step, ToolFinished) and call:
             self._put(
-                FrameType.TOOL_RESULT, id=call.id, name=call.name, text=step.message.content, is_error=step.failed
+                FrameType.TOOL_RESULT,
+                id=call.id,
+                name=call.name,
+                text=step.message.content,
+                is_error=step.failed,
+                step=step,
             )
         elif progress.type == "state_update":
             self._put(FrameType.STATE, paths=progress.message, step=step)
         elif progress.type == "error":
             self._reported = progress.message
-            self._put(FrameType.ERROR, message=progress.message, retrying=isinstance(step, Failed) and step.retrying)
+            self._put(
+                FrameType.ERROR,
+                message=progress.message,
+                retrying=isinstance(step, Failed) and step.retrying,
+                step=step,
+            )

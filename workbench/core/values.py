@@ -7,7 +7,7 @@ import json
 import math
 import pathlib
 import uuid
-from collections.abc import Mapping, Set
+from collections.abc import Callable, Mapping, Set
 from decimal import Decimal
 from typing import Any, NoReturn, TypeAlias
 
@@ -65,7 +65,10 @@ def freeze(value: Any, path: Path = ()) -> Any:
     if len(path) > MAX_DEPTH:
         raise StateError(f"{_name(path[:5])}… is nested more than {MAX_DEPTH} deep, or contains itself")
     if kind is dict:
-        return FrozenDict({_key(key, path): freeze(item, (*path, key)) for key, item in value.items()})
+        tree = FrozenDict({_key(key, path): freeze(item, (*path, key)) for key, item in value.items()})
+        if len(tree) < len(value):
+            raise StateError(f"{_name(path)} has two keys that are the same as text")
+        return tree
     if kind is list:
         return FrozenList([freeze(item, (*path, index)) for index, item in enumerate(value)])
     return freeze(_convert(value, path), path)
@@ -141,10 +144,15 @@ def to_json(value: Any, indent: int = 0) -> str:
     return msgspec.json.format(encode(value), indent=indent).decode()
 
 
-def parse_json(data: str | bytes) -> Any:
+def parse_state(data: str | bytes) -> Any:
+    """Read JSON that is meant for the state, where NaN is refused by its path."""
+    return freeze(parse_json(data, float))
+
+
+def parse_json(data: str | bytes, constant: Callable[[str], Any] = str) -> Any:
     """Read outside JSON. NaN and Infinity, which some writers emit, become text."""
     try:
-        return json.loads(data, parse_constant=str)
+        return json.loads(data, parse_constant=constant)
     except json.JSONDecodeError as error:
         raise FormatError(f"Not valid JSON at line {error.lineno}, column {error.colno}: {error.msg}") from error
     except RecursionError as error:

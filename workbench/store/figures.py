@@ -49,3 +49,9 @@ def next_step(session: Session, after: int, *kinds: Kind, failed: bool = False, 
         )
     ]
     return (max if backwards else min)(found, default=None)
+
+
+def spent(session: Session, upto: int) -> float | None:
+    """What this branch's own live model calls cost, up to a step; None if any one's price is unknown."""
+    now, inherited = session.totals(upto), session.totals(min(upto, session.forked_at))
+    return None if now.unpriced_live > inherited.unpriced_live else round(now.spent - inherited.spent, 12)

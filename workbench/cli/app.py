@@ -1,0 +1,51 @@
+"""The command group, and how errors end a command."""
+
+import sys
+from pathlib import Path
+from typing import Any
+
+import click
+from click_default_group import DefaultGroup
+
+from workbench.cli import editing, files, inspecting, running, window
+from workbench.cli.output import complain
+from workbench.core.errors import InputError, ModelError, WorkbenchError
+
+
+@click.group(
+    cls=DefaultGroup, default="open", default_if_no_args=True, context_settings={"help_option_names": ["-h", "--help"]}
+)
+@click.option(
+    "--db", type=click.Path(path_type=Path), help="The database; also WORKBENCH_DB. Default: in your data folder."
+)
+@click.version_option(package_name="conversation-workbench")
+@click.pass_context
+def workbench(context: click.Context, db: Path | None) -> None:
+    """A debugger for LLM agents. With no command, open the window on an AGENT, on FILEs or on a REF."""
+    context.obj = db
+
+
+for module in (window, running, inspecting, editing, files):
+    for command in module.COMMANDS:
+        workbench.add_command(command)
+
+
+def _exit_code(error: WorkbenchError) -> int:
+    bad_model = isinstance(error, ModelError) and error.code in ("auth", "model")
+    return 2 if isinstance(error, InputError) or bad_model else 1
+
+
+def main() -> None:
+    stream: Any
+    for stream in filter(None, (sys.stdout, sys.stderr)):
+        stream.reconfigure(encoding="utf-8", errors="replace")
+    try:
+        sys.exit(workbench.main(prog_name="workbench", standalone_mode=False))
+    except click.ClickException as error:
+        complain(error.format_message())
+        sys.exit(2)
+    except click.Abort:
+        sys.exit(130)
+    except WorkbenchError as error:
+        complain(str(error), error.traceback)
+        sys.exit(_exit_code(error))

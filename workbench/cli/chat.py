@@ -1,0 +1,164 @@
+"""The terminal's side of a conversation: replies to standard output, everything else to standard error."""
+
+import asyncio
+import dataclasses
+import signal
+import sys
+from collections.abc import AsyncIterator, Sequence
+
+from workbench.agent.launch import Launch
+from workbench.agent.user_code import in_thread
+from workbench.cli.output import progress, say, say_json
+from workbench.conversation.frames import Frame, FrameType
+from workbench.conversation.tasks import Tasks
+from workbench.core.errors import WorkbenchError
+from workbench.core.messages import ToolCall
+from workbench.core.steps import Failed, Interrupted, ToolFinished
+from workbench.core.values import Tree
+from workbench.debugger import forks
+from workbench.debugger.debugger import Debugger, Options
+from workbench.debugger.edits import Edit
+from workbench.debugger.run import Outcome
+from workbench.debugger.summaries import call_line, step_line
+from workbench.store import Session, Store
+
+_INTERRUPTED = 130
+_CUT = {"length": "The reply was cut off at the token limit.", "refusal": "The model refused."}
+
+
+class Chat:
+    def __init__(self, store: Store, options: Options, *, as_json: bool) -> None:
+        self._debugger = Debugger(store, dataclasses.replace(options, on_frame=self._show, on_log=progress))
+        self._as_json = as_json
+        self._streams = sys.stdout.isatty() and not as_json
+        self._mid_line = False
+        self._replies: list[str] = []
+        self._session: Session | None = None
+        self._tasks = Tasks()
+        self._code = 0
+
+    async def hold(
+        self,
+        session: Session | None,
+        launch: Launch,
+        state: Tree | None,
+        messages: Sequence[str],
+        *,
+        resend: bool,
+        hooks: bool,
+    ) -> int:
+        loop, task = asyncio.get_running_loop(), asyncio.current_task()
+        signal.signal(signal.SIGINT, lambda *_: loop.call_soon_threadsafe(self._interrupt, task))
+        try:
+            self._session = session = await self._open(session, launch, state, hooks)
+            if resend:
+                for outcome in await self._debugger.go_on(session):
+                    self._take(outcome)
+            elif not messages and forks.is_unfinished(session):
+                self._take(await self._debugger.run(session).resume())
+            await self._converse(session, messages)
+        except asyncio.CancelledError:
+            self._code = _INTERRUPTED
+        finally:
+            await self._debugger.aclose()
+            self._finish()
+        return self._code
+
+    async def _open(self, session: Session | None, launch: Launch, state: Tree | None, hooks: bool) -> Session:
+        if session is None:
+            return await self._debugger.new_session(launch, state)
+        session.writer.protect((await self._debugger.agents.ready(launch)).info.secrets)
+        session.launch = launch.encode()
+        session.hooks = hooks or session.hooks
+        updates = [((key,), value) for key, value in (state or {}).items()]
+        return await self._debugger.edit(session, Edit.setting(updates)) if updates else session
+
+    async def _converse(self, session: Session, messages: Sequence[str]) -> None:
+        if self._code:
+            return
+        async for text in _each(messages):
+            branch = self._debugger.branch_for_message(session)
+            if branch is not session:
+                unanswered = ", ".join(call.name for call in forks.open_calls(session))
+                progress(
+                    f"{session.ref} ends in an unanswered call to {unanswered}; {branch.ref} closes it and goes on."
+                )
+            self._session = session = branch
+            run = self._debugger.run(session)
+            self._take(await run.send(text), at_keyboard=not messages and sys.stdin.isatty())
+            if run.ended:
+                progress("Reached the turn limit.")
+            if run.ended or self._code:
+                return
+
+    def _take(self, outcome: Outcome, *, at_keyboard: bool = False) -> None:
+        self._end_line()
+        if outcome.reason == "stopped":
+            progress("Stopped.")
+            self._code = 0 if at_keyboard else _INTERRUPTED
+        elif isinstance(outcome.error, WorkbenchError) and at_keyboard:
+            progress(f"{outcome.error.traceback}Error: {outcome.error}")
+        elif outcome.error:
+            raise outcome.error
+        elif outcome.reason == "max_tool_rounds":
+            self._code = 0 if at_keyboard else 1
+        elif outcome.reason != "max_turns":
+            self._replies.append(outcome.text)
+            if not (self._streams or self._as_json):
+                say(outcome.text)
+            if outcome.reason in _CUT:
+                progress(_CUT[outcome.reason])
+
+    def _interrupt(self, task: asyncio.Task[int] | None) -> None:
+        if self._session and self._debugger.activity(self._session):
+            self._tasks.spawn(self._debugger.stop(self._session), "stop the turn")
+        elif task:
+            task.cancel()
+
+    def _show(self, frame: Frame) -> None:
+        if frame.type == FrameType.TEXT:
+            if self._streams:
+                say(frame.get("text"), end="")
+                self._mid_line = True
+        elif frame.type != FrameType.REASONING:
+            self._end_line()
+        step = frame.get("step")
+        if frame.type == FrameType.TOOL_CALL:
+            progress(f"→ {call_line(ToolCall(frame.get('name'), frame.get('args')))}")
+        elif isinstance(step, ToolFinished):
+            if step.traceback:
+                progress(step.traceback.rstrip())
+            progress(f"{'✗' if step.failed else '←'} {step_line(step)}")
+        elif frame.type == FrameType.STATE:
+            progress(f"  state {step_line(step)}")
+        elif isinstance(step, Interrupted) or (
+            isinstance(step, Failed) and (step.retrying or step.by == "before_respond")
+        ):
+            # An error that ends the turn is printed once, as the command's own.
+            progress(getattr(step, "traceback", "") + step.text)
+
+    def _end_line(self) -> None:
+        if self._mid_line:
+            say("")
+            self._mid_line = False
+
+    def _finish(self) -> None:
+        if self._session and self._as_json:
+            say_json({"ref": self._session.ref, "replies": self._replies})
+        elif self._session:
+            progress(f"Session {self._session.ref}")
+
+
+async def _each(messages: Sequence[str]) -> AsyncIterator[str]:
+    """The given messages or, with none, the lines of standard input."""
+    for message in messages:
+        yield message
+    # Unbuffered, since a thread that waits on a buffered stream would hold its lock as the interpreter exits.
+    with open(0, "rb", buffering=0, closefd=False) as lines:
+        while not messages:
+            if sys.stdin.isatty():
+                print("> ", end="", file=sys.stderr, flush=True)
+            if not (line := await in_thread(lines.readline)):
+                return
+            if text := line.decode("utf-8-sig", "replace").strip():
+                yield text

@@ -1,0 +1,90 @@
+"""Commands that change what is stored."""
+
+from typing import Any
+
+import click
+
+from workbench.cli.common import current_store, open_ref
+from workbench.cli.inspecting import metadata_option
+from workbench.cli.output import json_option, progress, say, say_json
+from workbench.core.errors import FormatError, InputError
+
+
+def _say_ref(ref: str, as_json: bool) -> None:
+    say_json({"ref": ref}) if as_json else say(ref)
+
+
+def _assignment(text: str) -> tuple[str, Any]:
+    from workbench.core.values import parse_json
+
+    path, equals, value = text.partition("=")
+    if not (path and equals):
+        raise InputError(f"--set takes PATH=JSON, not {text!r}")
+    try:
+        return path, parse_json(value, float)
+    except FormatError as error:
+        raise InputError(
+            f"""The value for {path} is not JSON; text needs double quotes, as in '{path}="text"'"""
+        ) from error
+
+
+@click.command()
+@click.argument("ref")
+@click.option("--at", type=int, metavar="STEP", help="Edit after this step, on a new branch if it is not the last.")
+@click.option("--set", "assignments", multiple=True, metavar="PATH=JSON", help="Set a value.")
+@click.option("--delete", "deletions", multiple=True, metavar="PATH", help="Delete a value.")
+@metadata_option
+@json_option
+def edit(
+    ref: str, at: int | None, assignments: tuple[str, ...], deletions: tuple[str, ...], metadata: bool, as_json: bool
+) -> None:
+    """Change the state, all or nothing, and print the branch that has the change."""
+    import asyncio
+
+    from msgspec import UNSET
+
+    from workbench.debugger.debugger import Debugger, Options
+    from workbench.debugger.edits import Edit, must_exist
+    from workbench.debugger.forks import span_end
+
+    if not (assignments or deletions) or not all(deletions):
+        raise InputError("Nothing to change: give --set PATH=JSON or --delete PATH")
+    updates = [*map(_assignment, assignments), *((path, UNSET) for path in deletions)]
+    store = current_store()
+    session = store.open_session(ref)
+    trees = session.trees(None if at is None else span_end(session, at))
+    for path in deletions:
+        must_exist(trees.metadata if metadata else trees.state, path)
+
+    async def apply() -> str:
+        debugger = Debugger(store, Options(on_log=progress))
+        try:
+            return (await debugger.edit(session, Edit.setting(updates, "metadata" if metadata else "state"), at)).ref
+        finally:
+            await debugger.aclose()
+
+    _say_ref(asyncio.run(apply()), as_json)
+
+
+@click.command()
+@click.argument("ref")
+@click.option("--at", type=int, required=True, metavar="STEP", help="The last step that the new branch keeps.")
+@click.option("--name", default="", help="A name for the branch.")
+@json_option
+def fork(ref: str, at: int, name: str, as_json: bool) -> None:
+    """Start a branch after a step; inside a tool call, after its result."""
+    from workbench.debugger import forks
+
+    _say_ref(forks.fork(open_ref(ref), at, name).ref, as_json)
+
+
+@click.command()
+@click.argument("refs", metavar="REF...", nargs=-1, required=True)
+@json_option
+def delete(refs: tuple[str, ...], as_json: bool) -> None:
+    """Delete sessions with all their branches, or single branches, and erase their text from the file."""
+    current_store().delete(*refs)
+    say_json({"deleted": refs}) if as_json else progress(f"Deleted {', '.join(refs)}")
+
+
+COMMANDS = [edit, fork, delete]

@@ -1,0 +1,90 @@
+"""`workbench import` and `workbench export`."""
+
+import sys
+from contextlib import ExitStack
+from pathlib import Path
+from typing import Any
+
+import click
+
+from workbench.cli.common import FILE, current_store
+from workbench.cli.output import harmless, json_option, progress, say, say_json, say_table
+
+
+@click.command("import")
+@click.argument("files", metavar="FILE...", nargs=-1, required=True, type=FILE)
+@click.option("--format", help="The files' format; by default it is recognised from their content.")
+@click.option("--messages-at", metavar="PATH", help="Where the messages are, inside JSON of your own.")
+@json_option
+def import_(files: tuple[Path, ...], format: str | None, messages_at: str | None, as_json: bool) -> None:
+    """Import conversations; - reads standard input. Importing a file again adds only what is new in it."""
+    from workbench.debugger.files import Pasted, import_files
+
+    bars: dict[str, Any] = {}
+    with ExitStack() as stack:
+
+        def advance(name: str, done: int, total: int) -> None:
+            if name not in bars:
+                stack.close()
+                bar = click.progressbar(
+                    length=total, label=harmless(name), file=sys.stderr, hidden=not sys.stderr.isatty()
+                )
+                bars[name] = stack.enter_context(bar)
+            bars[name].update(done - bars[name].pos)
+
+        sources = [Pasted(sys.stdin.buffer.read(), "standard input") if str(file) == "-" else file for file in files]
+        report = import_files(current_store(), sources, format=format, messages_at=messages_at, on_progress=advance)
+    for skipped in report.skipped:
+        progress(f"Skipped {skipped.where}: {skipped.why}")
+    if as_json:
+        say_json(report)
+    else:
+        say_table((each.ref, each.format, " ".join(each.title.split())) for each in report.sessions)
+
+
+@click.command()
+@click.argument("refs", metavar="REF...", nargs=-1, required=True)
+@click.option(
+    "--format", default="workbench", help="workbench (default), openai-chat, openai-responses, anthropic or markdown."
+)
+@click.option(
+    "-o", "--output", type=FILE, metavar="FILE", help="Write here, all or nothing, and not to standard output."
+)
+@click.option("--branch-only", is_flag=True, help="Leave out other branches and whatever was edited out.")
+@click.option("--redact", multiple=True, metavar="REGEX", help="Also mask what this matches.")
+@click.option("--no-redact", is_flag=True, help="Keep text that looks like a credential.")
+@json_option
+def export(
+    refs: tuple[str, ...],
+    format: str,
+    output: Path | None,
+    branch_only: bool,
+    redact: tuple[str, ...],
+    no_redact: bool,
+    as_json: bool,
+) -> None:
+    """Export sessions. Text that looks like a credential is masked."""
+    from workbench.core.errors import InputError
+    from workbench.debugger.files import export_sessions
+    from workbench.formats import write_atomically
+
+    store = current_store()
+    if output and output.exists() and output.samefile(store.path):
+        raise InputError(f"{output} is the database itself; export to another file")
+    result = export_sessions(store, refs, format, branch_only=branch_only, redact=redact, mask_known=not no_redact)
+    if result.masked:
+        kinds = ", ".join(f"{count} {kind}" for kind, count in result.masked.items())
+        progress(f"Masked {sum(result.masked.values())}: {kinds}")
+    if output:
+        write_atomically(output, result.data)
+        if as_json:
+            say_json({"file": str(output), "masked": result.masked})
+    elif format != "markdown":
+        sys.stdout.buffer.write(result.data)
+    elif as_json:
+        say_json({"markdown": result.data.decode()})
+    else:
+        say(result.data.decode(), end="")
+
+
+COMMANDS = [import_, export]

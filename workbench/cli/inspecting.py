@@ -1,0 +1,170 @@
+"""Commands that only read."""
+
+import click
+
+from workbench.cli.common import current_store, open_ref
+from workbench.cli.output import json_option, say_json, say_table
+
+at_option = click.option("--at", type=int, metavar="STEP", help="As of this step; by default the last.")
+metadata_option = click.option("--metadata", is_flag=True, help="The metadata, not the state.")
+
+
+@click.command()
+@json_option
+def sessions(as_json: bool) -> None:
+    """List the sessions, newest first, with their branches."""
+    import time
+
+    store = current_store()
+    listed = [
+        (info, store.open_session(info.ref).branches()[1:] if info.forks > 1 else []) for info in store.sessions()
+    ]
+    if as_json:
+        say_json(
+            [
+                {
+                    "ref": info.ref,
+                    "title": info.title,
+                    "agent": info.agent,
+                    "format": info.format,
+                    "updated": info.updated,
+                    "branches": [{"ref": branch.ref, "name": branch.name, "at": branch.at} for branch in forks],
+                }
+                for info, forks in listed
+            ]
+        )
+        return
+    rows: list[tuple[str, ...]] = []
+    for info, forks in listed:
+        when = time.strftime("%Y-%m-%d %H:%M", time.localtime(info.updated))
+        rows.append((info.ref, when, info.agent or info.format, " ".join(info.title.split())))
+        rows += [(branch.ref, "", "", f"└ {branch.name}") for branch in forks]
+    say_table(rows)
+
+
+@click.command()
+@click.argument("text")
+@click.option(
+    "--limit", type=click.IntRange(1, 10**9), default=200, show_default=True, help="At most this many messages."
+)
+@json_option
+def search(text: str, limit: int, as_json: bool) -> None:
+    """Find the newest messages, in any session, that hold every word of TEXT."""
+    hits = current_store().search(text, limit)
+    say_json(hits) if as_json else say_table((hit.ref, f"step {hit.step}", hit.snippet) for hit in hits)
+
+
+@click.command()
+@click.argument("ref")
+@json_option
+def show(ref: str, as_json: bool) -> None:
+    """List the steps of a session or branch."""
+    from workbench.core.steps import message_of
+    from workbench.core.values import thaw
+    from workbench.debugger.summaries import step_line
+    from workbench.store.lineage import kind_of
+
+    session = open_ref(ref)
+    notes = session.notes()
+    if not as_json:
+        say_table(
+            (
+                step.number,
+                kind_of(step),
+                step.origin,
+                step_line(step) + (f"  ✎ {notes[step.number]}" if step.number in notes else ""),
+            )
+            for step in session.steps()
+        )
+        return
+    rows = []
+    for step in session.steps():
+        said = {"role": message.role, "text": message.content} if (message := message_of(step)) else {}
+        noted = {"note": notes[step.number]} if step.number in notes else {}
+        rows.append({"step": step.number, "kind": step.kind, "origin": step.origin, **said, **noted, **thaw(step)})
+    say_json(rows)
+
+
+@click.command()
+@click.argument("ref")
+@at_option
+@json_option
+def metrics(ref: str, at: int | None, as_json: bool) -> None:
+    """Print a session's totals. An unknown cost is null."""
+    from workbench.debugger.summaries import duration, money, total_cost
+    from workbench.store.figures import spent
+
+    session = open_ref(ref)
+    number = session.head if at is None else session.step(at).number
+    totals = session.totals(number)
+    names = ("turns", "messages", "tool_calls", "model_calls", "errors")
+    counts = {name: getattr(totals, name) for name in names}
+    tokens = {
+        f"{kind}_tokens": getattr(totals, f"{kind}_tokens") for kind in ("input", "cached", "output", "reasoning")
+    }
+    own = spent(session, number)
+    if as_json:
+        say_json(
+            counts
+            | tokens
+            | {"seconds": totals.seconds, "cost": totals.cost, "spent": own, "estimated": bool(totals.estimated)}
+        )
+        return
+    mark = "≈ " * bool(totals.estimated)
+    shown = {name: f"{count:,}" for name, count in counts.items()} | {
+        name: f"{mark}{count:,}" for name, count in tokens.items()
+    }
+    shown |= {"duration": duration(totals.seconds), "cost": total_cost(totals), "spent on this branch": money(own)}
+    say_table((name.replace("_", " "), value) for name, value in shown.items())
+
+
+@click.command()
+@click.argument("ref")
+@click.argument("path", default="")
+@at_option
+@metadata_option
+@json_option
+def state(ref: str, path: str, at: int | None, metadata: bool, as_json: bool) -> None:
+    """Print the state, or the value at a dotted PATH in it."""
+    from workbench.debugger.edits import must_exist
+
+    trees = open_ref(ref).trees(at)
+    say_json(must_exist(trees.metadata if metadata else trees.state, path), 0 if as_json else 2)
+
+
+@click.command()
+@click.argument("ref")
+@click.argument("path")
+@at_option
+@metadata_option
+@json_option
+def blame(ref: str, path: str, at: int | None, metadata: bool, as_json: bool) -> None:
+    """List the steps that changed the value at or under PATH, newest first."""
+    from msgspec import UNSET
+
+    from workbench.core.errors import StateError
+    from workbench.core.paths import format_path
+    from workbench.debugger.summaries import brief
+
+    writes = open_ref(ref).blame(path, scope="metadata" if metadata else "state", at=at)
+    if not writes:
+        raise StateError(f"The state has never had anything at {path}")
+    if not as_json:
+        say_table((f"step {w.step}", w.by, format_path(w.path), f"{brief(w.old)} → {brief(w.new)}") for w in writes)
+        return
+    say_json(
+        [
+            {
+                "step": write.step,
+                "by": write.by,
+                "path": format_path(write.path),
+                "change": "added" if write.old is UNSET else "deleted" if write.new is UNSET else "changed",
+                "old": None if write.old is UNSET else write.old,
+                "new": None if write.new is UNSET else write.new,
+            }
+            for write in writes
+        ]
+    )
+
+
+COMMANDS = [sessions, search, show, metrics, state, blame]

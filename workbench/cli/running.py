@@ -1,0 +1,64 @@
+"""`workbench run`: a conversation in the terminal."""
+
+from pathlib import Path
+
+import click
+
+from workbench.cli.common import FILE, agent_options, allow_tool_option, choose_launch, current_store, read_state
+from workbench.cli.output import json_option
+
+
+@click.command()
+@click.argument("agent", required=False)
+@click.option("-m", "--message", "messages", multiple=True, metavar="TEXT", help="Send this; repeat for more turns.")
+@click.option("--session", "ref", metavar="REF", help="Go on with a stored session or branch.")
+@click.option(
+    "--state", "state_file", type=FILE, metavar="FILE", help="A JSON object whose keys replace those of the state."
+)
+@click.option("--system", default="", metavar="TEXT", help="A system prompt, in place of the agent's.")
+@click.option("--max-turns", type=click.IntRange(min=1), metavar="N", help="End after this many turns.")
+@click.option("--resend", is_flag=True, help="On a fork, also resend the messages that came after the fork point.")
+@click.option("--hooks", is_flag=True, help="Turn the agent's hooks on for a fork or an import.")
+@allow_tool_option
+@agent_options
+@json_option
+def run(
+    agent: str | None,
+    messages: tuple[str, ...],
+    ref: str | None,
+    state_file: Path | None,
+    system: str,
+    max_turns: int | None,
+    resend: bool,
+    hooks: bool,
+    allowed_tools: tuple[str, ...],
+    model: str | None,
+    api_base: str | None,
+    python: str | None,
+    debugpy: int | None,
+    as_json: bool,
+) -> int:
+    """Chat with AGENT: file.py, file.py:name, package.module:name or example.
+
+    Without -m, finish the session's open turn and then send each line of standard input.
+    """
+    import asyncio
+
+    from workbench.cli.chat import Chat
+    from workbench.core.errors import InputError
+    from workbench.debugger.debugger import Options
+
+    if not all(message.strip() for message in messages):
+        raise InputError("A message cannot be empty")
+    state, store = read_state(state_file), current_store()
+    session = store.open_session(ref) if ref else None
+    named = agent or (None if session or model else "example")
+    launch = choose_launch(named, model, api_base, python, session.launch if session else "")
+    if not launch.runnable:
+        raise InputError(f"{ref} has no agent to go on with; name an AGENT or give --model")
+    options = Options(allowed_tools=allowed_tools, system_prompt=system, max_turns=max_turns, debug_port=debugpy or 0)
+    chat = Chat(store, options, as_json=as_json)
+    return asyncio.run(chat.hold(session, launch, state, messages, resend=resend, hooks=hooks))
+
+
+COMMANDS = [run]

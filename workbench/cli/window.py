@@ -1,0 +1,40 @@
+"""`workbench [AGENT | FILE... | REF]`: the window."""
+
+import click
+
+from workbench.cli.common import agent_options, choose_launch, current_store
+from workbench.cli.output import json_option
+from workbench.core.errors import InputError
+
+
+@click.command("open")
+@click.argument("targets", metavar="[AGENT | FILE... | REF]", nargs=-1)
+@agent_options
+@json_option
+def open_(
+    targets: tuple[str, ...],
+    model: str | None,
+    api_base: str | None,
+    python: str | None,
+    debugpy: int | None,
+    as_json: bool,
+) -> int:
+    """Open the window. This is the default command."""
+    from pathlib import Path
+
+    from workbench.agent.launch import looks_like_agent
+    from workbench.ui.start import Opening, start
+
+    agent, ref, files = None, "", [Path(target) for target in targets]
+    if len(targets) == 1 and looks_like_agent(targets[0]):
+        agent, files = targets[0], []
+    elif len(targets) == 1 and not files[0].exists() and current_store().find_session(targets[0]):
+        ref, files = targets[0], []
+    for file in files:
+        if not file.exists():
+            raise InputError(f"{file} is not a file, an agent, a session or a command; see workbench --help")
+    launch = choose_launch(agent, model, api_base, python)
+    return start(current_store, Opening(launch=launch, ref=ref, files=files, debug_port=debugpy or 0))
+
+
+COMMANDS = [open_]

@@ -1,0 +1,58 @@
+"""The worker processes in use, one per launch, kept warm and reloaded when their files are saved."""
+
+from collections.abc import Callable
+
+from workbench.agent.launch import Launch
+from workbench.agent.remote import WorkerAgent
+from workbench.core.errors import AgentLoadError
+
+_KEPT_WARM = 3
+
+
+class Agents:
+    """`problems` holds, by launch, why an agent did not load the last time that was tried."""
+
+    def __init__(self, log: Callable[[str], object], debug_port: int, in_use: Callable[[Launch], bool]) -> None:
+        self.problems: dict[str, AgentLoadError] = {}
+        self._log, self._debug_port, self._in_use = log, debug_port, in_use
+        self._agents: dict[str, WorkerAgent] = {}
+
+    def get(self, launch: Launch) -> WorkerAgent:
+        """The agent for a launch, which may not be loaded yet."""
+        key = launch.encode()
+        if key not in self._agents:
+            self._agents[key] = WorkerAgent(launch, log=self._log, debug_port=self._debug_port)
+        return self._agents[key]
+
+    async def ready(self, launch: Launch, *, reload: bool = False) -> WorkerAgent:
+        """The agent, with the latest of its files that load. Call this between turns."""
+        key, agent = launch.encode(), self.get(launch)
+        self._agents[key] = self._agents.pop(key)
+        self._end_spare_workers()
+        try:
+            if agent.pid is None:
+                await agent.start()
+            elif reload or agent.outdated:
+                await agent.reload()
+                self._log(f"Reloaded {launch.label}")
+            else:
+                return agent
+        except AgentLoadError as error:
+            self.problems[key] = error
+            if agent.pid is None:
+                raise
+        else:
+            self.problems.pop(key, None)
+        return agent
+
+    def _end_spare_workers(self) -> None:
+        kept = 1 if self._debug_port else _KEPT_WARM  # Only one can listen on the port.
+        for agent in list(self._agents.values())[:-kept]:
+            if not self._in_use(agent.launch):
+                agent.close()
+
+    def close(self, *, idle_only: bool = False) -> None:
+        """End the workers. Each starts again when it is next needed."""
+        for agent in self._agents.values():
+            if not (idle_only and self._in_use(agent.launch)):
+                agent.close()

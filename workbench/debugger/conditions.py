@@ -1,0 +1,68 @@
+"""Breakpoint conditions: Python-like expressions that can read, and cannot change anything."""
+
+import ast
+import functools
+from collections.abc import Mapping
+from typing import Any
+
+import simpleeval
+
+from workbench.core.errors import InputError
+
+NAMES = ("args", "result", "state", "turn", "cost")
+_CONSTANTS = {"true": True, "false": False, "null": None}
+_FUNCTIONS: dict[str, Any] = {
+    **{function.__name__: function for function in (len, abs, min, max, sum, round, str, int, float, any, all)},
+    "lower": lambda text: str(text).lower(),
+}
+_ALLOWED = (
+    ast.Expression, ast.Constant, ast.Name, ast.Load, ast.Attribute, ast.Subscript, ast.Slice, ast.Call, ast.IfExp,
+    ast.List, ast.Tuple, ast.Compare, ast.cmpop, ast.BoolOp, ast.boolop, ast.UnaryOp, ast.Not, ast.USub, ast.BinOp,
+    ast.Add, ast.Sub, ast.Mult, ast.Div, ast.FloorDiv,
+)  # fmt: skip
+_LONGEST = 1000
+
+
+class _KeyLookup(ast.NodeTransformer):
+    """A dot means a key, so no method or attribute of a Python object is ever reached."""
+
+    def visit_Attribute(self, node: ast.Attribute) -> ast.AST:
+        return ast.Subscript(self.visit(node.value), ast.Constant(node.attr), ast.Load())
+
+
+@functools.lru_cache(maxsize=256)
+def parse_condition(text: str) -> ast.expr:
+    """Check a condition, raising InputError with what is wrong."""
+    if len(text) > _LONGEST:
+        raise InputError(f"A condition has at most {_LONGEST} characters")
+    try:
+        tree = ast.parse(text.strip(), mode="eval")
+        for node in ast.walk(tree):
+            _check(node)
+        body: ast.expr = _KeyLookup().visit(tree).body
+    except InputError:
+        raise
+    except SyntaxError as error:
+        raise InputError(f"Not a complete expression: {error.msg}") from error
+    except (ValueError, RecursionError, MemoryError) as error:
+        raise InputError("Not an expression that can be read") from error
+    return body
+
+
+def _check(node: ast.AST) -> None:
+    if not isinstance(node, _ALLOWED):
+        raise InputError(f"A condition cannot use {ast.unparse(node) or type(node).__name__}")
+    if isinstance(node, ast.Call) and not (isinstance(node.func, ast.Name) and node.func.id in _FUNCTIONS):
+        raise InputError(f"A condition can call only {', '.join(_FUNCTIONS)}")
+    if isinstance(node, ast.Name) and node.id not in (*NAMES, *_CONSTANTS, *_FUNCTIONS):
+        raise InputError(f"Unknown name {node.id}; use {', '.join(NAMES)}, and put text in quotes")
+
+
+def holds(text: str, names: Mapping[str, Any]) -> bool:
+    """Whether a condition is true. It is false where a key is missing or a comparison makes no sense."""
+    parsed = parse_condition(text)
+    evaluator = simpleeval.EvalWithCompoundTypes(names={**_CONSTANTS, **names}, functions=dict(_FUNCTIONS))
+    try:
+        return bool(evaluator.eval(text, previously_parsed=parsed))
+    except (LookupError, TypeError, ValueError, ArithmeticError, RecursionError, simpleeval.InvalidExpression):
+        return False

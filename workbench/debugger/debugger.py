@@ -1,0 +1,201 @@
+"""The debugger: sends, goes on, stops and edits, on any branch of one store."""
+
+import time
+from collections import defaultdict
+from collections.abc import Callable, Collection
+from dataclasses import dataclass
+from typing import TypeVar
+
+from workbench.agent.launch import Launch
+from workbench.conversation.agent import Agent
+from workbench.conversation.frames import Frame
+from workbench.core.errors import InputError
+from workbench.core.steps import Started, StateChanged
+from workbench.core.values import Tree, freeze
+from workbench.debugger import forks
+from workbench.debugger.activity import Activity
+from workbench.debugger.agents import Agents
+from workbench.debugger.breakpoints import Breakpoints
+from workbench.debugger.edits import Edit, edit_stored
+from workbench.debugger.gate import DebugGate, Permissions
+from workbench.debugger.run import Outcome, Run
+from workbench.store import Session, Store
+
+T = TypeVar("T")
+
+
+def _ignore(*_: object) -> None:
+    pass
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Options:
+    """`interactive` says that someone can answer a pause. `on_log` is called from another thread."""
+
+    interactive: bool = False
+    allowed_tools: Collection[str] = ()
+    system_prompt: str = ""
+    max_turns: int | None = None
+    debug_port: int = 0
+    on_frame: Callable[[Frame], object] = _ignore
+    on_change: Callable[[], object] = _ignore
+    on_log: Callable[[str], object] = _ignore
+
+
+class Debugger:
+    def __init__(self, store: Store, options: Options | None = None) -> None:
+        self.store, self.options = store, options or Options()
+        self.agents = Agents(self.options.on_log, self.options.debug_port, self._in_use)
+        self.activities: dict[str, Activity] = {}
+        self._runs: dict[str, tuple[Launch, Run]] = {}
+        self._breakpoints: dict[str, Breakpoints] = {}
+        self._undo: defaultdict[tuple[str, bool], list[StateChanged]] = defaultdict(list)
+
+    def _in_use(self, launch: Launch, but: str = "") -> bool:
+        busy = [ref for ref, activity in self.activities.items() if activity.busy and ref != but]
+        return any(Launch.decode(session.launch) == launch for ref in busy if (session := self.store.find_session(ref)))
+
+    def activity(self, session: Session) -> Activity | None:
+        """What is adding steps to a branch from this process just now."""
+        return activity if (activity := self.activities.get(session.ref)) and activity.busy else None
+
+    def breakpoints(self, session: Session) -> Breakpoints:
+        return self.breakpoints_of(Launch.decode(session.launch).target or session.agent)
+
+    def breakpoints_of(self, agent: str) -> Breakpoints:
+        if agent not in self._breakpoints:
+            self._breakpoints[agent] = Breakpoints(self.store, agent)
+        return self._breakpoints[agent]
+
+    def new_gate(self, breakpoints: Breakpoints, permissions: Permissions) -> DebugGate:
+        return DebugGate(breakpoints, permissions, self.options.on_change if self.options.interactive else None)
+
+    async def new_session(self, launch: Launch, state: Tree | None = None) -> Session:
+        """Load the agent, and start a session with its context; the keys of `state` replace those of that."""
+        info = (await self.agents.ready(launch)).info
+        start = Started(
+            state=freeze({**info.context, **(state or {})}), metadata=info.metadata, time=round(time.time(), 3)
+        )
+        with self.store.db.writing():
+            session = self.store.create_session(agent=info.name)
+            session.writer.protect(info.secrets)
+            session.launch = launch.encode()
+            session.append([start])
+            self.store.save_setting(f"watches:{launch.target}", info.watches_updates)
+        return session
+
+    def run(self, session: Session) -> Run:
+        """The branch's live conversation, built when it is first needed and again if its agent or model changes."""
+        launch = Launch.decode(session.launch)
+        if not launch.runnable:
+            raise InputError(f"{session.ref} has no agent or model to go on with; choose one")
+        known, run = self._runs.get(session.ref, (None, None))
+        if (other := self.activity(session)) and other is not run:
+            raise InputError(f"{session.ref} is being replayed or recorded; stop that first, or fork")
+        if run is None or (known != launch and not run.busy):
+            self._runs = {ref: entry for ref, entry in self._runs.items() if entry[1].busy}
+            self.activities = {ref: activity for ref, activity in self.activities.items() if activity.busy}
+            run = self._new_run(session, launch)
+            self._runs[session.ref] = launch, run
+        self.activities[session.ref] = run
+        return run
+
+    def _new_run(self, session: Session, launch: Launch) -> Run:
+        async def prepare() -> Agent:
+            shared = self._in_use(launch, but=session.ref) and self.agents.get(launch).loaded
+            return self.agents.get(launch) if shared else await self.agents.ready(launch)
+
+        options = self.options
+        permissions = Permissions(
+            foreign=session.from_elsewhere,
+            derived=session.ref != session.root_ref,
+            has_tools=bool(launch.target or launch.mcp_file),
+            allowed=options.allowed_tools,
+        )
+        gate = self.new_gate(self.breakpoints(session), permissions)
+        return Run(
+            session,
+            prepare,
+            gate,
+            on_frame=options.on_frame,
+            system_prompt=options.system_prompt,
+            max_turns=options.max_turns,
+        )
+
+    def branch_for_message(self, session: Session) -> Session:
+        """The branch itself, unless it is an import whose unanswered calls have to be closed: that takes a fork."""
+        imported_head = session.length and session.step(session.head).origin == "imported"
+        if imported_head and session.head > session.forked_at and forks.open_calls(session):
+            return session.fork(session.head, "continued")
+        return session
+
+    async def go_on(self, session: Session, *, step: bool = False) -> list[Outcome]:
+        """Finish the open turn, then resend the user's later messages, until one of them fails or is stopped."""
+        run = self.run(session)
+        run.gate.stepping = step
+        later = forks.later_messages(session)
+        outcomes = [await run.resume()] if forks.is_unfinished(session) else []
+        for message in later:
+            if outcomes and outcomes[-1].reason in ("error", "stopped", "max_turns"):
+                break
+            outcomes.append(await run.send(message))
+        run.gate.stepping = False
+        return outcomes
+
+    async def stop(self, session: Session) -> None:
+        if activity := self.activity(session):
+            activity.gate.stepping = False
+            await activity.stop()
+
+    async def rewrite(self, session: Session, change: Callable[[Session], T]) -> T:
+        """Fork or edit the past. A turn that is running on the branch is stopped first."""
+        await self.stop(session)
+        return change(session)
+
+    async def edit(self, session: Session, edit: Edit, at: int | None = None) -> Session:
+        """Edit at a step, by default the head. Returns the branch that has the edit."""
+        branch, step = await self._apply(session, edit, at)
+        if step:
+            self._undo[branch.ref, False].append(step)
+            self._undo[branch.ref, True].clear()
+        return branch
+
+    def can_undo(self, session: Session, *, redo: bool = False) -> bool:
+        return bool(self._undo[session.ref, redo])
+
+    async def undo(self, session: Session, *, redo: bool = False) -> None:
+        """Append the step that reverses the last edit, or the last undo."""
+        if stack := self._undo[session.ref, redo]:
+            _, step = await self._apply(session, Edit.undoing(stack[-1]), None)
+            stack.pop()
+            if step:
+                self._undo[session.ref, not redo].append(step)
+
+    async def _apply(self, session: Session, edit: Edit, at: int | None) -> tuple[Session, StateChanged | None]:
+        if at is not None and forks.span_end(session, at) < session.head:
+            return await self.rewrite(session, lambda session: edit_stored(session, edit, at))
+        if activity := self.activity(session) or await self._run_with_update_hook(session):
+            return session, await activity.apply(edit)
+        return edit_stored(session, edit)
+
+    async def _run_with_update_hook(self, session: Session) -> Run | None:
+        """An agent that is known to have no such hook is not loaded for an edit."""
+        launch = Launch.decode(session.launch)
+        if not (session.hooks and launch.target):
+            return None
+        agent = self.agents.get(launch)
+        if not agent.loaded:
+            if self.store.setting(f"watches:{launch.target}") is False:
+                return None
+            await self.agents.ready(launch)
+        return self.run(session) if agent.info.watches_updates else None
+
+    async def aclose(self) -> None:
+        """Leave paused turns to be resumed, stop running ones, and end the workers."""
+        for activity in [activity for activity in self.activities.values() if activity.busy]:
+            if activity.gate.pause:
+                activity.gate.suspend()
+                await activity.wait()
+            else:
+                await activity.stop()
+        self.agents.close()

@@ -1,0 +1,68 @@
+"""The user's edits of state and metadata."""
+
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+from typing import Any
+
+from msgspec import UNSET
+
+from workbench.core.changes import Change, inverse, plan, redo
+from workbench.core.errors import StateError
+from workbench.core.paths import Path, PathLike, format_path, lookup, parse_path
+from workbench.core.steps import USER, Scope, Started, StateChanged
+from workbench.core.values import Tree
+from workbench.debugger import forks
+from workbench.store import Session
+
+
+@dataclass(frozen=True, slots=True)
+class Edit:
+    """Worked out against a tree only when it applies, which during a turn is at the next gate."""
+
+    changes: Callable[[Tree], tuple[Change, ...]]
+    scope: Scope = "state"
+
+    @classmethod
+    def setting(cls, updates: Iterable[tuple[PathLike, Any]], scope: Scope = "state") -> "Edit":
+        """Set each path in turn; the value UNSET deletes it."""
+        wanted = list(updates)
+        return cls(lambda tree: plan(tree, wanted), scope)
+
+    @classmethod
+    def renaming(cls, path: Path, key: str, scope: Scope = "state") -> "Edit":
+        def changes(tree: Tree) -> tuple[Change, ...]:
+            target = (*path[:-1], key)
+            if target != path and lookup(tree, target) is not UNSET:
+                raise StateError(f"{format_path(target)} already exists")
+            return plan(tree, [(path, UNSET), (target, lookup(tree, path))]) if target != path else ()
+
+        return cls(changes, scope)
+
+    @classmethod
+    def undoing(cls, step: StateChanged) -> "Edit":
+        return cls(lambda tree: redo(tree, inverse(step.changes)), step.scope)
+
+    def step(self, tree: Tree) -> StateChanged | None:
+        changes = self.changes(tree)
+        return StateChanged(changes=changes, scope=self.scope, by=USER, origin="edited") if changes else None
+
+
+def must_exist(tree: Tree, path: PathLike) -> Any:
+    if (value := lookup(tree, parse_path(path))) is UNSET:
+        raise StateError(f"The state has nothing at {format_path(parse_path(path))}")
+    return value
+
+
+def edit_stored(session: Session, edit: Edit, at: int | None = None) -> tuple[Session, StateChanged | None]:
+    """At the head an edit is appended; earlier it forks. Returns the branch that has it, and its step."""
+    with session.transaction():
+        if not session.length:
+            session.append([Started()])
+        at = session.head if at is None else forks.span_end(session, at)
+        step = edit.step(getattr(session.trees(at), edit.scope))
+        if step is None:
+            return session, None
+        if at < session.head:
+            session = session.fork(at, f"{step.changes[0].path[-1]} edited"[:60])
+        forks.append_edit(session, step)
+    return session, step

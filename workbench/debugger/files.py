@@ -1,0 +1,93 @@
+"""Importing files into the store, and exporting sessions from it."""
+
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from workbench import formats
+from workbench.core.errors import InputError
+from workbench.core.recording import FORMAT
+from workbench.formats import Export, Skipped
+from workbench.store import Store, search
+from workbench.store.transfer import export_recording, import_recording
+
+
+@dataclass(frozen=True, slots=True)
+class Imported:
+    ref: str
+    title: str
+    format: str
+
+
+@dataclass(slots=True)
+class ImportReport:
+    sessions: list[Imported] = field(default_factory=list)
+    skipped: list[Skipped] = field(default_factory=list)
+
+
+@dataclass(frozen=True, slots=True)
+class Pasted:
+    data: bytes
+    name: str = "pasted text"
+
+
+def import_files(
+    store: Store,
+    sources: Iterable[Path | Pasted],
+    *,
+    format: str | None = None,
+    messages_at: str | None = None,
+    on_progress: Callable[[str, int, int], object] = lambda *_: None,
+) -> ImportReport:
+    """Import what can be read and report the rest. If nothing at all can be, raise the first reason."""
+    report = ImportReport()
+    first_error: InputError | None = None
+    for source in sources:
+        try:
+            if isinstance(source, Pasted):
+                reading = formats.read_bytes(source.data, source.name, format=format, messages_at=messages_at)
+            else:
+                reading = formats.read_file(source, format=format, messages_at=messages_at)
+        except InputError as error:
+            first_error = first_error or error
+            report.skipped.append(Skipped(source.name, str(error)))
+        else:
+            _take(store, reading, source.name, report, on_progress)
+    if not report.sessions and report.skipped:
+        raise first_error or InputError(f"{report.skipped[0].where}: {report.skipped[0].why}")
+    search.index_backlog(store.db, at_least=1)
+    return report
+
+
+def _take(
+    store: Store,
+    reading: formats.Reading,
+    name: str,
+    report: ImportReport,
+    on_progress: Callable[[str, int, int], object],
+) -> None:
+    for position, item in enumerate(reading):
+        if isinstance(item, Skipped):
+            report.skipped.append(item)
+            continue
+        try:
+            native, grouped = reading.format == FORMAT, reading.total > 1
+            session = import_recording(store, item, native=native, file=name, position=position, grouped=grouped)
+        except InputError as error:
+            report.skipped.append(Skipped(f"{name}, conversation {position + 1}", str(error)))
+        else:
+            report.sessions.append(Imported(session.ref, session.title, reading.format))
+        on_progress(name, min(position + 1, reading.total), reading.total)
+
+
+def export_sessions(
+    store: Store,
+    refs: Sequence[str],
+    format: str = FORMAT,
+    *,
+    branch_only: bool = False,
+    redact: Sequence[str] = (),
+    mask_known: bool = True,
+) -> Export:
+    recordings = [export_recording(store.open_session(ref)) for ref in refs]
+    return formats.export(recordings, format, branch_only=branch_only, redact=redact, mask_known=mask_known)

@@ -1,0 +1,156 @@
+"""Forks, and edits of the past. Nothing is overwritten: each is a new branch, and at most one step on it."""
+
+import time
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from msgspec.structs import replace
+
+from workbench.core.errors import InputError
+from workbench.core.messages import Message, ToolCall, with_call_ids
+from workbench.core.steps import (
+    USER,
+    MessageAdded,
+    MessageStep,
+    ModelReplied,
+    PromptSet,
+    Remark,
+    Step,
+    ToolStarted,
+)
+from workbench.core.view import fold
+from workbench.debugger.pauses import rewritten
+from workbench.store import Session
+from workbench.store.catalog import BranchInfo, owner_of
+from workbench.store.figures import next_step
+
+
+def span_end(session: Session, at: int) -> int:
+    """The step itself or, inside a tool call that has a result, that result."""
+    session.step(at)
+    result = next_step(session, at, "tool_result")
+    return result if result is not None and result - session.step(result).span <= at else at
+
+
+def fork(session: Session, at: int, name: str = "") -> Session:
+    return session.fork(span_end(session, at), name)
+
+
+def append_edit(session: Session, step: Step) -> None:
+    session.append([replace(step, number=session.length, time=round(time.time(), 3), origin="edited")])
+
+
+def _replace_step(session: Session, number: int, step: Step, name: str) -> Session:
+    with session.transaction():
+        branch = session.fork(number - 1, name)
+        append_edit(branch, replace(step, replaces=True))
+    return branch
+
+
+def _message_step(session: Session, number: int) -> MessageStep:
+    step = session.step(number)
+    if not isinstance(step, MessageStep):
+        raise InputError(f"Step {number} is not a message")
+    return step
+
+
+def edit_message(session: Session, number: int, text: str, calls: Sequence[ToolCall] | None = None) -> Session:
+    """Fork with other words in a message or a tool's result, or other calls in a reply."""
+    step = _message_step(session, number)
+    message = with_call_ids(rewritten(step.message, text, calls))
+    if not message.parts:
+        raise InputError("A message cannot be empty; remove it instead")
+    edited: Step
+    if isinstance(step, MessageAdded):
+        edited = replace(step, message=message, by=USER)
+    elif isinstance(step, ModelReplied):
+        edited = ModelReplied(message=message, original=step.message, model=step.model, cost=0.0, by=USER)
+    else:
+        edited = replace(step, message=message, original=step.message, cancelled=False)
+    return _replace_step(session, number, edited, f"step {number} edited")
+
+
+def remove_message(session: Session, number: int) -> Session:
+    message = _message_step(session, number).message
+    what = f"the result of {message.tool_name}" if message.role == "tool" else f"the {message.role} message"
+    remark = Remark(text=f"Removed {what}", by=USER)
+    return _replace_step(session, number, remark, f"step {number} removed")
+
+
+def edit_system_prompt(session: Session, at: int, text: str) -> Session:
+    """From this step on, the branch's prompt is this one, whatever the agent's is."""
+    step = session.step(at)
+    edit = PromptSet(system=text, source="edit", by=USER)
+    if isinstance(step, PromptSet):
+        return _replace_step(session, at, replace(step, system=text, source="edit", by=USER), "prompt edited")
+    with session.transaction():
+        branch = session if span_end(session, at) == session.head else fork(session, at, "prompt edited")
+        append_edit(branch, edit)
+    return branch
+
+
+def before(session: Session, number: int) -> Session:
+    """Fork just before a reply or a tool call, so that going on makes it again."""
+    step = session.step(number)
+    started = session.step(number - step.span)
+    if isinstance(started, ToolStarted):
+        return session.fork(started.number - 1, f"{started.name} rerun")
+    if not isinstance(step, MessageStep) or step.message.role != "assistant":
+        raise InputError(f"Step {number} is neither a reply nor a tool call")
+    return session.fork(number - 1, f"step {number} regenerated")
+
+
+def open_calls(session: Session) -> tuple[ToolCall, ...]:
+    """The calls at the head that have no result, found without reading the whole branch."""
+    return _tail(session)[0]
+
+
+def is_unfinished(session: Session) -> bool:
+    calls, last = _tail(session)
+    return bool(calls) or (last is not None and last.role in ("user", "tool"))
+
+
+def _tail(session: Session) -> tuple[tuple[ToolCall, ...], Message | None]:
+    first = next_step(session, session.length, "assistant", "user", "cleared", backwards=True) or 0
+    view = fold(session.steps(first, kinds=["assistant", "user", "message", "tool_result"]))
+    return view.open_calls, view.last
+
+
+def later_messages(session: Session) -> list[Message]:
+    """What the user said after the fork point and has not yet said here. Saying something else ends the list."""
+    parent = session.parent
+    if parent is None:
+        return []
+    at = session.forked_at
+    at += any(step.replaces for step in session.steps(at + 1, at + 1))
+    later = _turns(parent, at) + later_messages(parent)
+    said = _turns(session, at)
+    return later[len(said) :] if said == later[: len(said)] else []
+
+
+def _turns(session: Session, after: int) -> list[Message]:
+    return [step.message for step in session.steps(after + 1, kinds=["user"]) if isinstance(step, MessageStep)]
+
+
+@dataclass(frozen=True, slots=True)
+class Junction:
+    """The branches that part ways after a step, and which of them this is."""
+
+    branches: list[BranchInfo]
+    current: int
+
+
+def junctions(session: Session) -> dict[int, Junction]:
+    """Each step of this branch after which there is more than one way on."""
+    branches = {info.id: info for info in session.branches()}
+    found: dict[int, list[BranchInfo]] = {}
+    for info in branches.values():
+        if info.parent is not None and info.at <= branches[session.id].head:
+            owner = owner_of(branches, info.parent, info.at)
+            if owner == owner_of(branches, session.id, info.at):
+                found.setdefault(info.at, [branches[owner]]).append(info)
+    result = {}
+    for at, ways in found.items():
+        taken = owner_of(branches, session.id, at + 1)
+        result[at] = Junction(ways, next((index for index, way in enumerate(ways) if way.id == taken), 0))
+    return result

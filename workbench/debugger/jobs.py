@@ -1,0 +1,79 @@
+"""Long work on the store, done in a process of its own so that it cannot stall the window, and can be cancelled."""
+
+import asyncio
+import inspect
+import os
+import pickle
+import subprocess
+import sys
+import threading
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any, Concatenate, ParamSpec, TypeVar
+
+from workbench.agent.process import module_command
+from workbench.core.errors import WorkbenchError
+from workbench.store import Store, open_store
+
+P = ParamSpec("P")
+T = TypeVar("T")
+
+
+class Job:
+    """Calls `work(store, ...)` in a child process. If the work takes `on_progress`, its calls are passed to ours."""
+
+    def __init__(self, database: Path, on_progress: Callable[..., object] = lambda *_: None) -> None:
+        self._database, self._on_progress = database, on_progress
+
+    async def run(self, work: Callable[Concatenate[Store, P], T], *args: P.args, **kwargs: P.kwargs) -> T:
+        loop = asyncio.get_running_loop()
+        process = subprocess.Popen(module_command(__name__), stdin=subprocess.PIPE, stdout=subprocess.PIPE)
+
+        def converse() -> tuple[str, Any]:
+            with process:
+                try:
+                    if process.stdin and process.stdout:
+                        pickle.dump((self._database, work, args, kwargs), process.stdin)
+                        process.stdin.flush()
+                        while (packet := pickle.load(process.stdout))[0] == "progress":
+                            loop.call_soon_threadsafe(self._on_progress, *packet[1])
+                        return packet[0], packet[1]
+                except (EOFError, OSError, pickle.UnpicklingError):
+                    pass
+                return "raised", WorkbenchError("The background process ended before its work was done")
+
+        try:
+            outcome, value = await asyncio.to_thread(converse)
+        finally:
+            process.kill()
+        if outcome == "raised":
+            raise value
+        result: T = value
+        return result
+
+
+def _exit_with_parent() -> None:
+    os.read(0, 1)
+    os._exit(1)
+
+
+def main() -> None:
+    def send(kind: str, value: object) -> None:
+        pickle.dump((kind, value), sys.stdout.buffer)
+        sys.stdout.buffer.flush()
+
+    database, work, args, kwargs = pickle.load(sys.stdin.buffer)
+    threading.Thread(target=_exit_with_parent, daemon=True).start()
+    if "on_progress" in inspect.signature(work).parameters:
+        kwargs["on_progress"] = lambda *values: send("progress", values)
+    try:
+        with open_store(database) as store:
+            result = work(store, *args, **kwargs)
+    except WorkbenchError as error:
+        send("raised", error)
+    else:
+        send("done", result)
+
+
+if __name__ == "__main__":
+    main()

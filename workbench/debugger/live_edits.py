@@ -1,0 +1,42 @@
+"""Edits that reach a conversation loop while it may be in the middle of a turn."""
+
+import asyncio
+import dataclasses
+
+from workbench.conversation.gate import Point
+from workbench.conversation.loop import ConversationLoop
+from workbench.core.errors import WorkbenchError
+from workbench.core.steps import StateChanged
+from workbench.debugger.edits import Edit
+
+
+class LiveEdits:
+    def __init__(self, loop: ConversationLoop) -> None:
+        self._loop = loop
+        self._waiting: list[tuple[Edit, asyncio.Future[StateChanged | None]]] = []
+
+    async def now(self, edit: Edit) -> StateChanged | None:
+        await self._loop.add_steps([])  # Takes in what others have stored.
+        if step := edit.step(getattr(self._loop.get_view(), edit.scope)):
+            await self._loop.add_steps([step])
+        return step
+
+    async def at_next_gate(self, edit: Edit) -> StateChanged | None:
+        applied = asyncio.Future[StateChanged | None]()
+        self._waiting.append((edit, applied))
+        return await applied
+
+    async def flush(self) -> None:
+        while self._waiting:
+            edit, applied = self._waiting.pop(0)
+            if not applied.done():
+                try:
+                    applied.set_result(await self.now(edit))
+                except WorkbenchError as error:
+                    applied.set_exception(error)
+
+    async def on_reach(self, point: Point) -> Point:
+        if not self._waiting:
+            return point
+        await self.flush()
+        return dataclasses.replace(point, view=self._loop.get_view())

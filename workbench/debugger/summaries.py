@@ -1,0 +1,104 @@
+"""Steps, values and figures in a few words, for the terminal and the window alike."""
+
+from typing import Any, assert_never
+
+from msgspec import UNSET
+
+from workbench.core import steps
+from workbench.core.changes import Change
+from workbench.core.messages import Message, ToolCall
+from workbench.core.paths import format_path
+from workbench.core.totals import Totals
+from workbench.core.values import to_json
+
+
+def clip(text: str, width: int) -> str:
+    """Text on one line, of at most this many characters."""
+    line = " ".join(text[: width * 4].split())
+    return line if len(line) <= width and len(text) <= width * 4 else f"{line[: width - 1]}…"
+
+
+def brief(value: Any, width: int = 60) -> str:
+    """A value as JSON on one line. The work is bounded by the width, however large the value."""
+    if value is UNSET:
+        return "∅"
+    if not isinstance(value, dict | list):
+        text = to_json(value[: width + 1] if isinstance(value, str) else value)
+        return text if len(text) <= width else f"{text[: max(1, width - 2)]}…" + '"' * isinstance(value, str)
+    items: list[str] = []
+    for key in value:
+        if (room := width - sum(len(item) + 2 for item in items)) < 8:
+            items.append("…")
+            break
+        if isinstance(value, dict):
+            items.append(f"{clip(key, room)}: {brief(value[key], max(room - len(key) - 2, 6))}")
+        else:
+            items.append(brief(key, room - 2))
+    return ("{%s}" if isinstance(value, dict) else "[%s]") % ", ".join(items)
+
+
+def plural(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
+def duration(seconds: float) -> str:
+    if seconds < 1:
+        return f"{seconds * 1000:.0f} ms" if seconds >= 0.001 or not seconds else "<1 ms"
+    return (
+        f"{seconds:.1f} s"
+        if seconds < 120
+        else f"{seconds / 60:.0f} min"
+        if seconds < 7200
+        else f"{seconds / 3600:.1f} h"
+    )
+
+
+def money(cost: float | None) -> str:
+    if cost is None:
+        return "unknown"
+    return "$0" if not cost else "<$0.0001" if cost < 0.00005 else f"${cost:.4f}" if cost < 1 else f"${cost:,.2f}"
+
+
+def total_cost(totals: Totals) -> str:
+    """An estimate is marked ≈, and a sum that leaves out unpriced calls ≥."""
+    if totals.unpriced:
+        return f"≥ {money(totals.known_cost)}" if totals.known_cost else money(None)
+    return "≈ " * bool(totals.estimated and totals.known_cost) + money(totals.known_cost)
+
+
+def call_line(call: ToolCall, width: int = 100) -> str:
+    given = clip(call.arguments, width) if call.invalid else ", ".join(f"{k}={brief(v)}" for k, v in call.args.items())
+    return f"{call.name}({clip(given, width)})"
+
+
+def change_line(change: Change) -> str:
+    return f"{format_path(change.path)}: {brief(change.old)} → {brief(change.new)}"
+
+
+def _message_line(message: Message, width: int) -> str:
+    others = [f"[{part.__struct_config__.tag}]" for part in message.parts if not hasattr(part, "text")]
+    calls = [call_line(call) for call in message.tool_calls]
+    return clip(" ".join([message.content[: width * 4], *(calls or others)]), width)
+
+
+def step_line(step: steps.Step, width: int = 200) -> str:
+    match step:
+        case steps.Started():
+            return f"Initial state {brief(step.state)}"
+        case steps.PromptSet():
+            tools = [] if step.tools is None else [plural(len(step.tools), "tool")]
+            return " · ".join(filter(None, [clip(step.system or "", width // 2), *tools, step.model]))
+        case steps.MessageAdded() | steps.ModelReplied() | steps.ToolFinished():
+            return _message_line(step.message, width)
+        case steps.ToolStarted():
+            return step.name
+        case steps.StateChanged():
+            return clip("; ".join(map(change_line, step.changes[:10])), width)
+        case steps.Failed() | steps.Remark():
+            return clip(step.text, width)
+        case steps.Interrupted():
+            return step.text or "Stopped"
+        case steps.Cleared():
+            return "Conversation reset" if step.reset else "History cleared"
+        case _:
+            assert_never(step)
