@@ -19,6 +19,7 @@ from .conversation.frames import Source as Source
 from .conversation.gate import Decision as Decision
 from .conversation.gate import Gate as Gate
 from .conversation.gate import Point as Point
+from .conversation.gate import SuspendedError as SuspendedError
 from .conversation.handlers import ContextHandlers as ContextHandlers
 from .conversation.handlers import HistoryHandlers as HistoryHandlers
 from .conversation.handlers import LoopHandlers as LoopHandlers
@@ -58,7 +59,11 @@ from .core.messages import Reasoning as Reasoning
 from .core.messages import Text as Text
 from .core.messages import ToolCall as ToolCall
 from .core.messages import ToolReturn as ToolReturn
+from .core.messages import text_message as text_message
+from .core.messages import tool_message as tool_message
 from .core.request import Request as Request
+from .core.steps import ModelReplied as ModelReplied
+from .core.steps import ToolFinished as ToolFinished
 from .store import Session as Session
 from .store import Store as Store
 from .store import open_store as open_store
