@@ -5,19 +5,20 @@ from collections.abc import Awaitable, Callable, Iterable, Mapping
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from functools import partial
+from itertools import takewhile
 from typing import Any, Protocol
 
 import msgspec
 from msgspec import UNSET
 
-from workbench.conversation.handlers import ContextHandlers, fire, step_handlers
+from workbench.conversation.handlers import ContextHandlers, LoopHandlers, fire, group_of, step_handlers
 from workbench.conversation.journal import Journal
 from workbench.conversation.reports import Metrics, Snapshot
 from workbench.core.changes import plan
 from workbench.core.errors import InputError, StateError
 from workbench.core.paths import PathLike, format_path, lookup, parse_path
 from workbench.core.steps import USER, Scope, Started, StateChanged
-from workbench.core.values import Tree, freeze, thaw
+from workbench.core.values import Tree, freeze, parse_json, thaw
 
 Updates = Iterable[tuple[PathLike, Any]]
 USER_EDIT = StateChanged(changes=(), by=USER, origin="edited")
@@ -70,26 +71,31 @@ class Tally:
 
 
 def create_conversation_context(
-    *, handlers: ContextHandlers = ContextHandlers(), snapshot: Snapshot | Mapping[str, Any] | None = None
+    *,
+    handlers: ContextHandlers | LoopHandlers = ContextHandlers(),
+    snapshot: Snapshot | Mapping[str, Any] | str | bytes | None = None,
 ) -> ConversationContext:
+    """`snapshot` is what `get_snapshot()` gave, or its `to_json()`, parsed or not."""
+    group = group_of(handlers, ContextHandlers)
     if snapshot is None:
-        return context_members(Journal(step_handlers(handlers), [Started()]), handlers, Tally())
+        return context_members(Journal(step_handlers(handlers), [Started()]), group, Tally())
     try:
-        saved = snapshot if isinstance(snapshot, Snapshot) else msgspec.convert(snapshot, Snapshot)
+        given = parse_json(snapshot) if isinstance(snapshot, str | bytes) else snapshot
+        saved = msgspec.convert(given, Snapshot, from_attributes=True)
     except msgspec.ValidationError as error:
         raise InputError(f"This is not a context snapshot: {error}") from error
     began = saved.metrics.start_time.timestamp()
     opening = Started(state=freeze(saved.state), metadata=freeze(saved.metadata), time=began)
     journal = Journal(step_handlers(handlers), [opening])
     journal.session_id = saved.session_id
-    return context_members(journal, handlers, Tally(saved.metrics.message_count, saved.metrics.tool_call_count))
+    return context_members(journal, group, Tally(saved.metrics.message_count, saved.metrics.tool_call_count))
 
 
 def context_members(journal: Journal, handlers: ContextHandlers, tally: Tally) -> ConversationContext:
     edit = partial(write, journal, handlers)
 
     async def update(key: PathLike, value: Any, like: StateChanged = USER_EDIT) -> None:
-        await edit(as_updates({key: value}), like)
+        await edit(as_updates({parse_path(key): value}), like)
 
     async def update_states(updates: Mapping[Any, Any]) -> None:
         await edit(as_updates(updates))
@@ -139,10 +145,15 @@ async def write(
 
 
 async def add_changes(journal: Journal, handlers: ContextHandlers, step: StateChanged) -> StateChanged:
-    """Add changes that are already worked out, and tell the handlers of each leaf."""
+    """Add changes that are already worked out, and tell the handlers of each leaf.
+
+    A list counts as one leaf, because an insertion or a removal moves the items after it.
+    """
     async with journal.change():
         step = await _add(journal, step)
-        await _announce(handlers, step.scope, [(change.path, change.new) for change in step.changes])
+        tree = getattr(journal.view, step.scope)
+        paths = [tuple(takewhile(lambda key: isinstance(key, str), change.path)) for change in step.changes]
+        await _announce(handlers, step.scope, [(path, lookup(tree, path)) for path in dict.fromkeys(paths)])
     return step
 
 

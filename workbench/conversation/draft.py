@@ -16,6 +16,7 @@ class Draft:
     """Gathers a streaming reply, or holds a finished one at the gate, and keeps it in the ledger meanwhile."""
 
     def __init__(self, ledger: Ledger | None) -> None:
+        self.stored = False
         self._ledger = ledger
         self._timer: asyncio.TimerHandle | None = None
         self._pieces: dict[str, list[str]] = {}
@@ -38,7 +39,7 @@ class Draft:
     def drop(self) -> None:
         if self._timer:
             self._timer.cancel()
-        self._timer, self._pieces, self._whole = None, {}, None
+        self._timer, self._pieces, self._whole, self.stored = None, {}, None, False
 
     def _step(self) -> ModelReplied | ToolFinished | None:
         if self._whole or not self._pieces:
@@ -56,3 +57,4 @@ class Draft:
         if self._ledger and (step := self._step()):
             with suppress(StoreError):  # The write of the final step meets the same fault, and reports it.
                 self._ledger.draft(step)
+                self.stored = True

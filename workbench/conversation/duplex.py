@@ -88,8 +88,8 @@ class _Pump:
         self._ended = number
 
     async def _respond(self, frames: list[Frame]) -> Response:
-        system = [frame.get("text", "") for frame in frames if frame.get("role") == "system"]
-        self._loop.set_system_prompt(system[-1] if system else next((frame.system for frame in frames), "") or None)
+        prompts = [frame.get("text", "") if frame.get("role") == "system" else frame.system for frame in frames]
+        self._loop.set_system_prompt(next(filter(None, reversed(prompts)), None))
         response = None
         for frame in frames:
             if frame.type == FrameType.RESUME:

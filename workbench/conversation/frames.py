@@ -5,7 +5,7 @@ START and ends with END, or with INTERRUPTED, which ends every request then in f
 """
 
 from collections.abc import AsyncIterable, Awaitable, Callable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from enum import StrEnum
 from typing import Any, Self
 
@@ -27,8 +27,11 @@ class FrameType(StrEnum):
 
 @dataclass(frozen=True, slots=True)
 class Frame:
+    """`system` is the system prompt of a request that is this frame alone, and so has no START for one to follow."""
+
     type: FrameType | str
     content: Any = None
+    system: str = field(default="", kw_only=True, compare=False, repr=False)
 
     def get(self, key: str, default: Any = None) -> Any:
         return self.content.get(key, default) if isinstance(self.content, Mapping) else default
@@ -40,7 +43,23 @@ class Frame:
 
     @property
     def is_user_text(self) -> bool:
-        return self.type == FrameType.TEXT and self.get("role", "user") == "user"
+        return self.type == FrameType.TEXT and self.get("role") in (None, "user")
+
+    @property
+    def stops(self) -> bool:
+        return self.type in (FrameType.CANCEL, FrameType.ABORT)
+
+    @property
+    def is_last(self) -> bool:
+        """Whether this is the END of the whole conversation, not of a reply."""
+        return self.type == FrameType.END and self.reason == "max_turns"
+
+    @property
+    def requests_ended(self) -> int:
+        """How many requests this frame from a source brings to an end."""
+        if self.type == FrameType.END:
+            return int(not self.is_last)
+        return self.get("ended", 0) if self.type == FrameType.INTERRUPTED else 0
 
 
 @dataclass(frozen=True, slots=True)
@@ -77,13 +96,14 @@ def confirms_cancel(duplex: object) -> bool:
 
 @dataclass(slots=True)
 class Requests:
-    """Follows the frames written to a sink, and counts the requests that they complete."""
+    """Follows the frames written to a sink, and counts the requests that they complete or cut short."""
 
     count: int = 0
     open: bool = False
 
     def completes(self, frame: Frame) -> bool:
-        if frame.type in (FrameType.START, FrameType.CANCEL, FrameType.ABORT):
+        if frame.stops or frame.type == FrameType.START:
+            self.count += self.open and frame.stops
             self.open = frame.type == FrameType.START
             return False
         whole = frame.type == FrameType.END if self.open else frame.is_user_text or frame.type == FrameType.RESUME

@@ -85,6 +85,19 @@ def combine_handlers(a: Group, b: Group) -> Group:
     return replace(a, **joined)
 
 
+def group_of(handlers: object, kind: type[Group]) -> Group:
+    """The group that a primitive takes, which may lie inside a wider one such as a session's."""
+    group = handlers
+    while not isinstance(group, kind):
+        if isinstance(group, LoopHandlers):
+            group = group.manager
+        elif isinstance(group, ManagerHandlers):
+            group = group.history if kind is HistoryHandlers else group.context
+        else:
+            raise InputError(f"handlers must be {kind.__name__} here, not {type(handlers).__name__}")
+    return group
+
+
 def _unchain(handler: Any) -> Iterator[OnSteps]:
     if isinstance(handler, _Both):
         yield from _unchain(handler.first)

@@ -5,9 +5,9 @@ from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
-from workbench.conversation.handlers import HistoryHandlers, fire, step_handlers
+from workbench.conversation.handlers import HistoryHandlers, LoopHandlers, fire, group_of, step_handlers
 from workbench.conversation.journal import Journal
-from workbench.core.messages import Message, MessageLike, Role, as_message, text_message, tool_message, with_call_ids
+from workbench.core.messages import Message, MessageLike, Role, as_message, tool_message, with_call_ids
 from workbench.core.steps import (
     MODEL,
     USER,
@@ -38,19 +38,20 @@ class ConversationHistory(HistoryReaders):
 
 
 def create_conversation_history(
-    system_prompt: str | None = None, *, handlers: HistoryHandlers = HistoryHandlers()
+    system_prompt: str | None = None, *, handlers: HistoryHandlers | LoopHandlers = HistoryHandlers()
 ) -> ConversationHistory:
+    group = group_of(handlers, HistoryHandlers)
     journal = Journal(step_handlers(handlers), opening_steps(system_prompt))
     return ConversationHistory(
         **vars(history_readers(journal)),
-        add_message=partial(add_message, journal, handlers),
-        add_tool_response=partial(add_tool_response, journal, handlers),
-        clear=partial(clear, journal, handlers),
+        add_message=partial(add_message, journal, group),
+        add_tool_response=partial(add_tool_response, journal, group),
+        clear=partial(clear, journal, group),
     )
 
 
 def opening_steps(system_prompt: str | None = None, state: Tree | None = None) -> list[Step]:
-    system = [MessageAdded(message=text_message("system", system_prompt))] if system_prompt else []
+    system = [MessageAdded(message=as_message({"content": system_prompt}, "system"))] if system_prompt else []
     return [Started(state=freeze(state or {})), *system]
 
 

@@ -5,19 +5,20 @@ import os
 from collections.abc import AsyncIterator, Awaitable, Callable, Iterable, Mapping
 from contextlib import asynccontextmanager
 from dataclasses import dataclass, field
-from typing import Any
+from datetime import timedelta
+from typing import Any, Protocol
 
 from workbench.conversation import hooks, manager, transfer
 from workbench.conversation.agent import Agent
 from workbench.conversation.context import Tally
 from workbench.conversation.gate import Gate
-from workbench.conversation.handlers import LoopHandlers, fire, step_handlers
+from workbench.conversation.handlers import LoopHandlers, fire, group_of, step_handlers
 from workbench.conversation.journal import Journal
 from workbench.conversation.manager import SharedMembers
 from workbench.conversation.reports import Analytics, ConversationInfo, Progress, Response
 from workbench.conversation.turn import Turn
 from workbench.core.errors import InputError
-from workbench.core.messages import Message, text_message
+from workbench.core.messages import Message, Text, text_message
 from workbench.core.secrets import Secrets, find_secrets
 from workbench.core.steps import Started, StateChanged, Step
 from workbench.core.view import View
@@ -25,10 +26,14 @@ from workbench.core.view import View
 OnProgress = Callable[[Progress], object]
 
 
+class Resume(Protocol):
+    def __call__(self, *, load_context: bool = False) -> Awaitable[Response]: ...
+
+
 @dataclass(frozen=True, kw_only=True)
 class ConversationLoop(SharedMembers):
     send_message: Callable[[str | Message], Awaitable[Response]]
-    resume: Callable[[], Awaitable[Response]]
+    resume: Resume
     get_analytics: Callable[[], Analytics]
     export_conversation: Callable[[], str]
     import_conversation: Callable[[str | bytes | Mapping[str, Any]], Awaitable[None]]
@@ -51,6 +56,7 @@ def create_conversation_loop(
     run_hooks: bool | None = None,
 ) -> ConversationLoop:
     """`run_hooks` overrides the rule that an agent's hooks stay off on a fork, an import or a replay."""
+    handlers = group_of(handlers, LoopHandlers)
     journal = Journal(step_handlers(handlers), [Started(state=agent.info.context, metadata=agent.info.metadata)])
     tally = Tally()
     shared = manager.shared_members(journal, handlers.manager, tally)
@@ -87,7 +93,7 @@ class _Life:
     tally: Tally
     system_prompt: str | None = None
     started: bool = False
-    active: bool = True
+    lasted: timedelta | None = None
     imported: bool = False
     listeners: list[OnProgress] = field(default_factory=list)
     lock: asyncio.Lock = field(default_factory=asyncio.Lock)
@@ -99,6 +105,10 @@ class _Life:
     def _protect(self) -> None:
         if self.journal.ledger:
             self.journal.ledger.protect(self.agent.info.secrets)
+
+    @property
+    def active(self) -> bool:
+        return self.lasted is None
 
     @property
     def hooks_on(self) -> bool:
@@ -115,7 +125,7 @@ class _Life:
         return lambda: self.listeners.remove(listener)
 
     async def report(self, progress: Progress) -> None:
-        for listener in self.listeners:
+        for listener in tuple(self.listeners):
             await fire(listener, progress)
 
     async def tell_agent(self, before: View, step: StateChanged) -> None:
@@ -149,14 +159,17 @@ class _Life:
             self.started = True
 
     async def send_message(self, text: str | Message) -> Response:
-        if not (isinstance(text, Message) or (isinstance(text, str) and text.strip())):
+        message = text_message("user", text) if isinstance(text, str) else text
+        if not isinstance(message, Message) or message.role != "user":
+            raise InputError(f"send_message takes text or a user's Message, not {text!r:.80}")
+        if not message.content.strip() and all(isinstance(part, Text) for part in message.parts):
             raise InputError("A message cannot be empty")
-        return await self._turn(text if isinstance(text, Message) else text_message("user", text))
+        return await self._turn(message, load_context=True)
 
-    async def resume(self) -> Response:
-        return await self._turn(None)
+    async def resume(self, *, load_context: bool = False) -> Response:
+        return await self._turn(None, load_context=load_context)
 
-    async def _turn(self, message: Message | None) -> Response:
+    async def _turn(self, message: Message | None, *, load_context: bool) -> Response:
         async with self._alone():
             await self._begin()
             self._protect()
@@ -168,7 +181,7 @@ class _Life:
                 report=self.report,
                 system_prompt=self.system_prompt,
                 max_tool_rounds=self.max_tool_rounds,
-                run_hooks=bool(self.agent.info.load_hooks) and self.hooks_on,
+                run_hooks=load_context and bool(self.agent.info.load_hooks) and self.hooks_on,
             )
             with self.journal.holding():
                 if message is not None:
@@ -176,7 +189,7 @@ class _Life:
                         await turn.open(message)
                         if self.handlers.on_message_sent:
                             await fire(self.handlers.on_message_sent, message.content, self.info())
-                response = await turn.run(new_message=message is not None)
+                response = await turn.run()
             if self.handlers.on_response_received and response.stop_reason != "nothing_to_do":
                 await fire(self.handlers.on_response_received, response, self.info())
             await self.report(Progress("finished", response.content))
@@ -193,7 +206,7 @@ class _Life:
             message_count=metrics.message_count,
             tool_call_count=metrics.tool_call_count,
             turn_count=totals.turns,
-            duration=metrics.duration,
+            duration=metrics.duration if self.lasted is None else self.lasted,
             is_active=self.active,
             input_tokens=totals.input_tokens,
             cached_tokens=totals.cached_tokens,
@@ -203,24 +216,24 @@ class _Life:
 
     def export(self) -> str:
         secrets = Secrets([*self.agent.info.secrets, *find_secrets(os.environ)])
-        return transfer.export(self.journal, self.agent.info.name, secrets)
+        return transfer.export(self.journal, self.tally, self.agent.info.name, secrets)
 
     async def take_import(self, data: str | bytes | Mapping[str, Any]) -> None:
         async with self._alone():
-            await transfer.take_import(self.journal, data)
-            self.tally.messages = self.tally.tool_calls = 0
-            self.imported = self.active = True
+            await transfer.take_import(self.journal, self.tally, data)
+            self.imported, self.lasted = True, None
 
     async def end(self) -> None:
         if self.active:
-            self.active = False
+            self.lasted = self.shared.get_metrics().duration
             try:
                 await fire(self.handlers.on_conversation_ended, self.shared.get_summary(), self.info())
             except BaseException:
-                self.active = True
+                self.lasted = None
                 raise
 
     async def reset(self) -> None:
         async with self._alone():
-            await manager.reset(self.journal, self.handlers.manager, self.tally, self.agent.info.context)
-            self.active = True
+            seed = self.agent.info
+            await manager.reset(self.journal, self.handlers.manager, self.tally, seed.context, seed.metadata)
+            self.lasted = None

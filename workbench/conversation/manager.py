@@ -9,11 +9,11 @@ from msgspec import UNSET
 
 from workbench.conversation import context, history
 from workbench.conversation.context import ConversationContext, Tally
-from workbench.conversation.handlers import ManagerHandlers, fire, step_handlers
+from workbench.conversation.handlers import LoopHandlers, ManagerHandlers, fire, group_of, step_handlers
 from workbench.conversation.history import ConversationHistory, HistoryReaders
 from workbench.conversation.journal import Journal
 from workbench.conversation.reports import ConversationState, Response, Summary
-from workbench.core.messages import Message, MessageLike, as_message, text_message, tool_message, with_call_ids
+from workbench.core.messages import Message, MessageLike, as_message, tool_message, with_call_ids
 from workbench.core.steps import StateChanged, Step, message_of
 from workbench.core.values import Tree
 
@@ -36,32 +36,36 @@ class ConversationManager(SharedMembers, ConversationHistory):
 
 
 def create_conversation_manager(
-    system_prompt: str | None = None, *, handlers: ManagerHandlers = ManagerHandlers()
+    system_prompt: str | None = None, *, handlers: ManagerHandlers | LoopHandlers = ManagerHandlers()
 ) -> ConversationManager:
+    group = group_of(handlers, ManagerHandlers)
     journal = Journal(step_handlers(handlers), history.opening_steps(system_prompt))
     tally = Tally()
 
     async def add(message: Message, result: Any = UNSET) -> Message:
         async with journal.change():
             history.add_plainly(journal, message)
-            await announce(handlers, message, result)
+            await announce(group, message, result)
         return message
 
-    def process_agent_response(response: MessageLike | Response) -> Awaitable[Message]:
-        message = response.message if isinstance(response, Response) else as_message(response, "assistant")
-        return add(with_call_ids(message))
+    async def add_user_message(text: str) -> Message:
+        return await add(as_message({"content": text}, "user"))
 
-    def add_tool_response(tool_call_id: str, tool_name: str, result: Any) -> Awaitable[Message]:
-        return add(tool_message(tool_call_id, tool_name, result), result)
+    async def process_agent_response(response: MessageLike | Response) -> Message:
+        message = response.message if isinstance(response, Response) else as_message(response, "assistant")
+        return await add(with_call_ids(message))
+
+    async def add_tool_response(tool_call_id: str, tool_name: str, result: Any) -> Message:
+        return await add(tool_message(tool_call_id, tool_name, result), result)
 
     return ConversationManager(
-        **vars(shared_members(journal, handlers, tally)),
-        add_message=partial(history.add_message, journal, handlers.history),
-        add_user_message=lambda text: add(text_message("user", text)),
+        **vars(shared_members(journal, group, tally)),
+        add_message=partial(history.add_message, journal, group.history),
+        add_user_message=add_user_message,
         process_agent_response=process_agent_response,
         add_tool_response=add_tool_response,
-        clear=partial(history.clear, journal, handlers.history),
-        reset=partial(reset, journal, handlers, tally),
+        clear=partial(history.clear, journal, group.history),
+        reset=partial(reset, journal, group, tally),
     )
 
 
@@ -113,10 +117,13 @@ async def add_step(journal: Journal, handlers: ManagerHandlers, step: S) -> S:
     return step
 
 
-async def reset(journal: Journal, handlers: ManagerHandlers, tally: Tally, state: Tree | None = None) -> None:
+async def reset(
+    journal: Journal, handlers: ManagerHandlers, tally: Tally, state: Tree | None = None, metadata: Tree | None = None
+) -> None:
     async with journal.change():
         await history.clear(journal, handlers.history, reset=True)
         await context.reset_state(journal, handlers.context, state)
         keys = [((key,), UNSET) for key in journal.view.metadata]
-        await context.write(journal, handlers.context, keys, context.METADATA_EDIT)
+        seeds = [((key,), value) for key, value in (metadata or {}).items()]
+        await context.write(journal, handlers.context, [*keys, *seeds], context.METADATA_EDIT)
     tally.restart()

@@ -6,7 +6,7 @@ from typing import Any, Literal, TypeAlias
 
 from workbench.core.messages import Message, Part, Role, ToolCall
 from workbench.core.steps import Step
-from workbench.core.values import Tree
+from workbench.core.values import Tree, to_json
 
 ProgressType: TypeAlias = Literal[
     "thinking", "text_delta", "reasoning_delta", "tool_start", "tool_result", "state_update", "error", "finished"
@@ -63,6 +63,9 @@ class Snapshot:
     metadata: Tree
     metrics: Metrics
     session_id: str
+
+    def to_json(self) -> str:
+        return to_json(self)
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)

@@ -7,6 +7,11 @@ from typing import Any, TypeVar
 T = TypeVar("T")
 
 
+def cancel_requests() -> int:
+    """How often the running task has been told to stop."""
+    return task.cancelling() if (task := asyncio.current_task()) else 0
+
+
 class Tasks:
     def __init__(self) -> None:
         self._running: set[asyncio.Task[Any]] = set()

@@ -5,7 +5,7 @@ from typing import Any
 
 import msgspec
 
-from workbench.conversation.context import as_updates
+from workbench.conversation.context import Tally, as_updates
 from workbench.conversation.history import add_plainly
 from workbench.conversation.journal import Journal
 from workbench.conversation.reports import InitialConversation
@@ -14,22 +14,33 @@ from workbench.core.errors import FormatError, InputError
 from workbench.core.messages import as_message, with_call_ids
 from workbench.core.recording import BranchRecord, Recording, read_native, write_native
 from workbench.core.secrets import Secrets
-from workbench.core.steps import WORKBENCH, Cleared, Scope, Started, StateChanged
+from workbench.core.steps import WORKBENCH, Cleared, Remark, Scope, Started, StateChanged
 
 _SCOPES: tuple[Scope, ...] = ("state", "metadata")
+_COUNTED = "Counted by the program, beside the messages and calls above"
 
 
-def export(journal: Journal, agent: str, secrets: Secrets) -> str:
-    branch = BranchRecord(name="main", steps=journal.view.steps())
+def export(journal: Journal, tally: Tally, agent: str, secrets: Secrets) -> str:
+    steps = journal.view.steps()
+    if isinstance(opening := steps[0], Started):  # Only an ordinary dict is left out when it is empty.
+        steps[0] = msgspec.structs.replace(opening, state=dict(opening.state), metadata=dict(opening.metadata))
+    if tally.messages or tally.tool_calls:
+        counts = {"messages": tally.messages, "tool_calls": tally.tool_calls}
+        steps.append(Remark(number=len(steps), text=_COUNTED, data=counts, by=WORKBENCH))
+    branch = BranchRecord(name="main", steps=steps)
     return secrets.mask_json(write_native([Recording(id=journal.session_id, agent=agent, branches=[branch])])).decode()
 
 
-async def take_import(journal: Journal, data: str | bytes | Mapping[str, Any]) -> None:
+async def take_import(journal: Journal, tally: Tally, data: str | bytes | Mapping[str, Any]) -> None:
     """A new loop becomes the export; one that has steps already is reset and goes on with the export's."""
     recordings = read_native(data)
     if len(recordings) != 1:
         raise FormatError(f"This export holds {len(recordings)} conversations, and a loop takes one")
     opening, *steps = recordings[0].lineage() or [Started()]
+    counts = 0, 0
+    match steps[-1:]:
+        case [Remark(text=text, data={"messages": int(messages), "tool_calls": int(calls)})] if text == _COUNTED:
+            counts, steps = (messages, calls), steps[:-1]
     async with journal.change():
         if not journal.committed:
             journal.reopen([opening])
@@ -40,6 +51,7 @@ async def take_import(journal: Journal, data: str | bytes | Mapping[str, Any]) -
                     journal.add(StateChanged(changes=changes, scope=scope, by=WORKBENCH, origin="imported"))
         for step in steps:
             journal.add(step)
+    tally.messages, tally.tool_calls = counts
     if journal.ledger is None and recordings[0].id:
         journal.session_id = recordings[0].id
 

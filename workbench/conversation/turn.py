@@ -2,6 +2,7 @@
 
 import asyncio
 from collections.abc import Awaitable, Callable
+from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Any, TypeVar
 
@@ -14,9 +15,10 @@ from workbench.conversation.gate import Decision, Gate, Point, SuspendedError
 from workbench.conversation.handlers import ManagerHandlers
 from workbench.conversation.journal import Journal
 from workbench.conversation.reports import Progress, Response
+from workbench.conversation.tasks import cancel_requests
 from workbench.core.changes import redo
 from workbench.core.deltas import Delta
-from workbench.core.errors import AgentError, ConfirmationNeededError, ModelError, StateError
+from workbench.core.errors import AgentError, ConfirmationNeededError, ModelError, StateError, StoreError
 from workbench.core.messages import Message, ToolCall, text_message, tool_message, with_call_ids
 from workbench.core.paths import PathLike, format_path
 from workbench.core.prompts import next_prompt
@@ -36,7 +38,22 @@ from workbench.core.steps import (
 from workbench.core.view import View
 
 S = TypeVar("S", bound=Step)
+Pending = TypeVar("Pending", ModelReplied, ToolFinished)
 _GO_ON = Decision()
+
+
+def _identified(reply: ModelReplied) -> ModelReplied:
+    return replace(reply, message=with_call_ids(reply.message), by=reply.by or MODEL)
+
+
+def _answering(call: ToolCall, step: ToolFinished) -> ToolFinished:
+    """A gate's answer may have been made for another id; left so, the call would stay open for ever."""
+    message = step.message
+    if (result := message.result) is None:
+        message = tool_message(call.id, call.name, message.content)
+    elif result.call_id != call.id:
+        message = replace(message, parts=(replace(result, call_id=call.id), *message.parts[1:]))
+    return replace(step, message=message, by=call.name, span=1)
 
 
 @dataclass(slots=True, kw_only=True)
@@ -50,6 +67,7 @@ class Turn:
     max_tool_rounds: int
     run_hooks: bool
     _draft: Draft = field(init=False)
+    _earlier_cancels: int = field(init=False, default_factory=cancel_requests)
 
     def __post_init__(self) -> None:
         self._draft = Draft(self.journal.ledger)
@@ -63,9 +81,9 @@ class Turn:
         await self._cancel_calls("This call was never answered.")
         await self._add(MessageAdded(message=message, by=USER))
 
-    async def run(self, *, new_message: bool) -> Response:
+    async def run(self) -> Response:
         try:
-            if new_message and self.run_hooks:
+            if self.run_hooks:
                 await self._load_context()
             return await self._rounds()
         except asyncio.CancelledError:
@@ -75,6 +93,11 @@ class Turn:
             raise
         except SuspendedError:
             await self._keep_draft()
+            raise
+        except Exception as error:
+            if self._draft.stored:  # Otherwise the store would take what was refused for the remains of a crash.
+                with suppress(StoreError):
+                    await self._add_failure(Failed(text=str(error), by=WORKBENCH))
             raise
         finally:
             self._draft.drop()
@@ -108,7 +131,7 @@ class Turn:
             try:
                 if step := await hooks.load(self.agent, self.view, hook):
                     await self._report_write(await self._add(step))
-            except (AgentError, StateError) as error:
+            except (AgentError, ModelError, StateError) as error:
                 await self._fail(error, by=hook)
                 if hook == "context_provider":
                     raise
@@ -120,8 +143,8 @@ class Turn:
         if self.view.length != length:
             await self._set_prompt()
         reply = answer if isinstance(answer, ModelReplied) else await self._ask_model()
-        reply = replace(reply, message=with_call_ids(reply.message), by=reply.by or MODEL)
-        return await self._add(await self._review(Point("after_model", self.view, pending=reply), reply))
+        reply = _identified(reply)
+        return await self._add(_identified(await self._review(Point("after_model", self.view, pending=reply), reply)))
 
     async def _set_prompt(self) -> None:
         setup = await self._guarded(self.agent.setup(self.view))
@@ -161,17 +184,18 @@ class Turn:
             )
         if decision.args is not None:
             call = call.with_args(decision.args)
-        origin = answer.origin if answer else "live" if decision.args is None else "edited"
-        started = ToolStarted(call_id=call.id, name=call.name, args=decision.args, by=call.name, origin=origin)
+        args = earlier.args if earlier and decision.args is None else decision.args
+        origin = answer.origin if answer else "live" if args is None else "edited"
+        started = ToolStarted(call_id=call.id, name=call.name, args=args, by=call.name, origin=origin)
         await self.report(
             Progress("tool_start", call.name, earlier if earlier and answer else await self._add(started), call)
         )
         for recorded in decision.writes:
             if changes := redo(getattr(self.view, recorded.scope), recorded.changes):
                 await self._report_write(await self._add(replace(recorded, changes=changes, span=1)))
-        result = replace(answer or await self._run_tool(call), by=call.name, span=1)
-        result = await self._review(Point("after_tool", self.view, call, result), result)
-        await self.report(Progress("tool_result", call.name, await self._add(replace(result, span=1)), call))
+        result = _answering(call, answer or await self._run_tool(call))
+        result = _answering(call, await self._review(Point("after_tool", self.view, call, result), result))
+        await self.report(Progress("tool_result", call.name, await self._add(result), call))
 
     async def _run_tool(self, call: ToolCall) -> ToolFinished:
         like, running = StateChanged(changes=(), by=call.name, span=1), self.view.running
@@ -186,14 +210,15 @@ class Turn:
         return await self.agent.call_tool(self.view, call, write)
 
     async def _ask(self, point: Point) -> Decision:
+        if cancel_requests() > self._earlier_cancels:  # A tool swallowed the stop, or asked for it itself.
+            await asyncio.sleep(0)
+            raise asyncio.CancelledError
         return (await self.gate(point) if self.gate else None) or _GO_ON
 
-    async def _review(self, point: Point, pending: S) -> S:
-        """Let the gate see a reply or a result, which is kept as the draft for as long as that takes."""
-        answer = None
-        if self.gate and isinstance(pending, ModelReplied | ToolFinished):
-            self._draft.hold(pending)
-            answer = (await self._ask(point)).answer
+    async def _review(self, point: Point, pending: Pending) -> Pending:
+        """Let the gate see a reply or a result, which is kept as the draft until it is a step."""
+        self._draft.hold(pending)
+        answer = (await self._ask(point)).answer
         return answer if isinstance(answer, type(pending)) else pending
 
     async def _add(self, step: S) -> S:

@@ -3,6 +3,7 @@
 from collections.abc import AsyncIterator, Callable
 from dataclasses import dataclass, field
 
+from workbench.conversation.confirming import Confirmation, confirming
 from workbench.conversation.frames import Duplex, Frame, FrameType, Requests, Sink, Source, confirms_cancel
 from workbench.conversation.handlers import fire
 from workbench.core.errors import InputError
@@ -21,7 +22,9 @@ def create_turn_taking_wrapper(
     """
     if max_turns is not None and max_turns < 1:
         raise InputError(f"max_turns is at least 1, not {max_turns}")
-    turns = _Turns(inner, aiter(inner.source), max_turns if end_on_max else None, on_turn)
+    limit = max_turns if end_on_max else None
+    followed = confirming(inner, transparent=True) if limit and not confirms_cancel(inner) else inner
+    turns = _Turns(followed, aiter(followed.source), limit, on_turn)
     return Duplex(Sink(turns.write), Source(turns.read), confirms_cancel(inner))
 
 
@@ -35,17 +38,14 @@ class _Turns:
     turns: int = 0
     answered: int = 0
     last_request: int | None = None
-    cut_short: bool = False
     ended: bool = False
 
     async def write(self, frame: Frame) -> None:
-        stops = frame.type in (FrameType.CANCEL, FrameType.ABORT)
         if self.last_request is not None:
-            closed = self.requests.count >= self.last_request or self.cut_short
+            closed = self.requests.count >= self.last_request
             opens = frame.type in (FrameType.START, FrameType.TEXT, FrameType.END, FrameType.RESUME)
             if frame.is_user_text or (closed and opens):
                 return
-            self.cut_short |= stops and not closed
         elif frame.is_user_text:
             await fire(self.on_turn, self.turns + 1)
             self.turns += 1
@@ -57,12 +57,10 @@ class _Turns:
     async def read(self) -> Frame:
         if self.ended:
             raise StopAsyncIteration
-        if self.last_request is not None and self.answered >= self.last_request:
-            self.ended = True
-            return Frame(FrameType.END, {"reason": "max_turns", "turns": self.turns})
-        frame = await anext(self.frames)
-        if frame.type == FrameType.END:
-            self.answered = frame.get("request", self.answered + 1)
-        elif frame.type == FrameType.INTERRUPTED:
-            self.answered = frame.get("request", self.requests.count) + self.cut_short
-        return frame
+        while self.last_request is None or self.answered < self.last_request:
+            frame = await anext(self.frames)
+            self.answered = min(self.answered + frame.requests_ended, self.requests.count)
+            if not isinstance(frame, Confirmation):
+                return frame
+        self.ended = True
+        return Frame(FrameType.END, {"reason": "max_turns", "turns": self.turns})

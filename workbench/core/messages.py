@@ -31,6 +31,11 @@ class Text(Data, frozen=True, tag="text"):
         if self.extra is not None or not self.text.isascii():
             self._freeze("text", "extra")
 
+    def reworded(self, text: str) -> "Text":
+        """Other words in the same block. Its id and settings stay; what described the old words goes."""
+        kept = {key: value for key, value in (self.extra or {}).items() if key not in ("citations", "logprobs")}
+        return Text(text, kept | ({"annotations": []} if "annotations" in kept else {}) or None)
+
 
 class Reasoning(Data, frozen=True, tag="reasoning"):
     """`signature` vouches for the text; `data` is redacted or encrypted reasoning; `id` is a Responses item's."""
@@ -123,6 +128,8 @@ class Message(Data, frozen=True):
     extra: Tree | None = None
 
     def __post_init__(self) -> None:
+        if type(self.parts) is not tuple:
+            force_setattr(self, "parts", tuple(self.parts))
         if self.extra is not None:
             self._freeze("extra")
 
@@ -160,7 +167,8 @@ class Message(Data, frozen=True):
             return replace(self, parts=(replace(result, text=text), *self.parts[1:]))
         kept = [part for part in self.parts if not isinstance(part, Text)]
         place = next((i for i, part in enumerate(self.parts) if isinstance(part, Text | ToolCall)), len(kept))
-        return replace(self, parts=(*kept[:place], *([Text(text)] if text else []), *kept[place:]))
+        first = next((part for part in self.parts if isinstance(part, Text)), Text(""))
+        return replace(self, parts=(*kept[:place], *([first.reworded(text)] if text else []), *kept[place:]))
 
 
 class ToolSpec(Data, frozen=True):
