@@ -206,14 +206,16 @@ class LocalAgent:
     async def respond(self, history: Iterable[MessageLike]) -> Response:
         """Answer a history without a loop of your own. The agent keeps the state for its next `respond`."""
         messages = [as_message(message) for message in history]
-        if not messages:
-            raise InputError("There is nothing to respond to: the history is empty")
+        if not messages or not (messages[-1].role in ("user", "tool") or messages[-1].tool_calls):
+            raise InputError(
+                "There is nothing to respond to: end the history with a user's message, a call or a result"
+            )
         new = messages.pop() if messages[-1].role == "user" else None
         state = {(key,): value for key, value in (self._responded or {}).items()}
         initial = InitialConversation(initial_messages=messages, initial_state=state)
         loop = create_conversation_loop(agent=self, handlers=LoopHandlers(on_conversation_started=lambda _: initial))
         try:
-            return await (loop.send_message(new) if new else loop.resume())
+            return await (loop.send_message(new) if new else loop.resume(load_context=True))
         finally:
             self._responded = loop.get_view().state
 

@@ -17,6 +17,8 @@ from typing import Any
 
 import litellm
 from litellm.caching.evicted_client_closer import running_loop_token
+from litellm.litellm_core_utils import token_counter
+from litellm.litellm_core_utils.prompt_templates import factory
 from litellm.llms.custom_httpx.http_handler import get_async_httpx_client
 from litellm.types.utils import LlmProviders
 from msgspec.structs import replace
@@ -37,6 +39,23 @@ DEFAULT_TIMEOUT = 300
 litellm.suppress_debug_info = True
 setattr(litellm, "REPEATED_STREAMING_CHUNK_LIMIT", sys.maxsize)  # noqa: B010  It is typed as a constant.
 
+_measure_image = token_counter.get_image_dimensions
+_convert_result = factory.convert_to_anthropic_tool_result
+
+
+def _measure_without_fetching(data: str) -> tuple[int, int]:
+    """To estimate usage litellm would download each linked image, on paths that no option reaches."""
+    return (512, 512) if data.startswith(("http://", "https://")) else _measure_image(data)
+
+
+def _convert_result_with_flag(message: Any, *args: Any, **kwargs: Any) -> Any:
+    """litellm has no way to tell Anthropic that a tool failed."""
+    return {**_convert_result(message, *args, **kwargs), **({"is_error": True} if message.get("is_error") else {})}
+
+
+token_counter.get_image_dimensions = _measure_without_fetching
+factory.convert_to_anthropic_tool_result = _convert_result_with_flag
+
 _closers: dict[asyncio.AbstractEventLoop, AsyncGenerator[None, None]] = {}
 
 
@@ -50,6 +69,8 @@ class LiteLLMModel:
     async def reply(self, request: Request, emit: Callable[[Delta], Awaitable[None]]) -> ModelReplied:
         endpoint = self._endpoint()
         body = chat.write_request(request.messages, request.tools, self.name)
+        if endpoint.provider == "anthropic":
+            _flag_errors(request, body)
         await _close_clients_with_loop()
         tap = Tap(await self._open(endpoint, body), endpoint, lambda: self._count_tokens(body))
         try:
@@ -90,9 +111,16 @@ class LiteLLMModel:
             raise explain(error, endpoint, streaming=False) from error
 
     def _count_tokens(self, body: Tree) -> int:
-        """Left to itself, litellm would download linked images to measure them."""
         messages, tools = thaw(body["messages"]), thaw(body.get("tools"))
         return litellm.token_counter(self.name, messages=messages, tools=tools, use_default_image_token_count=True)
+
+
+def _flag_errors(request: Request, body: Tree) -> None:
+    results = (message.result for message in request.messages if message.role == "tool")
+    items = (item for item in body["messages"] if item["role"] in ("tool", "function"))
+    for result, item in zip(results, items, strict=False):
+        if result and result.is_error:
+            item["is_error"] = True
 
 
 def _known(endpoint: Endpoint) -> Tree:

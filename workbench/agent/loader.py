@@ -7,6 +7,7 @@ import re
 import sys
 import sysconfig
 import time
+from contextlib import suppress
 from pathlib import Path
 from types import ModuleType
 
@@ -18,6 +19,7 @@ from workbench.agent.mcp_tools import read_servers
 from workbench.agent.user_code import describe, user_traceback
 from workbench.core.errors import AgentLoadError
 
+_BEGAN = time.time_ns()
 _MARKERS = ("pyproject.toml", "setup.py", "requirements.txt", ".env", ".git")
 _INSTALLED = (
     *(sysconfig.get_path(name) for name in ("stdlib", "purelib", "platlib")),
@@ -26,23 +28,17 @@ _INSTALLED = (
 
 
 def load_agent(launch: Launch) -> LocalAgent:
+    _load_env(launch)
     if launch.target:
         agent = _import_agent(launch)
     else:
-        load_env(Path(launch.folder or "."))
         servers = read_servers(launch.mcp_file) if launch.mcp_file else {}
         agent = LocalAgent(name=launch.model, model=launch.model, system_prompt=launch.system_prompt, servers=servers)
     return agent.with_model(launch.model, launch.options) if launch.model or launch.options else agent
 
 
-def find_env(folder: Path) -> Path | None:
-    """The nearest .env in a folder or above it."""
-    folder = folder.absolute()
-    return next((file for above in (folder, *folder.parents) if (file := above / ".env").is_file()), None)
-
-
-def load_env(folder: Path) -> None:
-    if file := find_env(folder):
+def _load_env(launch: Launch) -> None:
+    if file := launch.env_file():
         try:
             dotenv.load_dotenv(file, encoding="utf-8-sig")
         except (OSError, ValueError) as error:
@@ -55,7 +51,6 @@ def _import_agent(launch: Launch) -> LocalAgent:
         os.chdir(launch.folder)
     if isinstance(place, Path) and not place.is_file():
         raise AgentLoadError(f"There is no agent file {place}")
-    load_env(place.parent if isinstance(place, Path) else Path.cwd())
     try:
         module = _import_file(place) if isinstance(place, Path) else _import_module(place)
         agent = getattr(module, name, None)
@@ -101,17 +96,19 @@ def _import_file(file: Path) -> ModuleType:
 
 
 def project_files(launch: Launch, traceback: str = "") -> dict[str, int]:
-    """The user's own source files that are loaded or that failed to load, with their modification times."""
-    place, _ = launch.locate()
-    names = [
-        str(vars(module).get("__file__") or "") for module in list(sys.modules.values()) if hasattr(module, "__dict__")
-    ]
-    names += [*re.findall(r'File "(.+?)"', traceback), launch.mcp_file]
+    """The user's own source files that are loaded or that failed to load, with their modification times.
+
+    A file saved since this process began may have been read before that, so its time is given as 0.
+    """
+    modules = [module for module in list(sys.modules.values()) if hasattr(module, "__dict__")]
+    names = [str(vars(module).get("__file__") or "") for module in modules] + re.findall(r'File "(.+?)"', traceback)
     own = [Path(name) for name in names if name and not name.startswith(_INSTALLED) and "site-packages" not in name]
-    extra = [place, find_env(place.parent)] if isinstance(place, Path) else []
-    files = {str(file): file.stat().st_mtime_ns for file in (*own, *extra) if file and file.is_file()}
-    for name, changed in files.items():
-        # Python trusts bytecode whose source has the same size and second, so a quick second save would be missed.
-        if time.time_ns() - changed < 60e9:
-            Path(importlib.util.cache_from_source(name)).unlink(missing_ok=True)
+    files: dict[str, int] = {}
+    for file in (*own, *launch.files()):
+        with suppress(OSError):
+            changed, now = file.stat().st_mtime_ns, time.time_ns()
+            files[str(file)] = 0 if _BEGAN < changed <= now else changed
+            # Python trusts bytecode whose source has the same size and second, so it would miss a quick second save.
+            if now - changed < 60e9:
+                Path(importlib.util.cache_from_source(str(file))).unlink(missing_ok=True)
     return files

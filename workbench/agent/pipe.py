@@ -36,10 +36,11 @@ class Fault(msgspec.Struct):
 
     @classmethod
     def of(cls, error: errors.WorkbenchError) -> Self:
-        return cls(type(error).__name__, str(error), vars(error))
+        kind = next(base for base in type(error).__mro__ if base.__module__ == errors.__name__)
+        return cls(kind.__name__, str(error), {name: getattr(error, name) for name in vars(kind(""))})
 
     def error(self) -> errors.WorkbenchError:
-        error: errors.WorkbenchError = getattr(errors, self.kind, errors.AgentError)(self.message, **self.fields)
+        error: errors.WorkbenchError = getattr(errors, self.kind)(self.message, **self.fields)
         return error
 
 

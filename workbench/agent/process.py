@@ -14,6 +14,7 @@ from pathlib import Path
 from typing import IO, Any
 
 from workbench.agent.launch import Launch
+from workbench.agent.lifetime import Tether, kill_children
 from workbench.agent.pipe import Fault, Packet, Pipe
 from workbench.core.errors import AgentError, AgentLoadError
 from workbench.core.steps import Step
@@ -40,26 +41,25 @@ def module_command(module: str, python: str = "") -> list[str]:
 class WorkerProcess:
     """`log` is called from another thread with each line that the agent prints."""
 
-    def __init__(self, launch: Launch, debug_port: int, log: Callable[[str], object]) -> None:
+    def __init__(self, launch: Launch, log: Callable[[str], object]) -> None:
         self.files: dict[str, int] = {}
         self._serial = itertools.count(1)
         self._inboxes: dict[int, asyncio.Queue[Packet | None]] = {}
         self._tail: deque[str] = deque(maxlen=30)
         self._mirrored: Step | None = None
         self._syncing = asyncio.Lock()
-        self._ended = False
+        self._ended = self._stuck = False
         command, piped = module_command("workbench.agent.worker", launch.python), subprocess.PIPE
         try:
-            self._process = subprocess.Popen(
-                command, stdin=piped, stdout=piped, stderr=piped, start_new_session=True
-            )
+            self._process = subprocess.Popen(command, stdin=piped, stdout=piped, stderr=piped, start_new_session=True)
         except OSError as error:
             raise AgentLoadError(f"Cannot start {command[0]}: {error.strerror}") from error
+        self._tether = Tether(self.pid)
         stdin, stdout, stderr = (
             _opened(stream) for stream in (self._process.stdin, self._process.stdout, self._process.stderr)
         )
         with suppress(OSError):
-            stdin.write(encode([launch, debug_port, os.getpid()]) + b"\n")
+            stdin.write(encode([launch, os.getpid()]) + b"\n")
         self._logger = threading.Thread(target=self._relay_log, args=(stderr, log), name="worker log", daemon=True)
         self._logger.start()
         self._pipe = Pipe(stdout, stdin, self._receive, self._reap)
@@ -85,6 +85,7 @@ class WorkerProcess:
 
     def _reap(self) -> None:
         self._process.wait()
+        self._tether.cut()
         self._logger.join(0.5)
 
     def _receive(self, packet: Packet | None) -> None:
@@ -94,6 +95,8 @@ class WorkerProcess:
                 inbox.put_nowait(None)
         elif packet.op == "files":
             self.files = packet.read(dict[str, int]) | self.files
+        elif packet.op == "stuck":
+            self._stuck = True
         elif packet.id in self._inboxes:
             self._inboxes[packet.id].put_nowait(packet)
 
@@ -131,6 +134,8 @@ class WorkerProcess:
             del self._inboxes[id]
         if packet is None:
             raise self._death()
+        if self._stuck:
+            self.kill()
         if packet.op == "raised":
             raise packet.read(Fault).error()
         return packet.read(kind)
@@ -145,7 +150,8 @@ class WorkerProcess:
             self.kill()
 
     def _death(self) -> WorkerDiedError:
-        code = self._process.returncode or 0
+        if (code := self._process.returncode) is None:
+            return WorkerDiedError("The agent's process was stopped")
         how = f"was ended by {signal.Signals(-code).name}" if code < 0 else f"exited with code {code}"
         return WorkerDiedError(f"The agent's process {how}", traceback="\n".join(self._tail))
 
@@ -153,13 +159,10 @@ class WorkerProcess:
         """End the worker and whatever it started."""
         if self._ended:
             return
-        import psutil
-
         self._ended = True
         self._pipe.close()
-        with suppress(psutil.Error):
-            for child in psutil.Process(self.pid).children(recursive=True) if self._process.poll() is None else ():
-                child.kill()
+        if self._process.poll() is None:
+            kill_children(self.pid)
         self._process.kill()
 
 

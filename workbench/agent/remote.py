@@ -1,21 +1,25 @@
 """An agent in a worker process, behind the same protocol as one in this process."""
 
 import asyncio
+import os
 import time
 from collections.abc import Awaitable, Callable
+from contextlib import suppress
 from typing import Any
 
+import dotenv
 from msgspec.structs import replace
 
 from workbench.agent.launch import Launch
 from workbench.agent.pipe import Fault, Packet
 from workbench.agent.process import WorkerDiedError, WorkerProcess
+from workbench.agent.user_code import describe
 from workbench.conversation.agent import AgentInfo, Emit, LoadHook, Setup, Write
 from workbench.core.changes import Change
 from workbench.core.deltas import Delta
 from workbench.core.errors import AgentError, AgentLoadError, StoreError, WorkbenchError
 from workbench.core.messages import ToolCall, tool_message
-from workbench.core.secrets import Secrets
+from workbench.core.secrets import Secrets, find_secrets
 from workbench.core.steps import Failed, ModelReplied, ToolFinished
 from workbench.core.values import Tree, freeze
 from workbench.core.view import View
@@ -68,26 +72,39 @@ class WorkerAgent:
     async def _load(self) -> WorkerProcess:
         old = self._process
         watched = self._attempt.files | self._attempt.changed_files() if self._attempt else {}
-        if old and self._debug_port:  # Its port is needed.
-            old.kill()
-        process = self._attempt = WorkerProcess(self.launch, self._debug_port, self._write_log)
+        watched |= {str(file): file.stat().st_mtime_ns for file in self.launch.files()}
+        self._learn_secrets()
+        process = self._attempt = WorkerProcess(self.launch, self._write_log)
         try:
             info, timeouts = await process.ask(View(), "load", None, tuple[AgentInfo, dict[str, float]])
+            if old:
+                old.kill()
+            if self._debug_port:  # Only now is the port free.
+                await process.ask(View(), "debug", self._debug_port, None)
         except BaseException as error:
             process.kill()
             process.files = watched | process.files
-            if isinstance(error, WorkerDiedError):
-                hint = f"; is Workbench installed in {self.launch.python}?" if self.launch.python else ""
-                raise AgentLoadError(
-                    f"{error} while loading {self.launch.label}{hint}", traceback=error.traceback
-                ) from error
+            if isinstance(error, WorkbenchError):
+                raise self._load_error(error) from None
             raise
-        if old:
-            old.kill()
         self._process, self._timeouts = process, {} if self._debug_port else timeouts
         self.info = replace(info, context=freeze(info.context), metadata=freeze(info.metadata))
         self._secrets.add(info.secrets)
         return process
+
+    def _learn_secrets(self) -> None:
+        """The agent may print a key while it loads, before it can say which keys it has."""
+        self._secrets.add(find_secrets([os.environ, self.launch.options]))
+        if file := self.launch.env_file():
+            with suppress(OSError, ValueError):  # The worker meets the same fault, and reports it.
+                self._secrets.add(find_secrets(dotenv.dotenv_values(file, encoding="utf-8-sig")))
+
+    def _load_error(self, error: WorkbenchError) -> AgentLoadError:
+        text = str(error)
+        if isinstance(error, WorkerDiedError):
+            hint = f"; is Workbench installed in {self.launch.python}?" if self.launch.python else ""
+            text += f" while loading {self.launch.label}{hint}"
+        return AgentLoadError(self._secrets.mask(text), traceback=self._secrets.mask(error.traceback))
 
     def _write_log(self, line: str) -> None:
         self._log(self._secrets.mask(line))
@@ -95,11 +112,13 @@ class WorkerAgent:
     async def _ask(
         self, view: View, op: str, body: Any, kind: Any, on_event: Callable[[Packet], Awaitable[None]] | None = None
     ) -> Any:
+        return await (await self._revived()).ask(view, op, body, kind, on_event)
+
+    async def _revived(self) -> WorkerProcess:
         try:
-            process = await self._running()
+            return await self._running()
         except AgentLoadError as error:
             raise AgentError(str(error), traceback=error.traceback) from error
-        return await process.ask(view, op, body, kind, on_event)
 
     async def setup(self, view: View) -> Setup:
         setup: Setup = await self._ask(view, "setup", None, Setup)
@@ -121,14 +140,16 @@ class WorkerAgent:
                 view = await write([(change.path, change.new) for change in changes])
             except StoreError:
                 raise
-            except WorkbenchError as error:
-                fault = Fault.of(error)
-            await (await self._running()).tell(view, "written", serial, fault)
+            except Exception as error:  # A handler refused the write, which fails the tool as it would in process.
+                fault = Fault.of(error if isinstance(error, WorkbenchError) else AgentError(describe(error)))
+            await process.tell(view, "written", serial, fault)
 
-        began, limit = time.perf_counter(), self._timeouts.get(call.name)
+        began = time.perf_counter()
         try:
+            process = await self._revived()
+            limit = self._timeouts.get(call.name)
             async with asyncio.timeout(limit and limit + _OVERRUN):
-                result: ToolFinished = await self._ask(view, "tool", call, ToolFinished, carry_out)
+                result: ToolFinished = await process.ask(view, "tool", call, ToolFinished, carry_out)
                 return result
         except AgentError as error:
             text, traceback = f"{error} while {call.name} was running", error.traceback

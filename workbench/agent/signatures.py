@@ -40,7 +40,8 @@ def read_signature(function: Callable[..., Any], context_type: type) -> Signatur
         everything = list(inspect.signature(function, locals=namespace, eval_str=True).parameters.values())
         first = everything[0].annotation if everything else None
         takes_context = (typing.get_origin(first) or first) is context_type
-        parameters = [parameter for parameter in everything[takes_context:] if parameter.kind not in _VARIADIC]
+        bound = function.keywords if isinstance(function, partial) else {}
+        parameters = [p for p in everything[takes_context:] if p.kind not in _VARIADIC and p.name not in bound]
         open_ended = any(parameter.kind is inspect.Parameter.VAR_KEYWORD for parameter in everything)
         model = _arguments_model(parameters, {each.arg_name: each.description for each in doc.params}, open_ended)
         schema = model.model_json_schema(schema_generator=_Untitled)

@@ -3,7 +3,8 @@
 import asyncio
 import inspect
 import sys
-from collections.abc import Callable, Mapping
+import threading
+from collections.abc import Callable, Coroutine, Mapping
 from dataclasses import dataclass
 from functools import partial
 from typing import Any, overload
@@ -11,6 +12,7 @@ from typing import Any, overload
 from workbench.agent.user_code import describe, in_thread, user_traceback
 from workbench.conversation.agent import Write
 from workbench.conversation.context import as_updates
+from workbench.conversation.tasks import cancel_requests
 from workbench.core.errors import InputError, StoreError
 from workbench.core.limits import MAX_VALUE_BYTES
 from workbench.core.messages import Image, Message, ToolCall, ToolReturn, ToolSpec, tool_message
@@ -22,15 +24,20 @@ class ToolContext:
     """A tool's access to the state. Declare it as the tool's first parameter."""
 
     def __init__(self, state: Tree, write: Write) -> None:
-        self._state, self._write = state, write
+        self._state, self._write, self._thread = state, write, threading.get_ident()
 
     @property
     def context(self) -> Tree:
         """A read-only view of the state, with this tool's own writes."""
         return self._state
 
-    async def update_context(self, updates: Mapping[Any, Any]) -> None:
-        """Set each path to its value, all or nothing."""
+    def update_context(self, updates: Mapping[Any, Any]) -> Coroutine[Any, Any, None]:
+        """Set each path to its value, all or nothing. Await it."""
+        if threading.get_ident() != self._thread:
+            raise InputError("A sync tool cannot await update_context; return ToolResult(..., context_update={...})")
+        return self._update(updates)
+
+    async def _update(self, updates: Mapping[Any, Any]) -> None:
         self._state = (await self._write(as_updates(updates))).state
 
 
@@ -80,6 +87,13 @@ def define_tool(
         return partial(define_tool, name=name, description=description, timeout=timeout, side_effects=side_effects)
     if not callable(function):
         raise InputError(f"A tool is a function, not {function!r}; give its name as define_tool(function, name=...)")
+    if timeout is not None and timeout <= 0:
+        raise InputError(f"A tool's timeout is a positive number of seconds, not {timeout}")
+    if isinstance(function, Tool):
+        old = function.spec
+        name, description = name or old.name, old.description if description is None else description
+        timeout, side_effects = timeout or function.timeout, side_effects or old.side_effects
+        function = function.function
     from workbench.agent.signatures import read_signature
 
     signature = read_signature(function, ToolContext)
@@ -116,7 +130,7 @@ async def run_tool(tool: Tool, call: ToolCall, context: ToolContext) -> ToolFini
     except StoreError:
         raise
     except (Exception, SystemExit, asyncio.CancelledError) as error:
-        if (task := asyncio.current_task()) and task.cancelling():
+        if cancel_requests():
             raise asyncio.CancelledError from error
         if deadline.expired():
             return failure(call, f"{call.name} timed out after {tool.timeout:g} s")

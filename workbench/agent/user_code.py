@@ -11,9 +11,10 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
+from workbench.conversation.tasks import cancel_requests
 from workbench.core.errors import AgentError, ModelError
 
-THREAD_NAME = "workbench tool"
+_ABANDONED = "abandoned tool"
 _PACKAGE = Path(__file__).parent.parent
 _PLUMBING = ("<frozen", *(str(Path(module.__file__ or "").parent) for module in (asyncio, importlib)))
 _OURS = tuple(str(_PACKAGE / part) for part in ("agent", "conversation", "core"))
@@ -37,7 +38,9 @@ def blamed_on(what: str) -> Iterator[None]:
         yield
     except (AgentError, ModelError):
         raise
-    except (Exception, SystemExit) as error:
+    except (Exception, SystemExit, asyncio.CancelledError) as error:
+        if isinstance(error, asyncio.CancelledError) and cancel_requests():
+            raise
         raise AgentError(f"{what} raised {describe(error)}", traceback=user_traceback(error)) from error
 
 
@@ -52,8 +55,18 @@ async def in_thread(function: Callable[[], Any]) -> Any:
         except BaseException as error:
             outcome.set_result((None, error))
 
-    threading.Thread(target=contextvars.copy_context().run, args=(run,), name=THREAD_NAME, daemon=True).start()
-    value, error = await asyncio.wrap_future(outcome)
-    if error:
+    thread = threading.Thread(target=contextvars.copy_context().run, args=(run,), name="tool", daemon=True)
+    thread.start()
+    try:
+        value, error = await asyncio.wrap_future(outcome)
+    except asyncio.CancelledError:
+        thread.name = _ABANDONED
+        raise
+    if error is not None:
         raise error
     return value
+
+
+def has_stuck_thread() -> bool:
+    """Whether a sync tool is still running after it was stopped or timed out. Only ending the process ends it."""
+    return any(thread.name == _ABANDONED for thread in threading.enumerate())

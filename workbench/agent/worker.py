@@ -6,21 +6,25 @@ import itertools
 import logging
 import os
 import signal
+import socket
 import sys
 import threading
 import time
 from contextlib import suppress
+from functools import partial
 from typing import IO, Any
 
 import msgspec
 import psutil
+import tenacity
 
 from workbench.agent.create import LocalAgent
 from workbench.agent.keys import load_keys
 from workbench.agent.launch import Launch
+from workbench.agent.lifetime import kill_children
 from workbench.agent.loader import load_agent, project_files
 from workbench.agent.pipe import Fault, Packet, Pipe
-from workbench.agent.user_code import THREAD_NAME, blamed_on
+from workbench.agent.user_code import blamed_on, has_stuck_thread
 from workbench.conversation.agent import LoadHook
 from workbench.conversation.tasks import Tasks
 from workbench.core.changes import Change
@@ -36,13 +40,11 @@ from workbench.core.view import View, fold
 class _Worker:
     agent: LocalAgent
 
-    def __init__(self, launch: Launch, debug_port: int) -> None:
+    def __init__(self, launch: Launch) -> None:
         """Load on the main thread with no event loop running, as the agent's own program would."""
         self.launch = launch
         self._loaded: LocalAgent | WorkbenchError
         try:
-            if debug_port:
-                _listen_for_debugger(debug_port)
             self._loaded = load_agent(launch)
             if isinstance(self._loaded.model, str):
                 load_keys()
@@ -78,25 +80,29 @@ class _Worker:
         if task := self._running.pop(id, None):
             task.cancel()
             await asyncio.wait([task])
-        while any(thread.name == THREAD_NAME for thread in threading.enumerate()):
+        while has_stuck_thread():
             await asyncio.sleep(0.02)
         self._pipe.send("cancelled", id)
 
     async def _serve(self, packet: Packet, view: View) -> None:
         try:
             value = await self._answer(packet, view)
+            with blamed_on("Sending the agent's answer"):
+                self._report_files()
+                if has_stuck_thread():
+                    self._pipe.send("stuck")
+                self._pipe.send("done", packet.id, value)
         except WorkbenchError as error:
             self._report_files(error.traceback)
             self._pipe.send("raised", packet.id, Fault.of(error))
-        else:
-            self._report_files()
-            self._pipe.send("done", packet.id, value)
         finally:
             self._running.pop(packet.id, None)
 
     async def _answer(self, packet: Packet, view: View) -> Any:
         if packet.op == "load":
             return self._load()
+        if packet.op == "debug":
+            return _listen_for_debugger(packet.read(int))
         with blamed_on("The agent"):
             match packet.op:
                 case "setup":
@@ -146,17 +152,22 @@ class _Worker:
 def _listen_for_debugger(port: int) -> None:
     import debugpy
 
+    address = "127.0.0.1", port
     try:
-        debugpy.listen(("127.0.0.1", port))
-    except RuntimeError as error:
+        # The adapter of the worker before this one takes a moment to let go of the port.
+        for attempt in tenacity.Retrying(
+            stop=tenacity.stop_after_delay(5), wait=tenacity.wait_fixed(0.05), reraise=True
+        ):
+            with attempt:
+                socket.create_server(address).close()
+        debugpy.listen(address)
+    except (OSError, OverflowError, RuntimeError) as error:
         raise AgentLoadError(f"debugpy cannot listen on port {port}: {error}") from error
 
 
 def _exit() -> None:
     """The parent has closed the pipe or died. Take every process started from here along."""
-    for child in psutil.Process().children(recursive=True):
-        with suppress(psutil.Error):
-            child.kill()
+    kill_children(os.getpid())
     os._exit(0)
 
 
@@ -172,6 +183,8 @@ def main() -> None:
     """Keep the standard streams for the parent; the user's code reads nothing and prints to the log."""
     incoming, outgoing = os.fdopen(os.dup(0), "rb"), os.fdopen(os.dup(1), "wb")
     os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
+    if sys.platform != "win32":  # A forked child that held the pipe open would hide this process's death.
+        os.register_at_fork(after_in_child=partial(os.dup2, 0, outgoing.fileno(), inheritable=False))
     os.dup2(2, 1)
     sys.stdout = sys.stderr = open(2, "w", 1, "utf-8", "backslashreplace", closefd=False)  # noqa: SIM115
     signal.signal(signal.SIGINT, lambda *_: None)
@@ -180,9 +193,9 @@ def main() -> None:
     for chatty in ("httpx", "httpx2", "LiteLLM", "mcp"):
         logging.getLogger(chatty).setLevel(logging.WARNING)
     outgoing.write(b"\n")
-    launch, debug_port, parent = msgspec.json.decode(incoming.readline(), type=tuple[Launch, int, int])
+    launch, parent = msgspec.json.decode(incoming.readline(), type=tuple[Launch, int])
     threading.Thread(target=_follow, args=(psutil.Process(parent),), name="follow the parent", daemon=True).start()
-    asyncio.run(_Worker(launch, debug_port).serve(incoming, outgoing))
+    asyncio.run(_Worker(launch).serve(incoming, outgoing))
 
 
 if __name__ == "__main__":
