@@ -69,7 +69,9 @@ class Thread:
         ]
         return replace(message, parts=tuple(parts))
 
-    def result(self, message: Message, *, time: float = 0, seconds: float = 0, writes: Updates = ()) -> None:
+    def result(
+        self, message: Message, *, time: float = 0, seconds: float = 0, writes: Updates = (), **details: Any
+    ) -> None:
         """Add a tool's span. It answers the nearest open call with its id; lacking an id, its name; else any."""
         result = message.result or ToolReturn("", message.name)
         rest = message.parts[1:] if message.result else message.parts
@@ -81,7 +83,7 @@ class Thread:
             self.add(StateChanged(changes=changes, by=result.name, time=time, span=1))
         message = replace(message, parts=(result, *rest))
         span = self.view.length - started
-        self.add(ToolFinished(message=message, by=result.name, time=time, seconds=seconds, span=span))
+        self.add(ToolFinished(message=message, by=result.name, time=time, seconds=seconds, span=span, **details))
 
     def _take_call(self, result: ToolReturn) -> ToolCall | None:
         fits = [
