@@ -16,12 +16,14 @@ class Permissions:
 
     `foreign`: the conversation came from elsewhere, so each tool asks before its first run. `derived`: this is a
     fork or a replay, so a tool with side effects asks each time. `allowed` are tools answered for in advance.
+    `effectful` are the agent's own tools with side effects, which an imported or older prompt may not mark.
     """
 
     foreign: bool = False
     derived: bool = False
     has_tools: bool = True
     allowed: Collection[str] = ()
+    effectful: Collection[str] = ()
     granted: set[str] = field(default_factory=set)
 
     def question(self, point: Point) -> tuple[Cause, str] | None:
@@ -34,8 +36,8 @@ class Permissions:
             return None
         if point.may_have_run:
             return "rerun", f"{name} was started and left no result, so it may already have had its effect"
-        side_effects = any(tool.side_effects and tool.name == name for tool in point.view.prompt.tools)
-        if side_effects and (self.derived or self.foreign):
+        marked = any(tool.side_effects and tool.name == name for tool in point.view.prompt.tools)
+        if (marked or name in self.effectful) and (self.derived or self.foreign):
             return "permission", f"{name} has side effects, and would really run"
         if self.foreign and name not in self.granted:
             return "permission", f"This conversation came from elsewhere, and {name} would really run"
@@ -86,15 +88,15 @@ class DebugGate:
     async def reach(self, point: Point) -> Point:
         return await self.on_reach(point) if self.on_reach else point
 
-    async def watch(self, point: Point) -> Decision | None:
+    async def watch(self, point: Point, note: str = "") -> Decision | None:
         """Pause if the user is stepping or a breakpoint is met. This alone suits a call that will not really run."""
         new_steps = point.view.steps(point.view.length if self.seen is None else self.seen)
         self.seen = point.view.length
         if not self.can_ask:
             return None
         if met := self.breakpoints and self.breakpoints.first_met(point, new_steps):
-            return await self.ask(Pause(point, "breakpoint", met.condition or met.title))
-        return await self.ask(Pause(point, "step")) if self.stepping else None
+            return await self.ask(Pause(point, "breakpoint", f"{met.condition or met.title}\n{note}".strip()))
+        return await self.ask(Pause(point, "step", note)) if self.stepping else None
 
     async def ask(self, pause: Pause) -> Decision:
         """Wait for `release`."""
