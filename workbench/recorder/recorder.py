@@ -1,0 +1,221 @@
+"""The recorder, as the window and the command line use it."""
+
+import shlex
+import sys
+from collections.abc import Callable, Sequence
+from contextlib import AsyncExitStack
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from workbench.core.errors import InputError
+from workbench.core.messages import ToolCall
+from workbench.core.secrets import find_secrets
+from workbench.debugger.breakpoints import Breakpoints
+from workbench.debugger.debugger import Debugger
+from workbench.debugger.replay.differences import Difference
+from workbench.recorder.conversation import Conversation
+from workbench.recorder.conversations import Conversations
+from workbench.recorder.playback import Playback, Replay
+from workbench.recorder.program import run_program
+from workbench.recorder.runs import ATTACHED
+from workbench.recorder.upstreams import PROVIDERS, STATE_VARIABLE, Settings, Upstream
+from workbench.store import Session
+
+if TYPE_CHECKING:
+    from workbench.recorder.router import Router
+
+TOOLS_REALLY_RUN = "The program's own tools really run, in a replay too: only the model's replies pass through here."
+NO_REQUEST = (
+    "No model request arrived. The program may have its base URL written into its code, load a .env over the "
+    "environment, or use another provider's API."
+)
+
+
+@dataclass(frozen=True, slots=True)
+class Counts:
+    """Model requests, those of them that the recording answered, and requests for other paths."""
+
+    requests: int = 0
+    replayed: int = 0
+    other: int = 0
+
+
+def _words(command: str | Sequence[str]) -> list[str]:
+    try:
+        return shlex.split(command, posix=sys.platform != "win32") if isinstance(command, str) else list(command)
+    except ValueError as error:
+        raise InputError(f"Cannot read the command: {error}") from error
+
+
+class Recorder:
+    """Records the programs that call its address, or with `replay` answers them from a recording.
+
+    `on_session` gets each branch once it has steps: a new conversation, or a fork that one has moved to.
+    `on_problem` gets each distinct thing that the user should be told. Both are called on the event loop.
+    """
+
+    def __init__(
+        self,
+        debugger: Debugger,
+        upstream: str | None = None,
+        folder: Path | None = None,
+        replay: Replay | None = None,
+        on_session: Callable[[Session], object] = lambda _: None,
+        on_problem: Callable[[str], object] = lambda _: None,
+    ) -> None:
+        self.sessions: list[Session] = []
+        self._debugger, self._upstream, self._replay = debugger, upstream, replay
+        self._folder = (folder or Path.cwd()).absolute()
+        self._on_session, self._on_problem = on_session, on_problem
+        self._told: set[str] = set()
+        self._closing = AsyncExitStack()
+        self._router: Router | None = None
+        self._root = ""
+        self._launched = False
+        self._begin_run([])
+
+    def _begin_run(self, command: list[str]) -> None:
+        store = self._debugger.store
+        self._settings = Settings.of(command, self._folder)
+        self._upstreams = [self._settings.upstream(provider, self._upstream) for provider in PROVIDERS]
+        store.db.secrets.add(find_secrets([self._settings.values, command, self._upstream]))
+        self._playback = Playback(store, self._replay, self._tell) if self._replay else None
+        self._conversations = Conversations(self._debugger, shlex.join(command) or ATTACHED, self._found, self._tell)
+        self._told.clear()
+
+    def _found(self, session: Session) -> None:
+        self.sessions.append(session)
+        self._on_session(session)
+
+    def _tell(self, problem: str) -> None:
+        if (problem := self._debugger.store.db.safe(problem)) not in self._told:
+            self._told.add(problem)
+            self._on_problem(problem)
+
+    def _route(self) -> None:
+        from workbench.recorder.router import Router
+
+        secrets = self._debugger.store.db.secrets
+        self._router = Router(self._http, self._upstreams, self._conversations, self._playback, secrets, self._tell)
+
+    async def start(self) -> None:
+        """Listen on a free loopback port."""
+        from workbench.recorder.client import Client
+        from workbench.recorder.relay import new_http
+        from workbench.recorder.server import Server
+
+        async def handle(client: Client) -> None:
+            if self._router:
+                await self._router.handle(client)
+
+        self._http = await self._closing.enter_async_context(new_http())
+        self._route()
+        server = Server(handle)
+        await server.start()
+        self._closing.push_async_callback(server.aclose)
+        self._debugger.store.db.secrets.add([server.token])
+        self._root = server.root
+
+    @property
+    def environment(self) -> dict[str, str]:
+        """The variables that point a program here. Known once started."""
+        keys = self._settings.stand_in_keys() if self._replay and not self._replay.live else {}
+        state = {STATE_VARIABLE: f"{self._root}/state"}
+        return self._settings.redirections(self._root) | state | keys | self._settings.without_proxy()
+
+    @property
+    def lines(self) -> list[str]:
+        """The same, to paste into a shell. The first two are the base URLs that every program needs."""
+        form = '$env:{}="{}"' if sys.platform == "win32" else "export {}='{}'"
+        needed = [provider.variables[0] for provider in PROVIDERS]
+        return [form.format(*pair) for pair in sorted(self.environment.items(), key=lambda pair: pair[0] not in needed)]
+
+    def upstreams(self, command: str | Sequence[str] = ()) -> list[Upstream]:
+        """Where a command's requests will go; none in a replay that stays offline. `str` of each is safe to show."""
+        if self._replay and not self._replay.live:
+            return []
+        settings = Settings.of(_words(command), self._folder)
+        return [settings.upstream(provider, self._upstream) for provider in PROVIDERS]
+
+    def breakpoints(self, command: str | Sequence[str] = ()) -> Breakpoints:
+        """A command's breakpoints, or those for pasted lines, so that they can be set before the first request."""
+        return self._debugger.breakpoints_of(self._debugger.store.db.safe(shlex.join(_words(command)) or ATTACHED))
+
+    @property
+    def counts(self) -> Counts:
+        """Since the last launch, or else since the start."""
+        router, served = self._router, self._playback.served if self._playback else 0
+        return Counts(router.requests, served, router.other) if router else Counts()
+
+    @property
+    def difference(self) -> Difference | None:
+        """Where a replay first departed from its recording."""
+        return self._playback.difference if self._playback else None
+
+    def pause_next(self) -> None:
+        """Hold the first request of the next conversation."""
+        self._conversations.stepping = True
+
+    async def launch(
+        self,
+        command: str | Sequence[str],
+        on_output: Callable[[str], object] | None = None,
+        *,
+        keep_stdout: bool = False,
+    ) -> int:
+        """Run a program, without a shell, and return its exit code. Cancelling this ends the program.
+
+        `on_output` gets what it prints; without one it has this process's terminal.
+        """
+        if not (words := _words(command)):
+            raise InputError("There is no command to run")
+        if self._launched or not self._root:
+            raise InputError("A program is already running" if self._launched else "The recorder has not started")
+        self._launched = True
+        try:
+            stepping = self._conversations.stepping
+            await self._conversations.end()
+            self._begin_run(words)
+            self._conversations.stepping = stepping
+            self._route()
+            code = await run_program(words, self._folder, self.environment, on_output, keep_stdout=keep_stdout)
+        finally:
+            self._launched = False
+            await self._conversations.end()
+        if not self.counts.requests:
+            self._tell(NO_REQUEST)
+        elif self._playback:
+            self._playback.finish()
+        return code
+
+    def _held(self, session: Session) -> Conversation | None:
+        activity = self._debugger.activity(session)
+        if not isinstance(activity, Conversation):
+            return None
+        pause = activity.gate.pause
+        unsent = pause.point.at in ("before_model", "after_tool") if pause else not activity.working
+        return activity if unsent else None
+
+    def can_edit_history(self, session: Session) -> bool:
+        """Whether a request is held before it goes out, or the program is running tools before its next."""
+        return self._held(session) is not None
+
+    def edit_history(
+        self, session: Session, number: int, text: str | None, calls: Sequence[ToolCall] | None = None
+    ) -> Session:
+        """Change a message, or with None remove it, in the held request and in every later one.
+
+        Returns the branch on which the conversation goes on, still paused: a fork that keeps the later steps or,
+        where the step is the system prompt, the same branch.
+        """
+        if (conversation := self._held(session)) is None:
+            raise InputError(f"No request of {session.ref} is being held before the model call")
+        conversation.branch.catch_up()
+        conversation.edit_message(number, text, calls)
+        return conversation.branch.stored()
+
+    async def aclose(self) -> None:
+        """Fail the requests in hand and stop listening. A launched program is ended by cancelling `launch`."""
+        await self._conversations.end()
+        await self._closing.aclose()

@@ -1,0 +1,125 @@
+"""What becomes of each request: an exchange, a state report, or passing through."""
+
+import traceback
+from collections.abc import Callable, Sequence
+from contextlib import AsyncExitStack
+
+import httpx
+
+from workbench.conversation.gate import SuspendedError
+from workbench.core.errors import WorkbenchError
+from workbench.core.messages import Wire
+from workbench.core.secrets import Secrets
+from workbench.core.steps import ModelReplied
+from workbench.core.wire import WIRES
+from workbench.recorder.client import Client
+from workbench.recorder.conversation import Conversation
+from workbench.recorder.conversations import Conversations
+from workbench.recorder.exchange import Exchange
+from workbench.recorder.incoming import Incoming, secrets_of, wire_of
+from workbench.recorder.playback import Playback
+from workbench.recorder.relay import Relay
+from workbench.recorder.state import serve_state
+from workbench.recorder.upstreams import Upstream
+
+
+class Router:
+    def __init__(
+        self,
+        http: httpx.AsyncClient,
+        upstreams: Sequence[Upstream],
+        conversations: Conversations,
+        playback: Playback | None,
+        secrets: Secrets,
+        on_problem: Callable[[str], None],
+    ) -> None:
+        self.requests = self.other = 0
+        self._http, self._upstreams, self._conversations = http, upstreams, conversations
+        self._playback, self._secrets, self._on_problem = playback, secrets, on_problem
+
+    async def handle(self, client: Client) -> None:
+        try:
+            await self._route(client)
+        except SuspendedError:
+            return
+        except Exception as error:  # The server would drop it without a word.
+            self._report(error)
+
+    def _report(self, error: Exception) -> None:
+        cause = str(error) if isinstance(error, WorkbenchError) else "".join(traceback.format_exception(error))
+        self._on_problem(f"A request could not be recorded: {cause}")
+
+    async def _route(self, client: Client) -> None:
+        self._secrets.add(secrets_of(client))
+        if client.path == "/state":
+            await serve_state(self._conversations, client)
+            return
+        for upstream in self._upstreams:
+            prefix = f"/{upstream.provider.name}{upstream.provider.version}"
+            if client.path.startswith(f"{prefix}/"):
+                await self._serve(client, upstream, client.path.removeprefix(prefix))
+                return
+        await client.refuse(404, f"there is nothing at {client.path}")
+
+    async def _serve(self, client: Client, upstream: Upstream, path: str) -> None:
+        relays: list[Relay] = []
+
+        def connect(body: bytes) -> Relay:
+            if not relays:
+                relays.append(Relay(self._http, upstream, client, path, body))
+                closing.push_async_callback(relays[0].aclose)
+            return relays[0]
+
+        async with AsyncExitStack() as closing:
+            if wire := wire_of(upstream.provider.name, client.method, path):
+                self.requests += 1
+                try:
+                    await self._exchange(client, wire, connect)
+                    return
+                except SuspendedError:
+                    raise
+                except Exception as error:  # Whatever went wrong in recording, the program gets its answer.
+                    self._report(error)
+            else:
+                self.other += 1
+            if self._playback and not self._playback.live:
+                self._on_problem(
+                    f"The recording has no answer to {client.method} {path}, and a replay has no upstream."
+                )
+                await client.refuse(400, f"the recording has no answer to {client.method} {path}")
+            elif not client.ended:
+                await connect(client.body).finish(client)
+
+    async def _exchange(self, client: Client, wire: Wire, connect: Callable[[bytes], Relay]) -> None:
+        conversations = self._conversations
+        for each in conversations.all:
+            if each.asking and each.asking.client.gone and each.asked == client.body:
+                if each.gate.pause:
+                    await each.asking.adopt(client)
+                    return
+                await each.asking.ended()
+                break
+        request = Incoming.read(wire, client.body)
+        if reply := self._repeated(client):
+            await client.reply(reply, wire, streamed=request.streamed)
+            return
+        self._secrets.add(request.secrets())
+        conversations.latest = conversations.place(request)
+        await Exchange(conversations.latest, request, client, connect, self._playback, self._name).run()
+
+    def _repeated(self, client: Client) -> ModelReplied | None:
+        """The reply that this request has had already, if it is a retry of one that was answered."""
+        same = [each for each in reversed(self._conversations.all) if each.asked == client.body and not each.asking]
+        if not all(each.reply for each in same):
+            return None
+        for each in same:
+            if client.says_retry or not each.delivered:
+                each.delivered = True
+                return each.reply
+        return None
+
+    def _name(self, conversation: Conversation, request: Incoming, reply: ModelReplied) -> None:
+        given = (reply.raw or {}).get("id") if reply.message.wire == request.wire else None
+        reply_id = given or WIRES[request.wire].write_reply(reply)["id"]
+        kept = request.link if "conversation" in request.links else ""
+        self._conversations.name(conversation, str(reply_id), kept, *(call.id for call in reply.message.tool_calls))

@@ -1,0 +1,94 @@
+"""The loopback HTTP server, on the caller's event loop, and who may talk to it."""
+
+import asyncio
+import secrets
+from collections.abc import Callable, Coroutine
+from typing import Any
+from urllib.parse import unquote
+
+import uvicorn
+from starlette.requests import ClientDisconnect, Request
+from starlette.types import Receive, Scope, Send
+
+from workbench.conversation.tasks import Tasks
+from workbench.recorder.client import Client
+
+_HOST = "127.0.0.1"
+# Longer than any client keeps a connection, so that it is never closed just as a request is being sent.
+_KEEP_ALIVE_SECONDS = 3600
+
+
+class Server:
+    def __init__(self, handle: Callable[[Client], Coroutine[Any, Any, None]]) -> None:
+        self.token = secrets.token_urlsafe(24)
+        self.port = 0
+        self._handle = handle
+        self._tasks = Tasks()
+        config = uvicorn.Config(
+            self._serve,
+            host=_HOST,
+            port=0,
+            interface="asgi3",
+            http="h11",
+            ws="none",
+            lifespan="off",
+            log_config=None,
+            log_level="critical",
+            access_log=False,
+            proxy_headers=False,
+            server_header=False,
+            date_header=False,
+            timeout_keep_alive=_KEEP_ALIVE_SECONDS,
+            timeout_graceful_shutdown=1,
+        )
+        config.load()
+        self._uvicorn = uvicorn.Server(config)
+        self._uvicorn.lifespan = config.lifespan_class(config)
+
+    @property
+    def root(self) -> str:
+        return f"http://{_HOST}:{self.port}/{self.token}"
+
+    async def start(self) -> None:
+        # Not `serve`, which takes over the process's signals and wakes ten times a second.
+        await self._uvicorn.startup()
+        self.port = self._uvicorn.servers[0].sockets[0].getsockname()[1]
+
+    async def aclose(self) -> None:
+        await self._tasks.aclose()
+        await self._uvicorn.shutdown()
+
+    def _objection(self, client: Client, token: str) -> tuple[int, str] | None:
+        if any(name == b"origin" for name, _ in client.headers):
+            return 403, "requests from a browser are refused"
+        if client.header("host") not in (f"{_HOST}:{self.port}", f"localhost:{self.port}"):
+            return 403, "requests for another host are refused"
+        if not secrets.compare_digest(token.encode(), self.token.encode()):
+            return 404, "this is not the address of a running recorder"
+        if ".." in unquote(client.path).replace("\\", "/").split("/"):
+            return 400, "a path cannot lead out of the upstream's address"
+        return None
+
+    async def _serve(self, scope: Scope, receive: Receive, send: Send) -> None:
+        token, _, path = scope["raw_path"].decode("latin-1").removeprefix("/").partition("/")
+        client = Client(scope["method"], f"/{path}", scope["query_string"].decode(), scope["headers"], b"", send)
+        if objection := self._objection(client, token):
+            await client.refuse(*objection)
+            return
+        try:
+            client.body = await Request(scope, receive).body()
+        except ClientDisconnect:
+            return
+        work = self._tasks.spawn(self._handle(client), "answer a program's request")
+        client.on_gone = work.cancel
+        watch = self._tasks.spawn(self._watch(client, receive), "notice a program hanging up")
+        await asyncio.wait([work])
+        watch.cancel()
+        if not client.started:
+            await client.refuse(400, "the request was stopped")
+
+    async def _watch(self, client: Client, receive: Receive) -> None:
+        await receive()
+        if not client.ended:
+            client.gone = True
+            client.on_gone()

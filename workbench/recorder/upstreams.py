@@ -1,0 +1,119 @@
+"""Where a program's requests would have gone, and the variables that send them here instead."""
+
+import os
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from urllib.parse import urlsplit, urlunsplit
+
+from workbench.agent.launch import Launch
+from workbench.core.errors import InputError
+from workbench.core.secrets import Secrets, find_secrets
+
+STATE_VARIABLE = "WORKBENCH_STATE_URL"
+
+
+@dataclass(frozen=True, slots=True)
+class Provider:
+    """The SDK reads the first of `variables`, and some frameworks prefer the others. `version` ends its base URL."""
+
+    name: str
+    variables: tuple[str, ...]
+    key_variable: str
+    home: str
+    version: str
+
+
+PROVIDERS = (
+    Provider("openai", ("OPENAI_BASE_URL", "OPENAI_API_BASE"), "OPENAI_API_KEY", "https://api.openai.com/v1", "/v1"),
+    Provider(
+        "anthropic",
+        ("ANTHROPIC_BASE_URL", "ANTHROPIC_API_URL", "ANTHROPIC_API_BASE"),
+        "ANTHROPIC_API_KEY",
+        "https://api.anthropic.com",
+        "",
+    ),
+)
+
+
+@dataclass(frozen=True, slots=True, repr=False)
+class Upstream:
+    provider: Provider
+    url: str
+    source: str
+
+    def __post_init__(self) -> None:
+        try:
+            parts = urlsplit(self.url)
+            valid = parts.scheme in ("http", "https") and parts.hostname and parts.port != 0
+        except ValueError:
+            valid = False
+        if not valid:
+            raise InputError(f"{self.source} is not an address that starts with http:// or https://")
+
+    @property
+    def shown(self) -> str:
+        """The address without its password or query."""
+        parts = urlsplit(self.url)
+        bare = urlunsplit((parts.scheme, parts.netloc.rpartition("@")[2], parts.path, "", ""))
+        return Secrets(find_secrets(os.environ)).mask(bare)
+
+    def __str__(self) -> str:
+        return f"{self.provider.name} requests go to {self.shown} ({self.source})"
+
+    def address(self, path: str, query: str) -> str:
+        parts = urlsplit(self.url)
+        queries = "&".join(filter(None, (parts.query, query)))
+        return urlunsplit((parts.scheme, parts.netloc, parts.path.rstrip("/") + path, queries, ""))
+
+
+@dataclass(frozen=True, slots=True, repr=False)
+class Settings:
+    """What a program finds: the environment, over the .env nearest to its script or else to its folder."""
+
+    values: Mapping[str, str]
+    file: Path | None
+
+    @classmethod
+    def of(cls, command: Sequence[str], folder: Path) -> "Settings":
+        import dotenv
+
+        scripts = [str(folder / word) for word in command if word.endswith(".py")]
+        files = (Launch(target=target, folder=str(folder)).env_file() for target in (*scripts[:1], ""))
+        file = next(filter(None, files), None)
+        try:
+            stored = dotenv.dotenv_values(file, encoding="utf-8-sig") if file else {}
+        except (OSError, ValueError) as error:
+            raise InputError(f"Cannot read {file} as UTF-8 text: {error}") from error
+        return cls({name: value for name, value in [*stored.items(), *os.environ.items()] if value}, file)
+
+    def upstream(self, provider: Provider, chosen: str | None) -> Upstream:
+        """`chosen` serves both providers, so it may be written with or without /v1."""
+        if chosen:
+            parts = urlsplit(Upstream(provider, chosen, "--upstream").url)
+            path = parts.path.rstrip("/")
+            path = path or provider.version if provider.version else path.removesuffix("/v1")
+            return Upstream(provider, urlunsplit(parts._replace(path=path)), "--upstream")
+        for name in sorted(provider.variables, key=lambda name: not os.environ.get(name)):
+            if url := self.values.get(name):
+                return Upstream(provider, url, name if os.environ.get(name) else f"{name} in {self.file}")
+        return Upstream(provider, provider.home, "the provider's own")
+
+    def redirections(self, root: str) -> dict[str, str]:
+        return {
+            name: f"{root}/{provider.name}{provider.version}"
+            for provider in PROVIDERS
+            for name in provider.variables
+            if name == provider.variables[0] or name in self.values
+        }
+
+    def stand_in_keys(self) -> dict[str, str]:
+        """The SDKs will not start without a key, though a replay needs none."""
+        return {provider.key_variable: "replay" for provider in PROVIDERS if provider.key_variable not in self.values}
+
+    def without_proxy(self) -> dict[str, str]:
+        """A proxy could not reach this machine's loopback, and should not see the token."""
+        proxied = any(name.lower() in ("http_proxy", "all_proxy") for name in self.values)
+        listed = self.values.get("no_proxy") or self.values.get("NO_PROXY", "")
+        hosts = f"{listed},127.0.0.1".lstrip(",")
+        return {"no_proxy": hosts, "NO_PROXY": hosts} if proxied and listed != "*" else {}
