@@ -19,6 +19,7 @@ class SessionInfo:
     collection: str
     updated: float
     forks: int
+    id: int
 
 
 @dataclass(frozen=True, slots=True)
@@ -32,11 +33,8 @@ class BranchInfo:
     head: int
 
 
-SESSION_COLUMNS = "ref, title, agent, format, collection, updated, forks"
-
-
-def branch_ref(session_ref: str, ordinal: int) -> str:
-    return session_ref if ordinal == 1 else f"{session_ref}.{ordinal}"
+SESSION_COLUMNS = "ref, title, agent, format, collection, updated, forks, id"
+BRANCH_REF = "ref || iif(ordinal = main, '', '.' || ordinal)"
 
 
 def insert_session(
@@ -60,7 +58,7 @@ def insert_session(
     texts = map(db.safe, (uid, source, title, agent, format, collection, encode(ignore or []).decode()))
     now = time.time()
     row = (ref, *texts, round(now, 3) if created is None else created, now)
-    return db.run("INSERT INTO sessions VALUES (NULL, ?, ?, ?, ?, ?, ?, ?, ?, 0, ?, ?)", row)
+    return db.run("INSERT INTO sessions VALUES (NULL, ?, ?, ?, ?, ?, ?, ?, ?, 0, 1, ?, ?)", row)
 
 
 def insert_branch(
@@ -83,16 +81,23 @@ def insert_branch(
 
 
 def list_branches(db: Connection, session: int) -> list[BranchInfo]:
+    """The main branch, then the others from the oldest on."""
     rows = db.rows(
-        "SELECT branches.id, ref, ordinal, name, parent, at, subagent, "
+        f"SELECT branches.id, {BRANCH_REF}, name, parent, at, subagent, "
         "coalesce((SELECT max(number) FROM steps WHERE branch = branches.id), max(at, 0)) "
-        "FROM branches JOIN sessions ON sessions.id = session WHERE session = ? ORDER BY ordinal",
+        "FROM branches JOIN sessions ON sessions.id = session WHERE session = ? ORDER BY ordinal != main, ordinal",
         (session,),
     )
     return [
-        BranchInfo(id, branch_ref(ref, ordinal), name, parent, at, bool(subagent), head)
-        for id, ref, ordinal, name, parent, at, subagent, head in rows
+        BranchInfo(id, ref, name, parent, at, bool(subagent), head)
+        for id, ref, name, parent, at, subagent, head in rows
     ]
+
+
+def make_main(db: Connection, branch: int) -> None:
+    db.run(
+        "UPDATE sessions SET main = ordinal FROM branches WHERE branches.id = ? AND sessions.id = session", (branch,)
+    )
 
 
 def owner_of(branches: dict[int, BranchInfo], branch: int, number: int) -> int:

@@ -1,0 +1,1 @@
+"""The state tree, its editors and the history of a value."""

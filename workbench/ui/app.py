@@ -1,0 +1,90 @@
+"""The application: Qt's event loop as asyncio's, what opens first, and an orderly end."""
+
+import asyncio
+import os
+import signal
+import sys
+
+import qasync
+from msgspec.structs import replace
+from PySide6.QtCore import QMessageLogContext, QtMsgType, qInstallMessageHandler
+from PySide6.QtWidgets import QApplication
+
+from workbench.store import Store
+from workbench.ui.bench import Bench
+from workbench.ui.commands import file
+from workbench.ui.start import X11_PACKAGES, Opening
+from workbench.ui.window import MainWindow
+
+
+def _application() -> QApplication:
+    """Qt aborts when it cannot reach a display; say why in one line instead."""
+    said: list[str] = []
+
+    def listen(kind: QtMsgType, _: QMessageLogContext, message: str) -> None:
+        said.append(message)
+        if kind == QtMsgType.QtFatalMsg:
+            unreachable = next((line for line in said if "could not connect" in line), "")
+            advice = f"its X11 libraries may be missing; on Debian or Ubuntu: sudo apt install {X11_PACKAGES}"
+            print(f"Error: Qt cannot open a window: {unreachable or advice}", file=sys.stderr, flush=True)
+            os._exit(2)
+
+    if isinstance(existing := QApplication.instance(), QApplication):
+        return existing
+    previous = qInstallMessageHandler(listen)
+    app = QApplication(["workbench"])
+    qInstallMessageHandler(previous)
+    app.setDesktopFileName("workbench")
+    return app
+
+
+def run(store: Store, opening: Opening) -> int:
+    app = _application()
+    app.setQuitOnLastWindowClosed(False)
+    with asyncio.Runner(loop_factory=lambda: qasync.QEventLoop(app)) as runner:
+        runner.run(_live(app, store, opening))
+    return 0
+
+
+async def _live(app: QApplication, store: Store, opening: Opening) -> None:
+    closed = asyncio.Event()
+    app.lastWindowClosed.connect(closed.set)
+    window = open_window(store, opening)
+    for stop in (signal.SIGINT, signal.SIGTERM):
+        signal.signal(stop, lambda *_: asyncio.get_running_loop().call_soon_threadsafe(window.close))
+    await closed.wait()
+    await window.bench.aclose()
+
+
+def open_window(store: Store, opening: Opening) -> MainWindow:
+    """Show the window at once, with what is stored; agents and files follow in the background."""
+    bench = Bench(store, opening.debug_port)
+    window = MainWindow(bench)
+    last = store.find_session(opening.ref or bench.recall("last") or "")
+    wanted = opening.launch
+    if last and not opening.files and (not wanted.runnable or opening.ref or last.launch == wanted.encode()):
+        bench.open(last)
+    window.show()
+    bench.spawn(_open_first(window, opening), "open what was asked for")
+    return window
+
+
+async def _open_first(window: MainWindow, opening: Opening) -> None:
+    bench, driver, wanted = window.bench, window.driver, opening.launch
+    await asyncio.sleep(0.01)  # The first paint comes before any process is started.
+    if opening.files:
+        await file.import_sources(window, [path.absolute() for path in opening.files])
+    elif bench.session is None and wanted.runnable:
+        await driver.new_session(replace(wanted, python=wanted.python or bench.recall("python") or ""))
+        return
+    elif bench.session is None and (stored := bench.store.sessions()):
+        bench.open(bench.store.open_session(stored[0].ref))
+    elif bench.session is None:
+        await file.open_example(window)
+    if bench.session and not wanted.target and (wanted.model or wanted.options or wanted.python):
+        launch = bench.launch.with_model(wanted.model) if wanted.model else bench.launch
+        await driver.use(
+            replace(launch, options=launch.options | wanted.options, python=wanted.python or launch.python)
+        )
+    else:
+        await driver.load()

@@ -1,0 +1,108 @@
+"""Messages above and below the chat that do not block anything: notices, and the hint for the example."""
+
+from collections.abc import Callable
+
+from PySide6.QtWidgets import QFrame
+
+from workbench.core.paths import lookup
+from workbench.core.steps import ModelReplied
+from workbench.debugger.summaries import clip
+from workbench.ui import theme
+from workbench.ui.bench import Bench, Notice, Offer
+from workbench.ui.widgets import IconButton, button, column, empty, label, restyle, row
+
+FEE = ("refund", "fee_pct")
+_MARGINS = (theme.M, theme.S, theme.S, theme.S)
+
+
+class NoticeBar(QFrame):
+    """`extra_offers` adds the next steps that any notice of its kind has."""
+
+    def __init__(self, bench: Bench, extra_offers: Callable[[Notice], list[Offer]]) -> None:
+        super().__init__()
+        self.setObjectName("notice")
+        self._bench, self._extra_offers = bench, extra_offers
+        self.text, self._details = label(wrap=True), label(tone="muted", wrap=True)
+        self._details.setFont(theme.font(mono=True))
+        self._offers = row()
+        words = column(self.text, self._details, row(self._offers, None))
+        close = column(IconButton("close", "Dismiss", lambda: bench.post(None)), None)
+        self.setLayout(row(words, close, margins=_MARGINS, grow=words))
+        bench.noticed.connect(self._present)
+        self.hide()
+
+    def _present(self) -> None:
+        notice = self._bench.notice
+        self.setVisible(notice is not None)
+        empty(self._offers)
+        if notice:
+            restyle(self, "look", "problem" if notice.problem else "hint")
+            self.text.setText(notice.text[:800])
+            self._details.setText("\n".join(line[:200] for line in notice.details.strip().splitlines()[-5:]))
+            self._details.setVisible(bool(notice.details))
+            for offer in (*notice.offers, *self._extra_offers(notice)):
+                self._offers.addWidget(button(clip(offer[0], 40), self._taking(offer)))
+
+    def _taking(self, offer: Offer) -> Callable[[], None]:
+        return lambda: self._bench.attempt(offer[1], offer[0])
+
+
+class Hint(QFrame):
+    """Leads through the example's planted bug, a sentence at a time."""
+
+    def __init__(self, bench: Bench, chosen_path: Callable[[], object]) -> None:
+        super().__init__()
+        self.setObjectName("hint")
+        self.setProperty("look", "hint")
+        self._bench, self._chosen_path = bench, chosen_path
+        self.text = label(wrap=True)
+        close = IconButton("close", "Dismiss the hint", lambda: self.follow(""))
+        self.setLayout(row(self.text, close, margins=_MARGINS, grow=self.text))
+        self._tour: str = bench.recall("tour") or ""
+        bench.changed.connect(self.refresh)
+        self.hide()
+
+    def follow(self, ref: str) -> None:
+        """Show the hint in this session; with no ref, in none."""
+        self._tour = ref
+        self._bench.remember("tour", ref)
+        self.refresh()
+
+    def refresh(self) -> None:
+        session = self._bench.session
+        words = self._words() if session and session.root_ref == self._tour and session.totals().turns > 1 else ""
+        self.text.setText(words)
+        self.setVisible(bool(words))
+
+    def _words(self) -> str:
+        bench, session = self._bench, self._bench.session
+        if session is None:
+            return ""
+        fee = lookup(session.trees(bench.cursor).state, FEE)
+        replies = session.latest("assistant", bench.cursor)
+        if any(isinstance(reply, ModelReplied) and "170.00" in reply.message.content for reply in replies):
+            return (
+                "Fixed, and no earlier tool ran again. Replay > Save as test keeps this as a test. "
+                "Ctrl+K lists every command."
+            )
+        if fee == 15 and not bench.can_go_on and not bench.activity:
+            return (
+                "The fee is right from here on. Ask again, "
+                "or select it and pick assess_return in its history to fix the past."
+            )
+        if fee == 15:
+            return (
+                "4 of 4 · The edit made a new branch. "
+                "Press Continue (F5) to go on from here and resend the later messages."
+            )
+        if self._chosen_path() != FEE:
+            return (
+                "1 of 4 · This agent has a bug: an opened item should cost 15%, and it charged 50%. "
+                "Select refund.fee_pct in the State tree (Ctrl+3, then the arrow keys)."
+            )
+        if bench.at_head or fee != 50:
+            return (
+                "2 of 4 · The history below the tree shows who wrote the value. Choose assess_return there (Tab, "
+                "Enter)."
+            )
+        return "3 of 4 · You are at the step that wrote 50. Type 15 and press Enter."

@@ -1,0 +1,99 @@
+"""The message box. What is typed and not sent is kept with its branch."""
+
+from contextlib import suppress
+
+from PySide6.QtCore import QMimeData, Qt
+from PySide6.QtGui import QKeyEvent, QPainter, QPaintEvent, QResizeEvent, QTextCursor
+
+from workbench.core.errors import StoreError
+from workbench.store import Session
+from workbench.ui import spans, theme
+from workbench.ui.driver import Driver
+from workbench.ui.widgets import TextEdit, timer
+
+_MOST_LINES = 8
+
+
+class Composer(TextEdit):
+    def __init__(self, driver: Driver) -> None:
+        super().__init__("Message")
+        self.setObjectName("composer")
+        self._driver, self._bench = driver, driver.bench
+        self._owner: Session | None = None
+        self._saver = timer(self, 400, self.save)
+        self.textChanged.connect(self._saver.start)
+        self.document().documentLayout().documentSizeChanged.connect(self._fit)
+        self._bench.opened.connect(self._reopen)
+        self._bench.changed.connect(self._describe)
+        self._fit()
+
+    def save(self) -> None:
+        self._saver.stop()
+        with suppress(StoreError):  # The text is still in the box, and is saved at the next key.
+            if self._owner and self._owner.unsent not in (self.text(), None):
+                self._owner.unsent = self.text()
+
+    def _reopen(self) -> None:
+        self.save()
+        typed_early = self._owner is None and self.text()
+        self._owner = self._bench.session
+        if not typed_early:
+            self._show(self._owner.unsent if self._owner else "")
+
+    def _show(self, text: str) -> None:
+        self.put(text)
+        self.moveCursor(QTextCursor.MoveOperation.End)
+
+    def _describe(self) -> None:
+        bench = self._bench
+        if bench.session and not bench.launch.runnable and not bench.activity:
+            words = "Choose a model or an agent to go on with this conversation"
+        elif bench.activity or bench.held_elsewhere:
+            words = "Write the next message; it can be sent when this turn ends"
+        else:
+            words = (
+                "Message the agent" if bench.at_head else f"Message the agent from step {bench.cursor}, on a new branch"
+            )
+        if words != self.placeholderText():
+            self.setPlaceholderText(words)
+
+    def send(self) -> None:
+        bench, text = self._bench, self.text().strip()
+        if (bench.activity or bench.held_elsewhere) and not self._driver.opening:
+            bench.say("A turn is in progress; stop it or let it finish")
+        elif text:
+            self._show("")
+            self.save()
+            bench.spawn(self._driver.send(text, self._take_back), "send a message")
+
+    def _take_back(self, text: str) -> None:
+        self._show("\n".join(filter(None, [text, self.text()])))
+        self.save()
+
+    def _fit(self) -> None:
+        lines = min(max(int(self.document().size().height()), 1), _MOST_LINES)
+        self.setFixedHeight(lines * self.fontMetrics().lineSpacing() + 24)
+
+    def keyPressEvent(self, event: QKeyEvent) -> None:
+        if event.key() not in (Qt.Key.Key_Return, Qt.Key.Key_Enter):
+            super().keyPressEvent(event)
+        elif event.modifiers() & Qt.KeyboardModifier.ShiftModifier:
+            self.insertPlainText("\n")
+        else:
+            self.send()
+
+    def canInsertFromMimeData(self, source: QMimeData) -> bool:
+        """A dropped file goes to the window, which opens it."""
+        return super().canInsertFromMimeData(source) and not any(url.isLocalFile() for url in source.urls())
+
+    def resizeEvent(self, event: QResizeEvent) -> None:
+        super().resizeEvent(event)
+        self._fit()
+
+    def paintEvent(self, event: QPaintEvent) -> None:
+        super().paintEvent(event)
+        hint = [spans.note("Enter sends · Shift+Enter new line")]
+        room = self.viewport().width() - self.fontMetrics().horizontalAdvance(self.placeholderText())
+        if self.document().isEmpty() and room > spans.width_of(hint) + 2 * theme.L:
+            with QPainter(self.viewport()) as painter:
+                spans.paint(painter, self.viewport().rect().adjusted(0, 0, -theme.XS, -2), (), hint)

@@ -1,0 +1,106 @@
+"""Find in the conversation."""
+
+import asyncio
+
+from PySide6.QtCore import Qt
+from PySide6.QtGui import QKeyEvent
+from PySide6.QtWidgets import QFrame
+
+from workbench.core.steps import Step, ToolStarted, message_of
+from workbench.debugger.summaries import step_line
+from workbench.store import Session
+from workbench.store.search import text_of
+from workbench.ui import theme
+from workbench.ui.bench import Bench
+from workbench.ui.chat.transcript import Transcript
+from workbench.ui.widgets import IconButton, label, line_edit, row, timer
+
+_PAGE = 400
+
+
+def _words(step: Step) -> str:
+    if isinstance(step, ToolStarted):
+        return ""
+    if message := message_of(step):
+        return f"{text_of(step)} {message.reasoning}"
+    return getattr(step, "system", None) or getattr(step, "text", None) or step_line(step, 10_000)
+
+
+class FindBar(QFrame):
+    def __init__(self, bench: Bench, transcript: Transcript) -> None:
+        super().__init__()
+        self.setProperty("look", "ruled")
+        self._bench, self._transcript = bench, transcript
+        self._searching: asyncio.Task[None] | None = None
+        self._hit: int | None = None
+        self.box, self.verdict = line_edit("Find in conversation", "Find in conversation"), label(tone="muted")
+        typing = timer(self, 150, self._retype)
+        self.box.textChanged.connect(lambda: typing.start())
+        self.setLayout(
+            row(
+                self.box,
+                self.verdict,
+                IconButton("up", "Find previous", lambda: self.find_next(backwards=True)),
+                IconButton("down", "Find next", self.find_next),
+                IconButton("close", "Close find", self.dismiss),
+                margins=(theme.M, theme.S, theme.M, theme.S),
+                grow=self.box,
+            )
+        )
+        bench.opened.connect(lambda: setattr(self, "_hit", None))
+        self.hide()
+
+    def summon(self) -> None:
+        self.show()
+        self.box.setFocus()
+        self.box.selectAll()
+
+    def dismiss(self) -> None:
+        self.box.clear()
+        self.hide()
+        self._transcript.setFocus()
+
+    def _retype(self) -> None:
+        self._hit = None
+        self._transcript.found = self.box.text()
+        self._transcript.arrange()
+        self.verdict.clear()
+        self.find_next()
+
+    def find_next(self, *, backwards: bool = False) -> None:
+        if self._searching:
+            self._searching.cancel()
+        if (session := self._bench.session) and self.box.text():
+            self._searching = self._bench.spawn(self._search(session, self.box.text().casefold(), backwards), "find")
+
+    async def _search(self, session: Session, text: str, backwards: bool) -> None:
+        """Read the branch a page at a time from the last hit, and then round from its other end."""
+        end, here = session.head, (0 if self._hit is None else self._hit)
+        for first, last in [(1, here - 1), (here, end)] if backwards else [(here + 1, end), (1, here)]:
+            while page := session.lineage.steps(max(first, 1), last, backwards=backwards, limit=_PAGE):
+                if found := next((step for step in page if text in _words(step).casefold()), None):
+                    self._show(found.number)
+                    return
+                first, last = (first, page[-1].number - 1) if backwards else (page[-1].number + 1, last)
+                self.verdict.setText("Searching…")
+                await asyncio.sleep(0)
+                if session is not self._bench.session:
+                    return
+        self.verdict.setText("No matches")
+
+    def _show(self, number: int) -> None:
+        self._hit = number
+        self.verdict.setText(f"step {number}")
+        if number > self._bench.cursor:
+            self._bench.go_to(None)
+        self._transcript.source.unfold(self._transcript.source.home(number))
+        self._bench.select(number, reveal=True)
+        self._transcript.reveal_text(number)
+
+    def keyPressEvent(self, event: QKeyEvent) -> None:
+        if event.key() == Qt.Key.Key_Escape:
+            self.dismiss()
+        elif event.key() in (Qt.Key.Key_Return, Qt.Key.Key_Enter):
+            self.find_next(backwards=bool(event.modifiers() & Qt.KeyboardModifier.ShiftModifier))
+        else:
+            super().keyPressEvent(event)

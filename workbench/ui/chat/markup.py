@@ -1,0 +1,113 @@
+"""Markdown as Qt rich text. HTML and images in the source stay text, and only web and mail links are links."""
+
+import functools
+import re
+from collections.abc import Iterator, Sequence
+from typing import TYPE_CHECKING, Any
+
+from workbench.ui import theme
+from workbench.ui.spans import escape, printable
+
+if TYPE_CHECKING:
+    from markdown_it import MarkdownIt
+
+SAFE_LINK = re.compile(r"(https?://|mailto:)", re.IGNORECASE)
+_CHUNK = 3000
+_FENCE = re.compile(r" {0,3}(`{3,}|~{3,})")
+_SYNTAX = {
+    "Comment": "muted",
+    "Literal.String": "green",
+    "Literal": "blue",
+    "Keyword": "purple",
+    "Name.Function": "amber",
+}
+
+
+def style_sheet() -> str:
+    colors = theme.tokens(theme.current())
+    syntax = "".join(f".{tone} {{ color: {colors[tone]}; }}" for tone in set(_SYNTAX.values()))
+    return f"""{syntax}
+        p, ul, ol {{ margin-top: 0; margin-bottom: {theme.S}px; }}
+        h1, h2, h3, h4, h5, h6 {{ margin-top: {theme.XS}px; margin-bottom: {theme.XS}px; font-weight: 600; }}
+        h1 {{ font-size: x-large; }} h2 {{ font-size: large; }} h3 {{ font-size: medium; }}
+        strong {{ font-weight: 600; }} a {{ color: {colors["blue"]}; }}
+        blockquote {{ color: {colors["muted"]}; margin-left: {theme.M}px; }}
+        code, pre {{ font-family: '{theme.family(True)}'; font-size: {theme.TEXT_PX - 1}px; }}
+        code {{ background-color: {colors["raised"]}; }} pre {{ white-space: pre-wrap; margin: 0; }}
+        table {{ margin-bottom: {theme.S}px; border-collapse: collapse; }}
+        td, th {{ padding: {theme.XS}px {theme.S}px; border: 1px solid {colors["border"]}; }}
+        th {{ font-weight: 600; background-color: {colors["panel"]}; }}
+        td.code {{ background-color: {colors["panel"]}; padding: {theme.S}px; }}
+    """
+
+
+def _highlight(source: str, language: str) -> str:
+    from pygments.lexers import get_lexer_by_name
+    from pygments.util import ClassNotFound
+
+    try:
+        tokens = get_lexer_by_name(language, stripnl=False, ensurenl=False).get_tokens(source)
+    except ClassNotFound:
+        return escape(source)
+    tones = (
+        (next((t for kind, t in _SYNTAX.items() if str(token)[6:].startswith(kind)), ""), text)
+        for token, text in tokens
+    )
+    return "".join(f'<span class="{tone}">{escape(text)}</span>' if tone else escape(text) for tone, text in tones)
+
+
+def _code_block(_: object, tokens: Sequence[Any], index: int, *__: object) -> str:
+    source, language = tokens[index].content.rstrip("\n"), tokens[index].info.split()[:1]
+    body = _highlight(source, language[0]) if language else escape(source)
+    return f'<table width="100%"><tr><td class="code"><pre>{body}</pre></td></tr></table>'
+
+
+@functools.cache
+def _parser() -> "MarkdownIt":
+    from markdown_it import MarkdownIt
+
+    parser = MarkdownIt("js-default", {"breaks": True}).disable("image")
+    parser.validateLink = lambda url: bool(SAFE_LINK.match(url))  # type: ignore[method-assign]
+    for rule in ("fence", "code_block"):
+        parser.add_render_rule(rule, _code_block)
+    return parser
+
+
+@functools.lru_cache(maxsize=256)
+def render(markdown: str) -> str:
+    return str(_parser().render(printable(markdown)))
+
+
+def _lines(text: str) -> Iterator[str]:
+    for line in text.splitlines(keepends=True):
+        yield from (line[start : start + _CHUNK] for start in range(0, len(line), _CHUNK))
+
+
+class Chunks:
+    """Long Markdown in pieces that render alone, cut between blocks where possible. A finished piece never changes."""
+
+    def __init__(self, text: str = "") -> None:
+        self._done: list[str] = []
+        self._piece = self._fence = self._unended = ""
+        self.add(text)
+
+    def add(self, text: str) -> None:
+        lines = list(_lines(self._unended + text))
+        self._unended = lines.pop() if lines and not lines[-1].endswith("\n") else ""
+        for line in lines:
+            between_blocks = not self._fence and self._piece.endswith("\n\n") and not line[0].isspace()
+            if len(self._piece) >= (_CHUNK if between_blocks else 2 * _CHUNK):
+                self._done.append(self._piece)
+                self._piece = self._fence
+            self._piece += line
+            if (mark := _FENCE.match(line)) and not self._fence:
+                self._fence = line
+            elif mark and line.strip() == mark[1] and mark[1].startswith(self._marks()):
+                self._fence = ""
+
+    def _marks(self) -> str:
+        return opening[1] if (opening := _FENCE.match(self._fence)) else ""
+
+    @property
+    def pieces(self) -> list[str]:
+        return [*self._done, self._piece + self._unended]

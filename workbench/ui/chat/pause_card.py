@@ -1,0 +1,173 @@
+"""The card at the end of the chat while a turn is paused: what is pending, editable, and the ways to go on."""
+
+from collections.abc import Callable, Sequence
+
+from PySide6.QtCore import Qt, Signal
+from PySide6.QtWidgets import QFrame, QWidget
+
+from workbench.conversation.gate import Decision
+from workbench.core.errors import InputError
+from workbench.core.steps import Failed, ModelReplied, ToolFinished
+from workbench.core.values import to_json
+from workbench.debugger.pauses import Pause
+from workbench.debugger.summaries import plural
+from workbench.ui import theme
+from workbench.ui.bench import Bench
+from workbench.ui.chat.rows import size_of
+from workbench.ui.dialogs.texts import calls_text, read_calls, read_object
+from workbench.ui.spans import Span, SpanLabel, code
+from workbench.ui.widgets import TextEdit, button, column, empty, label, row
+
+_TITLES = {
+    "before_tool": "Paused before",
+    "after_tool": "Paused after",
+    "before_model": "Paused before the model call",
+    "after_model": "Paused on the model's reply",
+    "model_error": "Paused on an error",
+}
+_GO = {"before_tool": "Run tool", "before_model": "Call the model", "model_error": "Let it fail"}
+_LONGEST_EDITED = 200_000
+
+
+class PauseCard(QFrame):
+    """`triggered` carries the id of the command that a button stands for."""
+
+    triggered = Signal(str)
+
+    def __init__(self, bench: Bench, parent: QWidget) -> None:
+        super().__init__(parent)
+        self.setObjectName("pause_card")
+        self.setProperty("look", "pause")
+        self._bench = bench
+        self._pause: Pause | None = None
+        self._title, self._reason, self._hint = SpanLabel(), SpanLabel(), SpanLabel()
+        self._about, self._error = label(wrap=True), label(tone="red", wrap=True)
+        self.text, self.json = TextEdit("Pending text"), TextEdit("Pending arguments or calls", json=True)
+        self._buttons = row()
+        head, foot = row(self._title, None, self._reason), row(self._buttons, None, self._hint)
+        self.setLayout(column(head, self._about, self.text, self.json, self._error, foot, margins=theme.M))
+        for editor in (self.text, self.json):
+            editor.textChanged.connect(self._edited)
+        self.hide()
+
+    def refresh(self) -> None:
+        pause = self._bench.pause
+        if pause is not self._pause:
+            self._pause = pause
+            if pause:
+                self._present(pause)
+
+    def _present(self, pause: Pause) -> None:
+        point = pause.point
+        title = "The replay differs" if pause.cause == "difference" else _TITLES[point.at]
+        self._title.show_spans([Span(f"{title}  ", "amber", bold=True), code(point.call.name if point.call else "")])
+        brief = pause.cause == "breakpoint" and len(pause.reason) < 50
+        self._reason.show_spans([code(pause.reason, "muted")] if brief else [])
+        about, text, json = self._pending(pause)
+        if max(len(text or ""), len(json or "")) > _LONGEST_EDITED:
+            about, text, json = f"This is too long to edit here: {size_of(text or json or '')}.", None, None
+        self._about.setText("\n".join(filter(None, [pause.reason * (not brief), about])))
+        self._about.setFont(theme.font(mono=pause.cause == "difference"))
+        self._about.setVisible(bool(self._about.text()))
+        self.text.setFont(theme.font(mono=point.call is not None))
+        for editor, content in ((self.text, text), (self.json, json)):
+            editor.put(content or "", json=editor is self.json or (content or " ")[0] in "{[")
+            editor.setHidden(content is None)
+        editable = (
+            "Arguments and state"
+            if point.at == "before_tool"
+            else "This and the state"
+            if text is not None
+            else "State"
+        )
+        self._hint.show_spans([Span(f"{editable} can be edited now", "muted", small=True)])
+        self._offer(self._offers(pause))
+        self._edited()
+
+    def _pending(self, pause: Pause) -> tuple[str, str | None, str | None]:
+        """Words about what is pending, its text to edit, and its JSON to edit."""
+        pending, call = pause.point.pending, pause.point.call
+        if pause.cause == "difference":
+            return "", None, None
+        if isinstance(pending, ToolFinished):
+            return "The tool failed." * pending.failed, pending.message.content, None
+        if isinstance(pending, ModelReplied):
+            return (
+                "",
+                pending.message.content,
+                calls_text(pending.message.tool_calls) if pending.message.tool_calls else None,
+            )
+        if isinstance(pending, Failed):
+            return pending.text, None, None
+        if call:
+            return "", None, call.arguments if call.invalid else to_json(call.args, 2)
+        return f"{plural(pause.point.view.count, 'message')} to send; the Request tab shows them.", None, None
+
+    def _offers(self, pause: Pause) -> list[tuple[str, str]]:
+        answer, fail = ("Answer for it…", "debug.answer"), ("Fail it…", "debug.fail")
+        if pause.cause == "difference":
+            return [
+                ("Go live from here", "replay.go_live"),
+                ("Use recorded answer", "replay.use_recorded"),
+                ("Answer by hand…", "debug.answer"),
+                ("Ignore this kind…", "replay.ignore"),
+            ]
+        if pause.cause == "no_tool":
+            return [answer, fail]
+        go = ("Run it again" if pause.cause == "rerun" else _GO.get(pause.point.at, "Continue"), "debug.continue")
+        others = {"before_tool": [answer, fail], "after_tool": [fail], "after_model": [("Rewrite…", "debug.answer")]}
+        return [go, *others.get(pause.point.at, [answer])]
+
+    def _offer(self, offers: Sequence[tuple[str, str]]) -> None:
+        empty(self._buttons)
+        for place, (text, command) in enumerate(offers):
+            self._buttons.addWidget(made := button(text, self._trigger(command), primary=not place))
+            made.show()
+
+    def _trigger(self, command: str) -> Callable[[], None]:
+        return lambda: self.triggered.emit(command)
+
+    def decision(self) -> Decision | None:
+        """Going on with what the editors hold. Raises InputError while that is not valid."""
+        pause = self._bench.pause
+        if pause is None or pause is not self._pause or (self.text.isHidden() and self.json.isHidden()):
+            return None
+        pending = pause.point.pending
+        if isinstance(pending, ToolFinished):
+            return pause.answer_tool(self.text.text(), is_error=pending.failed)
+        if isinstance(pending, ModelReplied):
+            calls = read_calls(self.json.text(), pending.message.tool_calls)
+            unchanged = (self.text.text(), calls) == (pending.message.content, pending.message.tool_calls)
+            return None if unchanged else pause.answer_model(self.text.text(), calls)
+        untouched = pause.call.invalid and self.json.text() == pause.call.arguments
+        return pause.run(None if untouched else read_object(self.json.text()))
+
+    @property
+    def valid(self) -> bool:
+        return not self._error.text() or self._bench.pause is None
+
+    def _edited(self) -> None:
+        try:
+            self.decision()
+            self._error.clear()
+        except InputError as error:
+            self._error.setText(str(error))
+        self._error.setVisible(bool(self._error.text()))
+        self._bench.touch()
+
+    def fit(self, width: int, room: int) -> None:
+        for editor in (self.text, self.json):
+            lines = max(int(editor.document().size().height()), editor.document().blockCount())
+            editor.setFixedHeight(min(lines * editor.fontMetrics().lineSpacing() + 22, max(room // 3, 80)))
+        layout = self.layout()
+        if layout:
+            layout.activate()
+            self.resize(
+                width, layout.totalHeightForWidth(width) if layout.hasHeightForWidth() else layout.sizeHint().height()
+            )
+            layout.setSizeConstraint(layout.SizeConstraint.SetNoConstraint)
+            self.setMinimumSize(0, 0)
+
+    def focus_editor(self) -> None:
+        first = next((editor for editor in (self.text, self.json) if not editor.isHidden()), None)
+        (first or self.nextInFocusChain() or self).setFocus(Qt.FocusReason.ShortcutFocusReason)

@@ -1,0 +1,222 @@
+"""One row on screen. These are pooled: the transcript gives each another row as it scrolls."""
+
+import base64
+import binascii
+import math
+from typing import Any
+
+from PySide6.QtCore import QBuffer, QByteArray, QEvent, QObject, QRect, QRectF, QSize, Qt, QUrl, Signal
+from PySide6.QtGui import (
+    QDesktopServices,
+    QImage,
+    QImageReader,
+    QMouseEvent,
+    QPainter,
+    QPaintEvent,
+    QTextCursor,
+    QTextFormat,
+    QTextOption,
+    QWheelEvent,
+)
+from PySide6.QtWidgets import QTextBrowser, QTextEdit, QWidget
+
+from workbench.store.lineage import END
+from workbench.ui import spans, theme
+from workbench.ui.chat import markup
+from workbench.ui.chat.rows import Row
+from workbench.ui.spans import SpanLabel, note
+
+GUTTER, MARGIN = 52, 20
+_HEAD = 20
+_LARGEST_IMAGE = QSize(420, 280)
+_CARDS = {"user": ("blue_soft", "blue_soft"), "card": ("panel", "border"), "error": ("red_soft", "red_soft")}
+
+
+def _decode_image(url: str) -> QImage:
+    try:
+        data = QBuffer()
+        data.setData(QByteArray(base64.b64decode(url.partition(",")[2])))
+    except (binascii.Error, ValueError):
+        return QImage()
+    reader = QImageReader(data, url[len("data:image/") : url.index(";")].encode())
+    reader.setAutoDetectImageFormat(False)
+    if (size := reader.size()).width() > _LARGEST_IMAGE.width() or size.height() > _LARGEST_IMAGE.height():
+        reader.setScaledSize(size.scaled(_LARGEST_IMAGE, Qt.AspectRatioMode.KeepAspectRatio))
+    return reader.read()
+
+
+class _Body(QTextBrowser):
+    """Selectable text that loads nothing but the row's own images."""
+
+    def __init__(self, parent: QWidget) -> None:
+        super().__init__(parent)
+        self.images: list[str] = []
+        self.setProperty("flat", True)
+        self.setOpenLinks(False)
+        self.setFocusPolicy(Qt.FocusPolicy.ClickFocus)
+        self.setContextMenuPolicy(Qt.ContextMenuPolicy.NoContextMenu)
+        self.setVerticalScrollBarPolicy(Qt.ScrollBarPolicy.ScrollBarAlwaysOff)
+        self.setHorizontalScrollBarPolicy(Qt.ScrollBarPolicy.ScrollBarAlwaysOff)
+        self.setWordWrapMode(QTextOption.WrapMode.WrapAtWordBoundaryOrAnywhere)
+        self.setLineWrapMode(QTextEdit.LineWrapMode.FixedPixelWidth)
+        self.document().setDocumentMargin(0)
+        self.document().setIndentWidth(22)
+        self.document().setUndoRedoEnabled(False)
+        self.highlighted.connect(
+            lambda url: self.setToolTip("" if url.scheme() == "wb" else spans.tooltip(url.toString()))
+        )
+
+    def loadResource(self, kind: int, name: QUrl | str) -> Any:
+        scheme, _, place = QUrl(name).toString().partition(":")
+        own = scheme == "image" and place.isdigit() and int(place) < len(self.images)
+        image = _decode_image(self.images[int(place)]) if own else QImage()
+        if image.isNull():  # With nothing returned, Qt would look for a file of that name.
+            image = QImage(1, 1, QImage.Format.Format_ARGB32)
+            image.fill(0)
+        return image
+
+    def wheelEvent(self, event: QWheelEvent) -> None:
+        event.ignore()
+
+
+class RowWidget(QWidget):
+    """`acted` carries the row's step and the name of a link, "select" or "cursor"."""
+
+    acted = Signal(object, str)
+
+    def __init__(self, parent: QWidget) -> None:
+        super().__init__(parent)
+        self.row = Row(-1)
+        self.body = _Body(self)
+        self._head, self._meta = SpanLabel(self), SpanLabel(self)
+        self._laid_out: tuple[Row, int, str] | None = None
+        self._selected = self._at_cursor = False
+        self._marked = ""
+        self._padding = (0, 0)
+        self.body.anchorClicked.connect(lambda url: self._follow(url.toString()))
+        self.body.viewport().installEventFilter(self)
+        for label in (self._head, self._meta):
+            label.linkActivated.connect(self._follow)
+            label.setContextMenuPolicy(Qt.ContextMenuPolicy.NoContextMenu)
+
+    def _follow(self, link: str) -> None:
+        if link.startswith("wb:"):
+            self.acted.emit(self.row.number, link.removeprefix("wb:"))
+        elif markup.SAFE_LINK.match(link):
+            QDesktopServices.openUrl(QUrl(link))
+
+    def present(self, row: Row, width: int) -> int:
+        """Show a row at a width, and return its height."""
+        before, self._laid_out = self._laid_out, (row, width, theme.current())
+        if before == self._laid_out:
+            return self.height()
+        self.row, html = row, row.html
+        self._padding = (theme.M, 6) if row.look in _CARDS else (0, 0)
+        inner = max(width - GUTTER - MARGIN - 2 * self._padding[0], 60)
+        top = self._padding[1] + (theme.XS if row.head else 0)
+        self._place_head(row, QRect(GUTTER + self._padding[0], top, inner, _HEAD))
+        top += _HEAD + bool(html) * 2 if row.head else 0
+        if html:
+            if before is None or (before[0].html, before[0].images, before[2]) != (html, row.images, theme.current()):
+                self._fill(html)
+            self.body.setLineWrapColumnOrWidth(inner)
+            self.body.document().setTextWidth(inner)
+            tall = math.ceil(self.body.document().size().height())
+            self.body.setGeometry(GUTTER + self._padding[0], top, inner, tall)
+            top += tall
+        self.body.setVisible(bool(html))
+        self.setAccessibleName(
+            f"Step {row.number}: {spans.plain(row.head)}" if row.number != END else spans.plain(row.head)
+        )
+        self.resize(width, top + self._padding[1] + theme.XS)
+        self.update()
+        return self.height()
+
+    def _place_head(self, row: Row, area: QRect) -> None:
+        area.setRight(area.right() - sum(self._badge_width(text) + theme.XS + 2 for text, _ in row.badges))
+        meta = min(spans.width_of(row.meta) + theme.XS, area.width() * 2 // 3)
+        self._meta.setGeometry(area.right() - meta + 2, area.top(), meta, _HEAD)
+        self._head.setGeometry(area.left(), area.top(), area.width() - meta - theme.S, _HEAD)
+        for label, shown in ((self._head, row.head), (self._meta, row.meta)):
+            label.show_spans(shown)
+            label.setVisible(bool(shown))
+
+    def _fill(self, html: str) -> None:
+        self.body.images, self._marked = self.row.images, ""
+        self.body.setExtraSelections([])
+        self.body.document().clear()
+        self.body.document().setDefaultStyleSheet(markup.style_sheet())
+        self.body.setHtml(html)
+        end = QTextCursor(self.body.document().lastBlock())
+        if not end.block().text():  # Qt puts an empty line after a closing table.
+            closing = end.blockFormat()
+            closing.setLineHeight(0, 2)
+            closing.clearProperty(QTextFormat.Property.BlockBottomMargin)
+            end.setBlockFormat(closing)
+
+    def mark(self, *, selected: bool, at_cursor: bool, found: str) -> None:
+        if (selected, at_cursor) != (self._selected, self._at_cursor):
+            self._selected, self._at_cursor = selected, at_cursor
+            self.update()
+        if found != self._marked:
+            self._marked = found
+            self.body.setExtraSelections(self._matches(found))
+
+    def _matches(self, text: str) -> list[QTextEdit.ExtraSelection]:
+        matches: list[QTextEdit.ExtraSelection] = []
+        cursor = QTextCursor(self.body.document())
+        while text and len(matches) < 100 and not (cursor := self.body.document().find(text, cursor)).isNull():
+            matches.append(match := QTextEdit.ExtraSelection())
+            match.cursor = cursor
+            match.format.setBackground(theme.color("accent"))
+            match.format.setForeground(theme.color("on_accent"))
+        return matches
+
+    @staticmethod
+    def _badge_width(text: str) -> int:
+        return spans.width_of([note(text)]) + 2 * theme.S - 2
+
+    def paintEvent(self, event: QPaintEvent) -> None:
+        row = self.row
+        with QPainter(self) as painter:
+            painter.setRenderHint(QPainter.RenderHint.Antialiasing)
+            if row.look in _CARDS:
+                fill, edge = _CARDS[row.look]
+                painter.setBrush(theme.color(fill))
+                painter.setPen(theme.color(edge))
+                card = QRectF(GUTTER, theme.XS, self.width() - GUTTER - MARGIN, self.height() - 2 * theme.XS)
+                painter.drawRoundedRect(card.adjusted(0.5, 0.5, -0.5, -0.5), theme.S, theme.S)
+            if self._selected:
+                painter.fillRect(QRect(0, theme.XS, 3, self.height() - 2 * theme.XS), theme.color("blue"))
+            if row.head and row.number != END:
+                self._paint_margins(painter, theme.XS + self._padding[1])
+
+    def _paint_margins(self, painter: QPainter, top: int) -> None:
+        number = f"{'▸ ' * (self._at_cursor and self.row.number < 10_000)}{self.row.number}"
+        painter.setFont(theme.font(small=True))
+        painter.setPen(theme.color("amber" if self._at_cursor else "blue" if self._selected else "muted"))
+        painter.drawText(
+            QRect(0, top, GUTTER - theme.S, _HEAD), Qt.AlignmentFlag.AlignRight | Qt.AlignmentFlag.AlignVCenter, number
+        )
+        right = self.width() - MARGIN - self._padding[0]
+        for text, tone in reversed(self.row.badges):
+            pill = QRect(right - self._badge_width(text), top + 2, self._badge_width(text), _HEAD - 4)
+            painter.setPen(Qt.PenStyle.NoPen)
+            painter.setBrush(theme.color("raised" if tone in ("muted", "amber", "red") else f"{tone}_soft"))
+            painter.drawRoundedRect(pill, theme.S, theme.S)
+            painter.setPen(theme.color(tone))
+            painter.drawText(pill, Qt.AlignmentFlag.AlignCenter, text)
+            right = pill.left() - theme.XS - 2
+
+    def mousePressEvent(self, event: QMouseEvent) -> None:
+        point, left = event.position(), event.button() == Qt.MouseButton.LeftButton
+        if self.row.number == END:
+            return
+        self.acted.emit(self.row.number, "cursor" if left and point.x() < GUTTER else "select")
+        if left and self.row.folds and point.x() >= GUTTER and point.y() < _HEAD + 2 * theme.S:
+            self.acted.emit(self.row.number, "fold")
+
+    def eventFilter(self, watched: QObject, event: QEvent) -> bool:
+        if event.type() == QEvent.Type.MouseButtonPress:
+            self.acted.emit(self.row.number, "touch")
+        return False

@@ -1,0 +1,310 @@
+"""How each step looks in the chat. A link's name says what a click on it does."""
+
+import re
+from collections.abc import Iterable, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, field
+from typing import Literal
+
+from msgspec import UNSET
+
+from workbench.core import steps
+from workbench.core.changes import Change
+from workbench.core.errors import InputError
+from workbench.core.messages import Image, Message, Opaque, Reasoning, ToolCall
+from workbench.core.paths import format_path
+from workbench.core.values import parse_json, to_json
+from workbench.debugger.summaries import brief, clip, duration, money, plural, step_line
+from workbench.ui.chat import markup
+from workbench.ui.spans import Span, Spans, code, json_spans, note, to_html, value_span
+
+_PREVIEW_CHARS, _PREVIEW_LINES = 4000, 60
+_CHANGES_SHOWN = 8
+_LONGEST_PARSED = 100_000
+_DATA_IMAGE = re.compile(r"data:image/(png|jpeg|gif|webp);base64,")
+_FINISHES = {"length": "cut off at the token limit", "refusal": "refused", "interrupted": "interrupted"}
+
+
+@dataclass(slots=True)
+class Row:
+    """`last` is the final step that the row covers. `images` are data: URLs, which the body names by position.
+
+    `lead` and `body` are HTML; the `markdown` between them is rendered only when the row comes on screen.
+    """
+
+    number: int
+    head: Spans = ()
+    meta: Spans = ()
+    lead: str = ""
+    markdown: str = ""
+    body: str = ""
+    look: Literal["plain", "user", "card", "error"] = "plain"
+    badges: list[tuple[str, str]] = field(default_factory=list)
+    images: list[str] = field(default_factory=list)
+    folds: bool = False
+    opened: bool = False
+    last: int = 0
+
+    @property
+    def html(self) -> str:
+        return self.lead + (markup.render(self.markdown) if self.markdown.strip() else "") + self.body
+
+
+def line(*spans: Span) -> str:
+    return f'<div style="margin-bottom: 2px">{to_html(spans)}</div>'
+
+
+def _fold(opened: bool, title: str = "", link: str = "fold") -> Span:
+    return Span(f"{'▾' if opened else '▸'} {title}", "muted", link=link)
+
+
+def size_of(text: str) -> str:
+    return f"{len(text) / 1e6:.1f} million characters" if len(text) >= 1e6 else plural(len(text), "character")
+
+
+def preview(text: str, color: str = "text", *, mono: bool = False, json: bool = False, link: str = "view") -> str:
+    """The start of a text, and a link to the rest if there is more."""
+    shown = "\n".join(text[:_PREVIEW_CHARS].split("\n")[:_PREVIEW_LINES])
+    spans = json_spans(shown) if json else [Span(shown.rstrip("\n"), color, mono=mono)]
+    more = line(note(f"Show all {size_of(text)}", "blue", link)) if len(shown) < len(text) else ""
+    return (line(*spans) if shown else "") + more
+
+
+def as_json(text: str) -> object:
+    if len(text) < _LONGEST_PARSED and text.lstrip()[:1] in ("{", "["):
+        with suppress(InputError):
+            return parse_json(text)
+    return UNSET
+
+
+def _data(value: object) -> str:
+    compact = to_json(value)
+    return preview(compact if len(compact) <= 80 or len(compact) > _LONGEST_PARSED else to_json(value, 2), json=True)
+
+
+def change_spans(change: Change, width: int = 60) -> list[Span]:
+    old = (
+        []
+        if change.old is UNSET
+        else [Span(brief(change.old, width), "red", mono=True, strike=True), code(" → ", "muted")]
+    )
+    new = code("deleted", "muted") if change.new is UNSET else value_span(change.new, width)
+    return [*(old or [code("+ ", "green")]), new]
+
+
+def _change_line(change: Change, scope: str) -> list[Span]:
+    return [code(f"{scope} ", "muted"), code(f"{clip(format_path(change.path), 80)} "), *change_spans(change)]
+
+
+def _changes(writes: Iterable[steps.StateChanged], skip: int = 0) -> str:
+    changes = [(change, step.scope) for step in writes for change in step.changes]
+    more = len(changes) - _CHANGES_SHOWN
+    shown = "".join(line(*_change_line(*each)) for each in changes[skip:_CHANGES_SHOWN])
+    return shown + (line(note(f"and {plural(more, 'more change')}", "blue", "view")) if more > 0 else "")
+
+
+def call_spans(call: ToolCall) -> list[Span]:
+    spans = [code(f"{call.name}(")]
+    if call.invalid:
+        spans.append(code(clip(call.arguments, 80), "red"))
+    for place, (name, value) in enumerate(list(call.args.items())[:8]):
+        spans += [code(f"{', ' * bool(place)}{name}="), value_span(value)]
+    return [*spans, code(")")]
+
+
+def _attachments(message: Message, row: Row, opened: bool) -> str:
+    pieces = []
+    for part in message.parts:
+        if isinstance(part, Image) and _DATA_IMAGE.match(part.url):
+            pieces.append(f'<p><img src="image:{len(row.images)}"></p>')
+            row.images.append(part.url)
+        elif isinstance(part, Image):
+            pieces.append(line(note(f"Image, not loaded: {clip(part.url, 120)}")))
+        elif isinstance(part, Opaque):
+            summary = [] if opened else [code(f" {brief(part.data, 70)}", "muted")]
+            pieces.append(line(_fold(opened, part.label), *summary) + (_data(part.data) if opened else ""))
+    return "".join(pieces)
+
+
+def _original(message: Message | None) -> str:
+    return (
+        line(note("was  "), Span(step_line(steps.MessageAdded(message=message)), "muted", strike=True))
+        if message
+        else ""
+    )
+
+
+def _reply_figures(step: steps.ModelReplied) -> str:
+    usage = step.usage
+    mark = "≈ " * bool(usage and usage.estimated)
+    tokens = f"{mark}{usage.input_tokens:,} → {usage.output_tokens:,} tokens" if usage else ""
+    cost = f"{mark}{money(step.cost)}" if step.cost else ""
+    return " · ".join(filter(None, [duration(step.seconds) if step.seconds >= 0.001 else "", tokens, cost]))
+
+
+def reply_rows(
+    step: steps.MessageAdded | steps.ModelReplied,
+    pieces: Sequence[str],
+    opened: bool,
+    unstarted: Sequence[ToolCall] = (),
+) -> list[Row]:
+    """A reply is a row for each piece of its text; only the one on screen is ever rendered."""
+    message = step.message
+    head = [Span(message.name or "Assistant", bold=True)]
+    rows = [Row(step.number, head), *(Row(step.number) for _ in pieces[1:])]
+    first, last = rows[0], rows[-1]
+    if thoughts := [part for part in message.parts if isinstance(part, Reasoning)]:
+        head += [Span("  "), _fold(opened, "Reasoning")]
+        first.opened = opened
+        hidden = "The provider keeps this reasoning encrypted." if any(part.sealed for part in thoughts) else ""
+        first.lead = (
+            f"{preview(message.reasoning or hidden, 'muted')}<div style='font-size: 4px'>&nbsp;</div>" if opened else ""
+        )
+    if message.tool_calls and not (message.content or unstarted):
+        head.append(Span(f"  calls {clip(', '.join(call.name for call in message.tool_calls), 100)}", "muted"))
+    for row, piece in zip(rows, pieces, strict=True):
+        row.markdown = piece
+    last.body += _attachments(message, last, opened)
+    last.body += "".join(line(code("calls ", "muted"), *call_spans(call)) for call in unstarted[:20])
+    if isinstance(step, steps.ModelReplied):
+        first.meta = [note(_reply_figures(step))]
+        first.badges += [(_FINISHES[step.finish], "amber")] if step.finish in _FINISHES else []
+        last.body += _original(step.original) + "".join(
+            line(note(f"Request mended: {text}", "amber")) for text in step.repairs
+        )
+        if not message.parts and step.finish == "done":
+            last.body += line(Span("The model sent an empty reply.", "muted"))
+    return rows
+
+
+def _message_row(step: steps.MessageAdded, opened: bool) -> Row:
+    message = step.message
+    if message.is_turn:
+        row = Row(
+            step.number, [Span(message.name or "User", "blue", bold=True)], look="user", body=preview(message.content)
+        )
+    else:
+        title = "Injected context" if message.injected else "System prompt" if step.number <= 2 else "System"
+        row = Row(
+            step.number, [_fold(opened, title), note(f" · {clip(message.content, 160)}" * (not opened))], folds=True
+        )
+        row.body = preview(message.content, "muted") if opened else ""
+    row.body += _attachments(message, row, opened) if opened or message.is_turn else ""
+    return row
+
+
+def _prompt_row(step: steps.PromptSet, opened: bool) -> Row:
+    parts = ["System prompt"] * bool(step.system) + [plural(len(step.tools or ()), "tool")] * (step.tools is not None)
+    parts += [step.model] if step.model else ["Parameters"] * bool(step.options)
+    row = Row(step.number, [_fold(opened, " · ".join(parts) or "The history's own system prompt")], folds=True)
+    if opened:
+        row.body = preview(step.system or "") + (_data(step.options) if step.options else "")
+        for tool in (step.tools or ())[:100]:
+            names = ", ".join(map(str, tool.parameters.get("properties") or ()))
+            row.body += line(code(f"{tool.name}({names})"), Span(f"  {clip(tool.description, 200)}", "muted"))
+    return row
+
+
+def tool_row(
+    started: steps.ToolStarted, call: ToolCall, span: Sequence[steps.Step], opened: bool | None, waiting: str
+) -> Row:
+    """One card for a call, its writes and its result. With `opened` None it is open only if the call failed."""
+    result = next((step for step in span if isinstance(step, steps.ToolFinished)), None)
+    failed = bool(result and result.failed and not result.cancelled)
+    opened = failed if opened is None else opened
+    made = call if started.args is None else call.with_args(started.args)
+    head = [_fold(opened), *call_spans(made)]
+    row = Row(
+        started.number,
+        head,
+        look="error" if failed else "card",
+        folds=True,
+        opened=opened,
+        last=span[-1].number if span else 0,
+    )
+    if opened and len(arguments := made.arguments) > 60:
+        row.body += line(note("arguments")) + (preview(arguments, mono=True) if made.invalid else _data(made.args))
+    if started.args is not None:
+        row.body += line(note("was  "), code(clip(call.arguments, 200), "muted")._replace(strike=True))
+    if result is None:
+        row.meta = [note(waiting, "amber")]
+    else:
+        text = result.message.content
+        parsed = as_json(text)
+        row.meta = [note(duration(result.seconds) if result.seconds else "")]
+        row.badges += [("cancelled", "amber")] * result.cancelled + [("error", "red")] * failed
+        if opened:
+            row.body += line(note("result")) * bool(row.body)
+            row.body += _data(parsed) if parsed is not UNSET else preview(text, "red" if failed else "text", mono=True)
+            row.body += _attachments(result.message, row, True) + _original(result.original) + _traceback(result)
+        else:
+            head.append(code(f" → {clip(text, 120) if parsed is UNSET else brief(parsed, 120)}", "muted"))
+    writes = [step for step in span if isinstance(step, steps.StateChanged)]
+    row.body += _changes(writes) + (
+        line(note("The call failed; these writes stay.", "amber")) if writes and failed else ""
+    )
+    return row
+
+
+def _traceback(step: steps.ToolFinished | steps.Failed) -> str:
+    if not step.traceback:
+        return ""
+    ours = step.origin != "imported" and 'File "' in step.traceback
+    return preview(step.traceback[-_PREVIEW_CHARS:], "muted", mono=True) + (
+        line(note("Open file at line", "blue", "source")) * ours
+    )
+
+
+def _state_row(step: steps.StateChanged) -> Row:
+    row = Row(
+        step.number, _change_line(step.changes[0], step.scope) if step.changes else (), body=_changes([step], skip=1)
+    )
+    row.meta = [note(f"by {'you' if step.by == steps.USER else step.by}" if step.by else "")]
+    if step.overwrites:
+        row.body += line(note(f"{step.by} overwrote your edit of {', '.join(step.overwrites)}", "amber"))
+    return row
+
+
+def _error_row(step: steps.Failed, latest: bool) -> Row:
+    title = (
+        "Attempt failed"
+        if step.retrying
+        else "Error"
+        if step.by in ("", steps.MODEL, steps.WORKBENCH)
+        else f"{step.by} failed"
+    )
+    row = Row(step.number, [Span(title, "red", bold=True)], look="error", body=preview(step.text))
+    row.body += (
+        line(note("had streamed  "), Span(clip(step.partial, 300), "muted")) if step.partial else ""
+    ) + _traceback(step)
+    if latest and not step.retrying and step.origin != "imported":
+        offers = {"Retry": "retry"} | ({"Set key…": "key"} if step.code == "auth" else {})
+        offers |= {"Choose a model…": "model"} if step.by == steps.MODEL else {}
+        row.body += line(
+            *(
+                span
+                for text, link in offers.items()
+                for span in (Span(text, "blue", bold=True, link=link), Span("     "))
+            )
+        )
+    return row
+
+
+def step_row(step: steps.Step, opened: bool, latest: bool) -> Row:
+    """Any step that is neither a reply nor the start of a tool call."""
+    match step:
+        case steps.MessageAdded():
+            return _message_row(step, opened)
+        case steps.PromptSet():
+            return _prompt_row(step, opened)
+        case steps.StateChanged():
+            return _state_row(step)
+        case steps.Failed():
+            return _error_row(step, latest)
+        case steps.Remark(data=data) if data is not None:
+            return Row(
+                step.number, [_fold(opened, clip(step.text, 200))], body=_data(data) if opened else "", folds=True
+            )
+        case steps.Remark(text=text) if len(text) > 100:
+            return Row(step.number, [_fold(opened, clip(text, 200))], body=preview(text, "muted") * opened, folds=True)
+    return Row(step.number, [Span(step_line(step), "amber" if isinstance(step, steps.Interrupted) else "muted")])

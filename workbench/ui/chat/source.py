@@ -1,0 +1,252 @@
+"""The rows of the open branch, up to the cursor, made on demand from pages of the store."""
+
+from collections.abc import Iterator
+from itertools import islice, takewhile
+from typing import TypeAlias
+
+from workbench.core import steps
+from workbench.core.messages import Message, Reasoning, ToolCall
+from workbench.core.steps import Step, message_of
+from workbench.debugger import forks
+from workbench.debugger.summaries import plural
+from workbench.store import Session
+from workbench.store.figures import next_step
+from workbench.store.lineage import END, Kind
+from workbench.ui.bench import Bench
+from workbench.ui.chat import rows
+from workbench.ui.chat.markup import Chunks
+from workbench.ui.chat.rows import Row
+from workbench.ui.spans import Span, note
+
+Key: TypeAlias = tuple[int, int]
+"""A step's number, and which of its rows."""
+TAIL: Key = (END, 0)
+FILTERS: dict[str, tuple[Kind, ...]] = {
+    "Messages": ("user", "assistant"),
+    "Tool calls": ("tool_started",),
+    "State changes": ("state",),
+    "Errors": ("error", "interrupted"),
+    "Prompts and events": ("system", "message", "prompt", "remark", "cleared"),
+}
+_PAGE, _PAGES_KEPT, _ROWS_KEPT = 32, 16, 300
+_LONGEST_REPLY = 300_000
+_LONGEST_SPAN = 500
+_TONES = {"live": "green", "recorded": "muted", "edited": "purple"}
+
+
+class RowSource:
+    def __init__(self, bench: Bench) -> None:
+        self._bench = bench
+        self.hidden: set[str] = set()
+        self.reopen()
+
+    def reopen(self) -> None:
+        self._pages: dict[int, list[Step]] = {}
+        self._rows: dict[int, list[Row]] = {}
+        self._opened: dict[int, bool] = {}
+        self._notes: dict[int, str] = {}
+        self.junctions: dict[int, forks.Junction] = {}
+        self._streamed: tuple[object, int, Chunks] = (None, 0, Chunks())
+        self._stream_rows: list[Row] = []
+        session = self._bench.session
+        self._mixed = bool(session and (session.forked_at >= 0 or session.from_elsewhere))
+        self.annotate()
+
+    def annotate(self) -> None:
+        session = self._bench.session
+        found = (session.notes(), forks.junctions(session)) if session else ({}, {})
+        if found != (self._notes, self.junctions):
+            self._notes, self.junctions = found
+            self.forget()
+
+    def forget(self) -> None:
+        self._rows.clear()
+
+    def update(self) -> None:
+        """Take in the reply that is streaming, if there is one."""
+        bench, self._stream_rows = self._bench, []
+        activity, session = bench.activity, bench.session
+        if session is None or not bench.at_head or bench.pause:
+            return
+        if activity and (stream := activity.stream).length == bench.length:
+            _, taken, chunks = self._streamed if self._streamed[0] is stream.text else (None, 0, Chunks())
+            chunks.add("".join(stream.text[taken:]))
+            self._streamed = stream.text, len(stream.text), chunks
+            thoughts = (Reasoning("".join(stream.reasoning[-300:])),) if stream.reasoning else ()
+            draft = steps.MessageAdded(number=bench.length, message=Message("assistant", thoughts))
+            self._stream_rows = rows.reply_rows(draft, chunks.pieces, self._opened.get(bench.length, not stream.text))
+            self._stream_rows[0].meta = [note("writing…" if stream.text else "thinking…", "amber")]
+        elif bench.held_elsewhere and isinstance(saved := session.writer.read_draft(), steps.ModelReplied):
+            draft = steps.MessageAdded(number=bench.length, message=saved.message)
+            self._stream_rows = rows.reply_rows(draft, Chunks(saved.message.content).pieces, False)
+
+    def toggle(self, number: int) -> None:
+        shown = self._rows_of(number)[:1]
+        self.unfold(number, not self._opened.get(number, any(row.opened for row in shown)))
+
+    def unfold(self, number: int, opened: bool = True) -> None:
+        self._opened[number] = opened
+        self._rows.pop(number, None)
+
+    def step(self, number: int) -> Step:
+        page, place = divmod(number, _PAGE)
+        if place >= len(self._pages.get(page, ())) and self._bench.session:
+            if len(self._pages) >= _PAGES_KEPT:
+                del self._pages[next(iter(self._pages))]
+            self._pages[page] = self._bench.session.lineage.steps(page * _PAGE, (page + 1) * _PAGE - 1)
+        return self._pages[page][place]
+
+    def _following(self, number: int) -> Iterator[Step]:
+        return islice(map(self.step, range(number + 1, self._bench.cursor + 1)), _LONGEST_SPAN)
+
+    def home(self, number: int) -> int:
+        """The step whose row shows this one."""
+        if not 0 <= number < self._bench.length:
+            return number
+        start = number - self.step(number).span
+        return start if isinstance(self.step(start), steps.ToolStarted) and "Tool calls" not in self.hidden else number
+
+    def neighbour(self, after: int, direction: int) -> int | None:
+        """The nearest step after or before another that has a row."""
+        session, number = self._bench.session, after
+        kinds = [kind for name, kinds in FILTERS.items() if name not in self.hidden for kind in kinds]
+        while session:
+            found = next_step(session, number, *kinds, backwards=direction < 0) if self.hidden else number + direction
+            if found is None or not 0 < found <= self._bench.cursor:
+                break
+            if self.home(number := found) == number:
+                return number
+        return None
+
+    @property
+    def has_tail(self) -> bool:
+        return bool(self._bench.pause or not self._bench.at_head or (self._bench.can_go_on and not self._is_running))
+
+    @property
+    def _is_running(self) -> bool:
+        return bool(self._bench.activity or self._bench.held_elsewhere)
+
+    def after(self, key: Key) -> Key | None:
+        number, part = key
+        if key == TAIL:
+            return None
+        if number > 0 and part + 1 < len(self._rows_of(number)):
+            return number, part + 1
+        if number < self._bench.length and (found := self.neighbour(number, 1)) is not None:
+            return found, 0
+        if self._stream_rows and number < self._bench.length:
+            return self._bench.length, 0
+        return TAIL if self.has_tail else None
+
+    def before(self, key: Key) -> Key | None:
+        number, part = key
+        if part:
+            return number, part - 1
+        if key == TAIL and self._stream_rows:
+            return self._bench.length, len(self._stream_rows) - 1
+        found = self.neighbour(min(number, self._bench.cursor + 1), -1)
+        return None if found is None else (found, len(self._rows_of(found)) - 1)
+
+    @property
+    def last(self) -> Key | None:
+        return TAIL if self.has_tail else self.before(TAIL)
+
+    def nearest(self, key: Key) -> Key | None:
+        """This row if it is still shown, else the next one."""
+        number, part = key
+        streaming = number == self._bench.length and self._stream_rows
+        if not streaming and number > self._bench.cursor:
+            return self.last
+        if streaming or self.neighbour(number - 1, 1) == number:
+            return number, min(part, len(self._rows_of(number)) - 1)
+        return (found, 0) if (found := self.neighbour(number, 1)) else self.last
+
+    def count(self, number: int) -> int:
+        return 1 if number == END else len(self._rows_of(number))
+
+    def row(self, key: Key) -> Row:
+        return self._tail_row() if key == TAIL else self._rows_of(key[0])[key[1]]
+
+    def _tail_row(self) -> Row:
+        bench = self._bench
+        if not bench.at_head:
+            later = Span(f"{plural(bench.head - bench.cursor, 'later step')}   ", "muted")
+            return Row(
+                END,
+                [later, Span("Go to the end", "blue", link="end")],
+                [note("An edit or a message here starts a new branch")],
+            )
+        if not bench.launch.runnable:
+            return Row(END, [Span("To go on from here, ", "muted"), Span("choose a model", "blue", link="model")])
+        return Row(END, [Span("Continue from here", "amber", bold=True, link="retry"), note("  F5")])
+
+    def _rows_of(self, number: int) -> list[Row]:
+        session = self._bench.session
+        if number >= self._bench.length or session is None:
+            return self._stream_rows
+        if number not in self._rows:
+            if len(self._rows) >= _ROWS_KEPT:
+                del self._rows[next(iter(self._rows))]
+            self._rows[number] = made = self._make(session, self.step(number))
+            self._decorate(made)
+        return self._rows[number]
+
+    def _make(self, session: Session, step: Step) -> list[Row]:
+        opened = self._opened.get(step.number)
+        if isinstance(step, steps.ToolStarted):
+            until_next = takewhile(lambda later: not isinstance(later, steps.ToolStarted), self._following(step.number))
+            span = [later for later in until_next if later.span and later.number - later.span == step.number]
+            waiting = "running…" if self._is_running or not self._bench.at_head else "no result"
+            return [rows.tool_row(step, self._call_of(session, step), span, opened, waiting)]
+        if isinstance(step, steps.MessageAdded | steps.ModelReplied) and step.message.role == "assistant":
+            text = step.message.content
+            made = rows.reply_rows(step, Chunks(text[:_LONGEST_REPLY]).pieces, bool(opened), self._unstarted(step))
+            made[-1].body += rows.line(note(f"Show all {rows.size_of(text)}", "blue", "view")) * (
+                len(text) > _LONGEST_REPLY
+            )
+            return made
+        return [rows.step_row(step, bool(opened), latest=step.number == self._bench.head and not self._is_running)]
+
+    def _call_of(self, session: Session, started: steps.ToolStarted) -> ToolCall:
+        reply = message_of(self.step(started.number - 1))
+        if reply and reply.tool_calls and reply.tool_calls[0].id == started.call_id:
+            return reply.tool_calls[0]
+        return session.call_of(started)
+
+    def _unstarted(self, reply: steps.MessageAdded | steps.ModelReplied) -> list[ToolCall]:
+        calls = reply.message.tool_calls
+        if not calls or "Tool calls" in self.hidden:
+            return calls
+        waiting = {call.id for call in calls} - {
+            pause.call.id for pause in [self._bench.pause] if pause and pause.point.call
+        }
+        for step in takewhile(lambda step: bool(waiting) and not steps.is_turn(step), self._following(reply.number)):
+            waiting.discard(getattr(step, "call_id", ""))
+        return [call for call in calls if call.id in waiting]
+
+    def _decorate(self, made: list[Row]) -> None:
+        """Add what any step may have: its origin, its notes and the other branches that leave from it."""
+        first, last = made[0], made[-1]
+        for row in made:
+            row.last = max(row.last, row.number)
+        covered = [self.step(number) for number in range(first.number, first.last + 1)]
+        own = [step for step in covered if self.home(step.number) == first.number]
+        origin = "edited" if any(step.origin == "edited" for step in own) else own[0].origin
+        acts = isinstance(own[0], steps.ModelReplied | steps.ToolStarted)
+        if origin == "edited" or (origin in _TONES and acts and (self._mixed or origin != "live")):
+            first.badges.append((origin, _TONES[origin]))
+        for step in own:
+            if text := self._notes.get(step.number):
+                last.body += rows.line(Span("Note  ", "amber", bold=True, link="note"), Span(text[:2000], "amber"))
+        for at in range(first.number - 1, first.last + (first.last == self._bench.head)):
+            if junction := self.junctions.get(at):
+                first.meta = [*first.meta, *self._switcher(at, junction)]
+
+    def _switcher(self, at: int, junction: forks.Junction) -> list[Span]:
+        name, count = junction.branches[junction.current].name, len(junction.branches)
+        return [
+            note(f"   {name[:30]} ", "purple"),
+            Span(" ‹ ", "purple", bold=True, link=f"branch:{at}:-1"),
+            note(f"{junction.current + 1} / {count}", "purple"),
+            Span(" › ", "purple", bold=True, link=f"branch:{at}:1"),
+        ]

@@ -1,0 +1,268 @@
+"""The chat as a virtual list: a scroll area anchored at a row and an offset, with only the rows in view made."""
+
+from collections.abc import Callable
+
+from PySide6.QtCore import QEvent, Qt, Signal
+from PySide6.QtGui import QKeyEvent, QPainter, QPaintEvent, QResizeEvent, QWheelEvent
+from PySide6.QtWidgets import QAbstractScrollArea, QAbstractSlider, QWidget
+
+from workbench.ui import theme
+from workbench.ui.bench import Bench
+from workbench.ui.chat.pause_card import PauseCard
+from workbench.ui.chat.row_widget import GUTTER, MARGIN, RowWidget
+from workbench.ui.chat.source import TAIL, Key, RowSource
+
+_POOL = 48
+_UNITS = 200
+"""Scroll bar units to a step."""
+_EDGE = theme.S
+_NOTCH = 60
+
+
+class Transcript(QAbstractScrollArea):
+    """`acted` carries a step's number and the name of a link that was clicked in its row."""
+
+    acted = Signal(object, str)
+
+    def __init__(self, bench: Bench, empty_text: Callable[[], str]) -> None:
+        super().__init__()
+        self.setObjectName("transcript")
+        self.setAccessibleName("Conversation")
+        self.setFocusPolicy(Qt.FocusPolicy.StrongFocus)
+        self.setHorizontalScrollBarPolicy(Qt.ScrollBarPolicy.ScrollBarAlwaysOff)
+        self.setVerticalScrollBarPolicy(Qt.ScrollBarPolicy.ScrollBarAlwaysOn)
+        self._bench, self._empty_text = bench, empty_text
+        self.source = RowSource(bench)
+        self.card = PauseCard(bench, self.viewport())
+        self.found = ""
+        self.following = True
+        self._anchor: Key = (0, 0)
+        self._offset = 0
+        self._pool: dict[Key, RowWidget] = {}
+        self._placed: dict[Key, QWidget] = {}
+        self._situation: object = None
+        self._syncing = False
+        bench.opened.connect(self._reopen)
+        bench.annotated.connect(self._annotate)
+        bench.changed.connect(self.refresh)
+        bench.revealed.connect(self.reveal)
+        self.verticalScrollBar().valueChanged.connect(self._dragged)
+        self.verticalScrollBar().actionTriggered.connect(self._paged)
+
+    @property
+    def rows(self) -> list[RowWidget]:
+        """The rows on screen, top to bottom."""
+        return [widget for _, widget in sorted(self._placed.items()) if isinstance(widget, RowWidget)]
+
+    def _reopen(self) -> None:
+        self.source.reopen()
+        self.following = True
+
+    def _annotate(self) -> None:
+        self.source.annotate()
+        self.arrange()
+
+    def refresh(self) -> None:
+        bench = self._bench
+        situation = (bench.cursor, bench.length, bool(bench.activity), bench.held_elsewhere, id(bench.pause))
+        if situation != self._situation:
+            self._situation = situation
+            self.source.forget()
+        self.source.update()
+        self.card.refresh()
+        self.arrange()
+
+    def reveal(self, step: int) -> None:
+        """Scroll a step into view; a negative one is the end."""
+        key = (self.source.home(step), 0)
+        widget = self._placed.get(key)
+        if step < 0:
+            self.following = True
+        elif not (widget and 0 <= widget.y() <= self.viewport().height() - min(widget.height(), 120)):
+            self.following, self._anchor, self._offset = False, key, -self.viewport().height() // 4
+        self.arrange()
+
+    def reveal_text(self, step: int) -> None:
+        """Scroll to where the found text is in a step's rows, which may be far below their top."""
+        number, text = self.source.home(step), self.found.casefold()
+        keys = [(number, part) for part in range(self.source.count(number))]
+        key = next((key for key in keys if text in self.source.row(key).markdown.casefold()), keys[0])
+        if isinstance(widget := self._widget(key), RowWidget):
+            y = widget.body.y() + widget.body.cursorRect(widget.body.document().find(self.found)).top()
+            if key not in self._placed or not 0 <= widget.y() + y < self.viewport().height() - _NOTCH:
+                self.following, self._anchor, self._offset = False, key, y - self.viewport().height() // 4
+                self.arrange()
+
+    def scroll_by(self, pixels: int) -> None:
+        if pixels and self._placed:
+            self.following = False
+            self._offset += pixels
+            self.arrange()
+
+    def _widget(self, key: Key) -> QWidget:
+        width = self.viewport().width()
+        if key == TAIL and self._bench.pause and self._bench.at_head:
+            self.card.fit(width - GUTTER - MARGIN, self.viewport().height())
+            return self.card
+        widget = self._pool.pop(key, None)
+        if widget is None and len(self._pool) >= max(_POOL, self.viewport().height() // 14):
+            widget = self._pool.pop(next(iter(self._pool)))
+        if widget is None:
+            widget = RowWidget(self.viewport())
+            widget.acted.connect(self._act)
+        self._pool[key] = widget
+        widget.present(self.source.row(key), width)
+        return widget
+
+    def arrange(self) -> None:
+        placed = None if self.following else self._from_anchor()
+        if placed is None:
+            self.following = True
+            placed = self._from_bottom()
+        bench = self._bench
+        selected = self.source.home(bench.selected) if bench.has_selection else None
+        at_cursor = None if bench.at_head else self.source.home(bench.cursor)
+        shown = {key: widget for key, widget, _ in placed}
+        for widget in {*self._placed.values()} - {*shown.values()}:
+            widget.hide()
+        for key, widget, y in placed:
+            if isinstance(widget, RowWidget):
+                widget.mark(selected=key[0] == selected, at_cursor=key[0] == at_cursor, found=self.found)
+            widget.move(GUTTER if widget is self.card else 0, y + theme.XS * (widget is self.card))
+            widget.show()
+        if not (shown and self._placed):
+            self.viewport().update()
+        self._placed = shown
+        if placed:
+            self._anchor, self._offset = placed[0][0], -placed[0][2]
+        self._sync_bar(placed)
+
+    def _from_bottom(self) -> list[tuple[Key, QWidget, int]]:
+        placed: list[tuple[Key, QWidget, int]] = []
+        key, y = self.source.last, self.viewport().height() - _EDGE
+        while key is not None and y > 0:
+            widget = self._widget(key)
+            y -= widget.height()
+            placed.insert(0, (key, widget, y))
+            key = self.source.before(key)
+        spare = max(y - _EDGE, 0)
+        return [(key, widget, y - spare) for key, widget, y in placed]
+
+    def _from_anchor(self) -> list[tuple[Key, QWidget, int]] | None:
+        """The rows from the anchor down, or None if that would reach the end."""
+        key, y = self.source.nearest(self._anchor), -self._offset
+        while key is not None and y > 0 and (earlier := self.source.before(key)):
+            key = earlier
+            y -= self._widget(key).height()
+        y = min(y, _EDGE)
+        placed = []
+        while key is not None and y < self.viewport().height():
+            widget = self._widget(key)
+            if y + widget.height() > 0:
+                placed.append((key, widget, y))
+            y += widget.height()
+            key = self.source.after(key)
+        return None if key is None and y <= self.viewport().height() - _EDGE else placed
+
+    def _position(self, key: Key, widget: QWidget, into: int) -> int:
+        """Where a point in a row lies along the scroll bar."""
+        number = min(key[0], self._bench.cursor + 1)
+        steps = widget.row.last - number + 1 if isinstance(widget, RowWidget) and key != TAIL else 1
+        share = (key[1] + min(max(into / max(widget.height(), 1), 0), 1)) / self.source.count(key[0])
+        return round((number - 1 + share * max(steps, 1)) * _UNITS)
+
+    def _sync_bar(self, placed: list[tuple[Key, QWidget, int]]) -> None:
+        bar = self.verticalScrollBar()
+        if bar.isSliderDown():
+            return
+        top = page = most = 0
+        if placed:
+            (first, first_widget, first_y), (last, last_widget, last_y) = placed[0], placed[-1]
+            at_top = first_y >= _EDGE and self.source.before(first) is None
+            top = 0 if at_top else max(self._position(first, first_widget, -first_y), 1)
+            page = self._position(last, last_widget, self.viewport().height() - last_y) - top
+            most = top if self.following else max((self._bench.cursor + self.source.has_tail) * _UNITS - page, top + 1)
+        self._syncing = True
+        bar.setRange(0, most)
+        bar.setPageStep(max(page, 1))
+        bar.setValue(top)
+        bar.setEnabled(most > 0)
+        self._syncing = False
+
+    def _paged(self, action: int) -> None:
+        pages = {
+            QAbstractSlider.SliderAction.SliderPageStepAdd.value: 1,
+            QAbstractSlider.SliderAction.SliderPageStepSub.value: -1,
+        }
+        if direction := pages.get(action):
+            self.scroll_by(direction * self.viewport().height() * 9 // 10)
+
+    def _dragged(self, value: int) -> None:
+        if self._syncing:
+            return
+        self.following = value >= self.verticalScrollBar().maximum()
+        number = self.source.home(min(value // _UNITS + 1, self._bench.cursor))
+        if not self.following and (key := self.source.nearest((number, 0))):
+            widget, count = self._widget(key), self.source.count(key[0])
+            start, end = self._position(key, widget, 0), self._position((key[0], count - 1), widget, widget.height())
+            part, share = divmod(min(max((value - start) / max(end - start, 1), 0), 0.999) * count, 1)
+            self._anchor = key[0], int(part)
+            self._offset = round(share * self._widget(self._anchor).height()) if value else -_EDGE
+        self.arrange()
+
+    def scrollContentsBy(self, dx: int, dy: int) -> None:
+        """The rows are placed by `arrange`."""
+
+    def _act(self, number: int, link: str) -> None:
+        if link == "fold":
+            # Stay anchored, so that the row opens downwards from under the pointer.
+            self.source.toggle(number)
+            self.following = False
+            self.refresh()
+        elif link == "cursor":
+            self._bench.jump(self.source.row((number, 0)).last or number)
+        elif link in ("select", "touch"):
+            self._bench.select(min(number, self._bench.head))
+            if link == "select":
+                self.setFocus()
+        else:
+            self.acted.emit(number, link)
+
+    def selected_text(self) -> str:
+        cursors = (row.body.textCursor() for row in self.rows if row.body.hasFocus())
+        return "".join(cursor.selection().toPlainText() for cursor in cursors)
+
+    def keyPressEvent(self, event: QKeyEvent) -> None:
+        bench, key = self._bench, event.key()
+        here = self.source.home(bench.selected)
+        if key in (Qt.Key.Key_Up, Qt.Key.Key_Down) and bench.head:
+            there = self.source.neighbour(here, -1 if key == Qt.Key.Key_Up else 1) if bench.has_selection else here
+            bench.select(there or here, reveal=True)
+        elif key in (Qt.Key.Key_Return, Qt.Key.Key_Enter, Qt.Key.Key_Space) and here:
+            self._act(here, "fold")
+        elif key in (Qt.Key.Key_PageUp, Qt.Key.Key_PageDown):
+            self.scroll_by(self.viewport().height() * (-9 if key == Qt.Key.Key_PageUp else 9) // 10)
+        elif key in (Qt.Key.Key_Home, Qt.Key.Key_End):
+            self.following, self._anchor, self._offset = key == Qt.Key.Key_End, (0, 0), -_EDGE
+            self.arrange()
+        else:
+            event.ignore()
+
+    def wheelEvent(self, event: QWheelEvent) -> None:
+        self.scroll_by(-(event.pixelDelta().y() or event.angleDelta().y() * _NOTCH // 120))
+
+    def resizeEvent(self, event: QResizeEvent) -> None:
+        self.arrange()
+
+    def changeEvent(self, event: QEvent) -> None:
+        if event.type() == QEvent.Type.StyleChange and self.isVisible():
+            self.source.forget()
+            self._bench.touch()
+        super().changeEvent(event)
+
+    def paintEvent(self, event: QPaintEvent) -> None:
+        if not self._placed:
+            with QPainter(self.viewport()) as painter:
+                painter.setPen(theme.color("muted"))
+                area = self.viewport().rect().adjusted(GUTTER, 0, -GUTTER, 0)
+                painter.drawText(area, Qt.AlignmentFlag.AlignCenter | Qt.TextFlag.TextWordWrap, self._empty_text())

@@ -1,0 +1,37 @@
+"""Adding or changing a breakpoint."""
+
+from collections.abc import Sequence
+
+from PySide6.QtWidgets import QCompleter, QWidget
+
+from workbench.debugger.breakpoints import TITLES, Breakpoint
+from workbench.ui import theme
+from workbench.ui.dialogs.form import Form
+from workbench.ui.widgets import line_edit
+
+_SUBJECTS = {
+    "before_tool": "Any tool",
+    "after_tool": "Any tool",
+    "error": "Any tool, the model or a hook",
+    "state": "Any path",
+}
+
+
+async def ask_breakpoint(parent: QWidget, start: Breakpoint, tools: Sequence[str]) -> Breakpoint | None:
+    form = Form(
+        parent, "Breakpoint", about="A condition can read args, result, state, turn and cost. It changes nothing."
+    )
+    when = form.choice("Pause", list(TITLES.values()), TITLES[start.when])
+    subject = form.add("Tool or path", line_edit("Tool or path", text=start.subject))
+    condition = form.add("Only if", line_edit("Condition", "args.amount > 100", start.condition))
+    subject.setCompleter(QCompleter(list(tools), subject))
+    for field in (subject, condition):
+        field.setFont(theme.font(mono=True))
+
+    def answer() -> Breakpoint:
+        kind = list(TITLES)[when.currentIndex()]
+        subject.setEnabled(kind in _SUBJECTS)
+        subject.setPlaceholderText(_SUBJECTS.get(kind, ""))
+        return Breakpoint(kind, subject.text().strip() * (kind in _SUBJECTS), condition.text().strip(), start.enabled)
+
+    return await form.ask(answer)

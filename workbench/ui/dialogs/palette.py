@@ -1,0 +1,89 @@
+"""The command palette, which also finds sessions and messages."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from itertools import islice
+
+from PySide6.QtCore import QEvent, QObject, QPoint, Qt
+from PySide6.QtGui import QAction, QKeyEvent, QKeySequence
+from PySide6.QtWidgets import QDialog, QWidget
+
+from workbench.core.errors import StoreError
+from workbench.ui import theme
+from workbench.ui.bench import Bench
+from workbench.ui.lines import Line, LinesView
+from workbench.ui.panels.sessions import hit_line
+from workbench.ui.spans import Span, note
+from workbench.ui.widgets import column, frame, line_edit, row
+
+_ARROWS = (Qt.Key.Key_Up, Qt.Key.Key_Down, Qt.Key.Key_PageUp, Qt.Key.Key_PageDown, Qt.Key.Key_Return, Qt.Key.Key_Enter)
+
+
+def _heading(text: str) -> Line:
+    return Line(None, [Span(text, "muted", bold=True, small=True)])
+
+
+class Palette(QDialog):
+    def __init__(self, parent: QWidget, bench: Bench, actions: Sequence[QAction]) -> None:
+        super().__init__(parent, Qt.WindowType.Popup)
+        self.setAttribute(Qt.WidgetAttribute.WA_DeleteOnClose)
+        self._bench = bench
+        self._actions = {action.objectName(): action for action in actions}
+        self._enabled = {name for name, action in self._actions.items() if action.isEnabled()}
+        self.box = line_edit("Search or run a command", "Type a command, or words from any conversation")
+        self.list = LinesView("Commands and results", "Nothing matches.")
+        self.list.setFocusPolicy(Qt.FocusPolicy.NoFocus)
+        self.setLayout(column(frame(column(row(self.box, margins=theme.S), self.list, margins=1, spacing=0), "popup")))
+        self.resize(600, 400)
+        self.move(parent.mapToGlobal(QPoint((parent.width() - self.width()) // 2, 72)))
+        self.box.textChanged.connect(self._list)
+        self.box.installEventFilter(self)
+        self.list.on_chosen(self._choose)
+        self.box.setFocus()
+        self._list()
+
+    def _list(self) -> None:
+        self.list.lines.show(self._lines(self.box.text().strip()))
+        self.list.select_key(next((line.key for line in self.list.lines.lines if line.key), None))
+
+    def _lines(self, text: str) -> Iterator[Line]:
+        words = text.casefold().split()
+        found = [
+            a for a in self._actions.values() if all(word in f"{a.data()} {a.text()}".casefold() for word in words)
+        ]
+        found.sort(
+            key=lambda a: (a.objectName() not in self._enabled, not a.text().casefold().startswith(text.casefold()))
+        )
+        for action in found:
+            enabled = action.objectName() in self._enabled
+            keys = [note(action.shortcut().toString(QKeySequence.SequenceFormat.NativeText))]
+            title = [
+                Span(f"{action.data()}  ", "muted" if enabled else "faint"),
+                Span(action.text(), "text" if enabled else "faint"),
+            ]
+            yield Line(("command", action.objectName()) if enabled else None, title, keys)
+        if len(text) < 2:
+            return
+        titled = (info for info in self._bench.store.sessions() if text.casefold() in info.title.casefold())
+        if sessions := list(islice(titled, 8)):
+            yield _heading("SESSIONS")
+            yield from (Line(("session", info.ref), [Span(info.title)], [note(info.agent)]) for info in sessions)
+        with suppress(StoreError):
+            if hits := self._bench.store.search(text, 30):
+                yield _heading("IN MESSAGES")
+                yield from map(hit_line, hits)
+
+    def _choose(self, key: tuple[str, ...]) -> None:
+        self.close()
+        if key[0] == "command":
+            self._bench.changed.emit()
+            self._actions[key[1]].trigger()
+        else:
+            step = int(key[2]) if key[0] == "hit" else None
+            self._bench.attempt(lambda: self._bench.open(self._bench.store.open_session(key[1]), step))
+
+    def eventFilter(self, watched: QObject, event: QEvent) -> bool:
+        if isinstance(event, QKeyEvent) and event.type() == QEvent.Type.KeyPress and event.key() in _ARROWS:
+            self.list.keyPressEvent(event)
+            return True
+        return False

@@ -1,0 +1,121 @@
+"""Dialogs that ask for text, a value or a reply, and how what is typed there is read."""
+
+from collections.abc import Callable, Sequence
+from typing import Any, TypeVar
+
+from PySide6.QtWidgets import QWidget
+
+from workbench.core.errors import InputError
+from workbench.core.messages import ToolCall
+from workbench.core.values import Tree, parse_state, same, to_json
+from workbench.ui.dialogs.form import Form
+from workbench.ui.state.typed import TYPES, read_typed, type_of
+from workbench.ui.widgets import TextEdit, line_edit
+
+T = TypeVar("T")
+_LONGEST = 2_000_000
+
+
+def read_object(text: str) -> Tree:
+    value = parse_state(text) if text.strip() else {}
+    if not isinstance(value, dict):
+        raise InputError("This must be a JSON object, in braces")
+    return value
+
+
+def calls_text(calls: Sequence[ToolCall]) -> str:
+    return to_json([{"name": call.name, "args": call.args} for call in calls], 2) if calls else ""
+
+
+def read_calls(text: str, original: Sequence[ToolCall] = ()) -> list[ToolCall]:
+    """Calls as `calls_text` writes them. One that keeps its name keeps its id and provider fields."""
+    items, unused, calls = parse_state(text) if text.strip() else [], list(original), []
+    shape = 'Tool calls are a list like [{"name": "tool", "args": {}}]'
+    if not isinstance(items, list):
+        raise InputError(shape)
+    for item in items:
+        if not (
+            isinstance(item, dict)
+            and isinstance(item.get("name"), str)
+            and isinstance(args := item.get("args", {}), dict)
+        ):
+            raise InputError(shape)
+        if was := next((call for call in unused if call.name == item["name"]), None):
+            unused.remove(was)
+        calls.append(
+            ToolCall(item["name"], args) if was is None else was if same(was.args, args) else was.with_args(args)
+        )
+    return calls
+
+
+def _editor(name: str, text: str, *, json: bool = False, height: int = 220) -> TextEdit:
+    if len(text) > _LONGEST:
+        raise InputError(f"This is {len(text):,} characters, more than the {_LONGEST:,} that can be edited here")
+    editor = TextEdit(name, text, json=json)
+    editor.setMinimumHeight(height)
+    return editor
+
+
+async def ask_line(
+    parent: QWidget, title: str, text: str = "", about: str = "", read: Callable[[str], object] = str
+) -> str | None:
+    form = Form(parent, title, about=about, width=420)
+    field = form.add("", line_edit(title, text=text))
+    field.selectAll()
+
+    def answer() -> str:
+        if not field.text().strip():
+            raise InputError("This cannot be empty")
+        read(field.text())
+        return field.text().strip()
+
+    return await form.ask(answer)
+
+
+async def ask_text(
+    parent: QWidget,
+    title: str,
+    text: str,
+    read: Callable[[str], T],
+    *,
+    about: str = "",
+    accept: str = "Save",
+    json: bool = False,
+) -> T | None:
+    editor = _editor(title, text, json=json)
+    form = Form(parent, title, accept, f"{about} Ctrl+Enter accepts.".strip(), 640)
+    form.add("", editor).setFocus()
+    return await form.ask(lambda: read(editor.text()))
+
+
+async def ask_reply(
+    parent: QWidget,
+    title: str,
+    text: str,
+    calls: Sequence[ToolCall],
+    read: Callable[[str, list[ToolCall]], T],
+    about: str = "",
+) -> T | None:
+    words, wanted = _editor("Text", text, height=160), _editor("Tool calls", calls_text(calls), json=True, height=120)
+    wanted.setPlaceholderText('None, or [{"name": "tool", "args": {}}]')
+    form = Form(parent, title, "Use this reply", f"{about} Ctrl+Enter accepts.".strip(), 640)
+    form.add("Text", words).setFocus()
+    form.add("Tool calls", wanted)
+    return await form.ask(lambda: read(words.text(), read_calls(wanted.text(), calls)))
+
+
+async def ask_new_value(parent: QWidget, container: Any, where: str) -> tuple[str | int, Any] | None:
+    """A key, or a list's next position, and the value to put there."""
+    form = Form(parent, f"Add to {where}", "Add", width=420)
+    key = form.add("Key", line_edit("Key")) if isinstance(container, dict) else None
+    value = form.add("Value", line_edit("Value", "For an object or a list, pick JSON"))
+    kind = form.choice(
+        "Type", list(TYPES), type_of(container[-1]) if isinstance(container, list) and container else "text"
+    )
+
+    def answer() -> tuple[str | int, Any]:
+        if key and (not key.text() or key.text() in container):
+            raise InputError("That key already exists" if key.text() else "A key cannot be empty")
+        return key.text() if key else len(container), read_typed(value.text(), TYPES[kind.currentIndex()])
+
+    return await form.ask(answer)

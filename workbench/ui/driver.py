@@ -1,0 +1,164 @@
+"""Driving the agent from the window: starting sessions, sending, going on, editing and reloading."""
+
+import asyncio
+from collections.abc import Callable, Iterable
+
+from msgspec.structs import replace
+from PySide6.QtCore import QObject, QTimer
+
+from workbench.agent.launch import Launch
+from workbench.conversation.gate import Decision, SuspendedError
+from workbench.core.errors import AgentError, AgentLoadError, InputError, ModelError
+from workbench.core.values import Tree
+from workbench.debugger import forks
+from workbench.debugger.edits import Edit
+from workbench.debugger.run import Outcome
+from workbench.store import Session
+from workbench.ui.bench import Bench
+
+TOUR = ("I want to return order A-1001.", "I have opened it, but it works fine.", "How much do I get back?")
+_WATCH_MS = 700
+
+
+class Driver(QObject):
+    def __init__(self, bench: Bench) -> None:
+        super().__init__(bench)
+        self.bench, self.debugger = bench, bench.debugger
+        self._opening = asyncio.Lock()
+        self._unloaded: tuple[Launch, Tree | None] | None = None
+        self._loading = False
+        self._watch = QTimer(self, interval=_WATCH_MS)
+        self._watch.timeout.connect(self._reload_if_saved)
+        self._watch.start()
+
+    @property
+    def session(self) -> Session:
+        if self.bench.session is None:
+            raise InputError("No session is open; start one with File > New session")
+        return self.bench.session
+
+    @property
+    def opening(self) -> bool:
+        return self._opening.locked()
+
+    async def new_session(self, launch: Launch, state: Tree | None = None, messages: Iterable[str] = ()) -> None:
+        bench = self.bench
+        async with self._opening:
+            bench.say(f"Loading {launch.label}…")
+            try:
+                session = await self.debugger.new_session(launch, state)
+            except AgentLoadError as error:
+                self._unloaded = launch, state
+                bench.fail(error, ("Retry", lambda: self.new_session(launch, state)), topic="load")
+                return
+            finally:
+                bench.say("")
+            self._unloaded = None
+            bench.withdraw("load")
+            if launch.target:
+                bench.remember_recent("agents", launch.encode())
+            bench.open(session)
+            for message in messages:
+                self._check(await self.debugger.run(session).send(message))
+
+    async def use(self, launch: Launch) -> None:
+        """Go on with another agent or model in the open branch."""
+        self.session.launch = launch.encode()
+        self.bench.refresh()
+        await self.load()
+
+    async def use_python(self, python: str) -> None:
+        """Run the open agent, or the one that has just failed to load, in another interpreter."""
+        if self._unloaded:
+            await self.new_session(replace(self._unloaded[0], python=python), self._unloaded[1])
+        elif self.bench.launch.target:
+            await self.use(replace(self.bench.launch, python=python))
+
+    async def load(self, *, reload: bool = False) -> None:
+        """Have the open branch's agent ready, and say so if its files do not load."""
+        launch = self.bench.launch
+        if not launch.runnable or self._loading:
+            return
+        self._loading = True
+        try:
+            await self.debugger.agents.ready(launch, reload=reload)
+        except AgentLoadError:
+            pass
+        finally:
+            self._loading = False
+        if error := self.debugger.agents.problems.get(launch.encode()):
+            kept = ". The last version that loaded is still in use." * bool(self.debugger.agents.get(launch).pid)
+            failure = AgentLoadError(f"{error}{kept}", traceback=error.traceback)
+            self.bench.fail(failure, ("Retry", lambda: self.load(reload=True)), topic="load")
+        else:
+            self.bench.withdraw("load")
+
+    def _reload_if_saved(self) -> None:
+        if self.opening or self._loading or any(activity.busy for activity in self.debugger.activities.values()):
+            return
+        if self._unloaded and self.debugger.agents.get(self._unloaded[0]).outdated:
+            self.bench.spawn(self.new_session(*self._unloaded), "load the agent again")
+        elif self.bench.launch.runnable and self.debugger.agents.get(self.bench.launch).outdated:
+            self.bench.spawn(self._reload(), "reload the agent")
+
+    async def _reload(self) -> None:
+        await self.load(reload=True)
+        if self.bench.launch.encode() not in self.debugger.agents.problems:
+            self.bench.say(f"Reloaded {self.bench.launch.label}")
+
+    def _at_cursor(self) -> Session:
+        """The branch to go on with: this one, or a fork if the cursor is in the past."""
+        if not self.bench.launch.runnable:
+            raise InputError("This conversation has no agent or model yet; choose one in the toolbar to go on")
+        session = self.session
+        if not self.bench.at_head and forks.span_end(session, self.bench.cursor) < session.head:
+            return forks.fork(session, self.bench.cursor)
+        return session
+
+    async def send(self, text: str, give_back: Callable[[str], object]) -> None:
+        """Send a message. If it does not get as far as being stored, its text is given back."""
+        turns = None
+        try:
+            async with self._opening:
+                session = self.debugger.branch_for_message(self._at_cursor())
+            self.bench.open(session)
+            self.bench.say("")
+            turns = session.totals().turns
+            run = self.debugger.run(session)
+            outcome = await run.send(text)
+            run.gate.stepping = False
+            self._check(outcome)
+        finally:
+            if turns is None or session.name is None or session.totals().turns == turns:
+                give_back(text)
+
+    async def go_on(self, decision: Decision | None = None, *, step: bool = False) -> None:
+        bench = self.bench
+        bench.say("")
+        if activity := bench.activity:
+            bench.go_to(None)
+            activity.gate.release(decision, step=step)
+            return
+        bench.open(session := self._at_cursor())
+        for outcome in await self.debugger.go_on(session, step=step):
+            self._check(outcome)
+
+    async def finish_turn(self) -> None:
+        self._check(await self.debugger.run(self.session).resume())
+
+    def _check(self, outcome: Outcome) -> None:
+        """The model's and the agent's failures are steps, and show in the chat; others are raised."""
+        if outcome.error and not isinstance(outcome.error, ModelError | AgentError | SuspendedError):
+            raise outcome.error
+
+    async def edit(self, edit: Edit) -> None:
+        session, bench = self.session, self.bench
+        if bench.activity and not bench.pause and bench.at_head:
+            bench.say("The edit applies before the next model or tool call")
+        branch = await self.debugger.edit(session, edit, None if bench.at_head else bench.cursor)
+        bench.say("")
+        if bench.session is session:
+            bench.open(branch)
+
+    async def rewrite(self, change: Callable[[Session], Session]) -> None:
+        self.bench.open(await self.debugger.rewrite(self.session, change))

@@ -1,0 +1,29 @@
+"""What the agent prints and logs."""
+
+from PySide6.QtCore import QTimer
+
+from workbench.ui.bench import Bench
+from workbench.ui.spans import printable
+from workbench.ui.widgets import TextEdit
+
+_KEPT = 5000
+_AT_ONCE = 200
+
+
+class LogPanel(TextEdit):
+    def __init__(self, bench: Bench) -> None:
+        super().__init__("Log", mono=True)
+        self.setObjectName("log")
+        self.setProperty("flat", True)
+        self.setReadOnly(True)
+        self.setMaximumBlockCount(_KEPT)
+        self.setPlaceholderText("What the agent's tools print or log appears here.")
+        self._bench = bench
+        self._timer = QTimer(self, interval=150)
+        self._timer.timeout.connect(self.drain)
+        self._timer.start()
+
+    def drain(self) -> None:
+        waiting = self._bench.log
+        if lines := [waiting.popleft()[:1000] for _ in range(min(len(waiting), _AT_ONCE))]:
+            self.appendPlainText(printable(self._bench.store.db.secrets.mask("\n".join(lines))))

@@ -1,0 +1,136 @@
+"""The metrics at the cursor: totals, and the recent model calls as charts."""
+
+from PySide6.QtCore import Qt
+from PySide6.QtGui import QShowEvent
+from PySide6.QtWidgets import QGridLayout, QLabel, QScrollArea
+
+from workbench.core.steps import ModelReplied, Usage
+from workbench.core.totals import Totals
+from workbench.debugger.summaries import duration, total_cost
+from workbench.store import Session
+from workbench.ui import theme
+from workbench.ui.bench import Bench
+from workbench.ui.panels.chart import Bar, BarChart
+from workbench.ui.widgets import column, frame, label
+
+_CALLS_CHARTED = 30
+_UNKNOWN = "unknown"
+_TILES = {
+    "Turns": "Messages that a person sent",
+    "Messages": "User, assistant and tool messages",
+    "Tool calls": "Calls that the model made",
+    "Duration": "Time spent in model and tool calls; where that is not known, from the first step to this one",
+    "Tokens in": "Input tokens, cached ones included. ≈ marks an estimate",
+    "Tokens out": "Output tokens, reasoning included. ≈ marks an estimate",
+    "First token": "How long the last model call took to start its reply",
+    "Cost": "In USD. ≈ marks an estimate, and ≥ a sum without the calls whose price is unknown",
+    "Cached": "The part of the input that came from the provider's cache",
+    "Reasoning": "The part of the output that was reasoning",
+    "Context": "How much of the model's context window the last call used",
+    "Errors": "Failed model calls, tools and hooks",
+}
+
+
+def count(value: float) -> str:
+    return f"{value / 1e6:.1f}M" if value >= 1e6 else f"{value / 1e3:.0f}k" if value >= 1e5 else f"{value:,.0f}"
+
+
+def context_use(reply: ModelReplied | None) -> int | None:
+    return reply.usage.input_tokens + reply.usage.output_tokens if reply and reply.usage else None
+
+
+class MetricsPanel(QScrollArea):
+    def __init__(self, bench: Bench) -> None:
+        super().__init__(widgetResizable=True)
+        self.setObjectName("metrics")
+        self.setAccessibleName("Metrics")
+        self.setHorizontalScrollBarPolicy(Qt.ScrollBarPolicy.ScrollBarAlwaysOff)
+        self._bench = bench
+        self.values: dict[str, QLabel] = {}
+        grid = QGridLayout()
+        grid.setSpacing(6)
+        for place, (name, meaning) in enumerate(_TILES.items()):
+            caption, value = label(name, "muted"), label()
+            caption.setFont(theme.font(small=True))
+            value.setFont(theme.font(bold=True))
+            value.setAccessibleName(name)
+            for each in (caption, value):
+                each.setMinimumWidth(1)
+            tile = frame(column(caption, value, margins=(theme.S, 5, 2, 5), spacing=1), "tile")
+            tile.setToolTip(meaning)
+            grid.addWidget(tile, *divmod(place, 4))
+            grid.setColumnStretch(place % 4, 1)
+            self.values[name] = value
+        token_parts = [("cached", "blue_dim"), ("input", "blue"), ("output", "green")]
+        self.tokens = BarChart("Tokens per model call", token_parts, count, "No call so far has reported its tokens.")
+        self.latency = BarChart(
+            "Time per model call",
+            [("first token", "blue_dim"), ("rest", "blue")],
+            duration,
+            "No call so far has been timed.",
+        )
+        for chart in (self.tokens, self.latency):
+            chart.chosen.connect(bench.jump)
+        self.setWidget(
+            frame(column(grid, self.tokens, self.latency, None, margins=(theme.M, theme.S, theme.M, theme.S)))
+        )
+        bench.moved.connect(self.refresh)
+
+    def showEvent(self, event: QShowEvent) -> None:
+        self.refresh()
+
+    def refresh(self) -> None:
+        if not self.isVisible():
+            return
+        session, cursor = self._bench.session, self._bench.cursor
+        recent = session.latest("assistant", cursor, _CALLS_CHARTED) if session else []
+        calls = [step for step in reversed(recent) if isinstance(step, ModelReplied)]
+        totals = session.totals(cursor) if session else Totals()
+        seconds = totals.seconds or (_elapsed(session, cursor) if session and cursor else 0)
+        for name, text in _figures(totals, seconds, calls[-1] if calls else None).items():
+            self.values[name].setText(text)
+        self.tokens.show_bars([_token_bar(call.number, call.usage or Usage()) for call in calls])
+        self.latency.show_bars([_time_bar(call) for call in calls])
+
+
+def _elapsed(session: Session, cursor: int) -> float:
+    first, last = (
+        next((step.time for step in session.lineage.steps(1, cursor, backwards=backwards, limit=5) if step.time), 0.0)
+        for backwards in (False, True)
+    )
+    return max(last - first, 0) if first and last else 0
+
+
+def _figures(totals: Totals, seconds: float, last: ModelReplied | None) -> dict[str, str]:
+    def tokens(value: int) -> str:
+        if totals.model_calls and not totals.measured:
+            return _UNKNOWN if totals.unpriced else "none"
+        return "≈ " * bool(totals.estimated and value) + count(value)
+
+    used = context_use(last)
+    window = last.context_window if last else None
+    return {
+        "Turns": count(totals.turns),
+        "Messages": count(totals.messages),
+        "Tool calls": count(totals.tool_calls),
+        "Duration": duration(seconds) if seconds else "–",
+        "Tokens in": tokens(totals.input_tokens),
+        "Tokens out": tokens(totals.output_tokens),
+        "First token": duration(last.first_token) if last and last.first_token is not None else "–",
+        "Cost": total_cost(totals),
+        "Cached": tokens(totals.cached_tokens),
+        "Reasoning": tokens(totals.reasoning_tokens),
+        "Context": "–" if used is None else f"{used / window:.1%}" if window else count(used),
+        "Errors": count(totals.errors),
+    }
+
+
+def _token_bar(step: int, usage: Usage) -> Bar:
+    tip = f"Step {step}: {usage.input_tokens:,} in, {usage.cached_tokens:,} of them cached; {usage.output_tokens:,} out"
+    return Bar(step, (usage.cached_tokens, max(usage.input_tokens - usage.cached_tokens, 0), usage.output_tokens), tip)
+
+
+def _time_bar(call: ModelReplied) -> Bar:
+    seconds = call.seconds if call.seconds >= 0.001 else 0
+    first = min(call.first_token or 0, seconds)
+    return Bar(call.number, (first, seconds - first), f"Step {call.number}: {duration(call.seconds)}")

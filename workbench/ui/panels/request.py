@@ -1,0 +1,104 @@
+"""The Request tab: one model call as it goes over the wire."""
+
+import asyncio
+
+from PySide6.QtGui import QShowEvent
+from PySide6.QtWidgets import QComboBox, QWidget
+
+from workbench.core.steps import ModelReplied
+from workbench.debugger.jobs import Job
+from workbench.debugger.requests import CallReport, describe_call
+from workbench.store import Session
+from workbench.ui import theme
+from workbench.ui.bench import Bench
+from workbench.ui.dialogs.viewer import Viewer
+from workbench.ui.spans import Span, SpanLabel
+from workbench.ui.widgets import TextEdit, button, column, row, timer
+
+_READ_IN_PLACE = 400
+_SHOWN = 30_000
+_PARTS = ("What is sent", "Raw reply", "What changed")
+
+
+class RequestPanel(QWidget):
+    def __init__(self, bench: Bench) -> None:
+        super().__init__()
+        self._bench = bench
+        self.report: CallReport | None = None
+        self._shown: object = None
+        self._loading: asyncio.Task[None] | None = None
+        self.title, self.verdict, self.part = SpanLabel(), SpanLabel(), QComboBox()
+        self.part.addItems(_PARTS)
+        self.part.setAccessibleName("Part of the model call")
+        self.text = TextEdit("Request", json=True)
+        self.text.setReadOnly(True)
+        self.text.setProperty("flat", True)
+        self.text.setPlaceholderText("Send a message, or select a reply, to see its request.")
+        self._whole = button("Open", lambda: Viewer(self, self.part.currentText(), self._content()).show())
+        top = column(
+            row(self.title, self.part, self._whole, grow=self.title),
+            self.verdict,
+            margins=(theme.M, theme.S, theme.M, 0),
+            spacing=2,
+        )
+        self.setLayout(column(top, self.text, spacing=2))
+        self.part.currentIndexChanged.connect(self._present)
+        self._soon = timer(self, 60, self.refresh)
+        bench.changed.connect(lambda: self._soon.isActive() or self._soon.start())
+
+    def showEvent(self, event: QShowEvent) -> None:
+        self.refresh()
+
+    def _call(self, session: Session) -> tuple[int, str]:
+        """The selected reply; else the call that is about to be made; else the last reply before the selection."""
+        bench, step = self._bench, self._bench.step
+        if bench.at_head and not bench.has_selection and (bench.pause or bench.can_go_on):
+            answered = bench.pause and bench.pause.point.at in ("after_model", "model_error")
+            return bench.length, "The call just made" if answered else "The next call"
+        replies = [step] if isinstance(step, ModelReplied) else session.latest("assistant", bench.selected)
+        return (
+            (replies[0].number, f"The call at step {replies[0].number}")
+            if replies
+            else (bench.selected + 1, "The next call")
+        )
+
+    def refresh(self) -> None:
+        session = self._bench.session
+        if not self.isVisible() or (
+            self._bench.activity and not self._bench.pause and self._bench.length > _READ_IN_PLACE
+        ):
+            return
+        number, title = self._call(session) if session and self._bench.head else (0, "")
+        self.title.show_spans([Span(title, bold=True)])
+        if (wanted := (session and session.ref, number)) != self._shown:
+            self._shown, self.report = wanted, None
+            if self._loading:
+                self._loading.cancel()
+            if session and number > _READ_IN_PLACE:
+                self._loading = self._bench.spawn(self._load(session.ref, number), "read the request")
+            elif session and number:
+                self.report = describe_call(self._bench.store, session.ref, number)
+            self._present()
+
+    async def _load(self, ref: str, number: int) -> None:
+        self.verdict.show_spans([Span("Reading…", "muted", small=True)])
+        self.report = await Job(self._bench.store.path).run(describe_call, ref, number)
+        self._present()
+
+    def _content(self) -> str:
+        report = self.report
+        if report is None:
+            return ""
+        changes = "\n\n".join([*report.changes, *(f"Mended before sending: {text}." for text in report.repairs)])
+        return (report.sent, report.reply or "There is no reply yet.", changes)[self.part.currentIndex()]
+
+    def _present(self) -> None:
+        report, content = self.report, self._content()
+        cut = f"\n… Open shows all {len(content):,} characters." * (len(content) > _SHOWN)
+        self.text.put(content[:_SHOWN] + cut, json=content.startswith("{"))
+        self._whole.setEnabled(report is not None)
+        if report and (report.repairs or not report.prefix_kept):
+            first = report.repairs[0] if report.prefix_kept else f"A prompt cache would miss. {report.changes[0]}"
+            self.verdict.show_spans([Span(first, "amber", small=True)])
+        else:
+            self.verdict.show_spans([Span(report.changes[-1], "muted", small=True)] if report else [])

@@ -1,0 +1,182 @@
+"""The list of sessions, with the open one's branches under it, and search over all of them."""
+
+import time
+from collections import Counter
+from collections.abc import Iterator
+
+from PySide6.QtCore import Qt
+from PySide6.QtGui import QKeyEvent
+from PySide6.QtWidgets import QWidget
+
+from workbench.core.errors import StoreError
+from workbench.debugger.summaries import plural
+from workbench.store import Session
+from workbench.store.catalog import BranchInfo, SessionInfo
+from workbench.store.search import Hit
+from workbench.ui import theme
+from workbench.ui.bench import Bench
+from workbench.ui.lines import Line, LinesView
+from workbench.ui.spans import Span, note
+from workbench.ui.widgets import column, line_edit, row, timer
+
+_DEEPEST = 4
+
+
+def ago(when: float) -> str:
+    seconds = time.time() - when
+    if seconds < 3600:
+        return "just now" if seconds < 60 else f"{seconds // 60:.0f} min ago"
+    return f"{seconds // 3600:.0f} h ago" if seconds < 86_400 else time.strftime("%d %b %Y", time.localtime(when))
+
+
+def hit_line(hit: Hit) -> Line:
+    return Line(
+        ("hit", hit.ref, hit.step), [Span(hit.snippet)], below=[note(f"step {hit.step} · {hit.title}")], tip=hit.snippet
+    )
+
+
+class SessionsPanel(QWidget):
+    """A row's key is ("session", ref), ("branch", ref), ("group", file name) or ("hit", ref, step)."""
+
+    def __init__(self, bench: Bench) -> None:
+        super().__init__()
+        self._bench = bench
+        self._groups: dict[str, bool] = {}
+        self._sessions: list[SessionInfo] = []
+        self._hits: list[Hit] = []
+        self._activity: object = None
+        self.filter = line_edit("Filter and search sessions", "Filter or search")
+        self.list = LinesView("Sessions")
+        self.list.setObjectName("sessions")
+        self.setLayout(column(row(self.filter, margins=(theme.M, 0, theme.M, 0)), self.list))
+        typing, self._soon = timer(self, 150, self._search), timer(self, 100, self.refresh)
+        self.filter.textChanged.connect(lambda: typing.start())
+        self.list.on_chosen(lambda key: bench.attempt(lambda: self._choose(key)))
+        bench.opened.connect(self._opened)
+        bench.stored.connect(lambda: self._soon.isActive() or self._soon.start())
+        bench.changed.connect(self._follow_activity)
+
+    def _opened(self) -> None:
+        if session := self._bench.session:
+            self._groups[session.info.collection] = True
+        self._soon.start(0)
+
+    def _follow_activity(self) -> None:
+        if (now := (bool(self._bench.activity), bool(self._bench.pause))) != self._activity:
+            self._activity = now
+            self._list()
+
+    def _search(self) -> None:
+        try:
+            self._hits = self._bench.store.search(self.filter.text(), 100)
+        except StoreError as error:
+            self._bench.fail(error)
+        self._list()
+
+    def refresh(self) -> None:
+        self._soon.setInterval(100 + len(self._sessions) // 10)
+        self._sessions = self._bench.store.sessions()
+        known = {info.ref for info in self._sessions} if self._hits else set()
+        self._hits = [hit for hit in self._hits if hit.ref.partition(".")[0] in known]
+        self._list()
+
+    def _list(self) -> None:
+        text, session = self.filter.text().strip().casefold(), self._bench.session
+        if session and session.name is None:
+            return
+        self.list.empty = (
+            "Nothing matches."
+            if text
+            else "No sessions yet. Start one with New, or drop an exported conversation here."
+        )
+        self.list.lines.show(self._lines(text))
+        current = self.list.current_key
+        if session and not (self.list.hasFocus() and current and (current[0] != "session" or session.info.forks == 1)):
+            self.list.select_key(("branch" if len(session.branches()) > 1 else "session", session.ref))
+
+    def _lines(self, text: str) -> Iterator[Line]:
+        shown = (
+            [i for i in self._sessions if text in f"{i.title} {i.agent} {i.collection}".casefold()]
+            if text
+            else self._sessions
+        )
+        sizes = Counter(info.collection for info in shown if info.collection)
+        for info in shown:
+            if not info.collection:
+                yield from self._session_lines(info, 0)
+            elif size := sizes.pop(info.collection, 0):
+                opened = bool(text) or self._groups.get(info.collection, False)
+                head = [Span("▾ " if opened else "▸ ", "muted"), Span(info.collection)]
+                yield Line(
+                    ("group", info.collection),
+                    head,
+                    below=[note(f"imported · {plural(size, 'conversation')}")],
+                    tip=info.collection,
+                )
+                members = [member for member in shown if member.collection == info.collection] if opened else []
+                for member in sorted(members, key=lambda member: member.id):
+                    yield from self._session_lines(member, 1)
+        if text and self._hits:
+            yield Line(None, [Span("IN MESSAGES", "muted", bold=True, small=True)])
+            yield from map(hit_line, self._hits)
+
+    def _session_lines(self, info: SessionInfo, indent: int) -> Iterator[Line]:
+        session = self._bench.session
+        branches = session.branches() if session and session.root_ref == info.ref and info.forks > 1 else []
+        about = " · ".join(filter(None, [info.agent or info.format, ago(info.updated)]))
+        title = Span(info.title or "New session", "text" if info.title else "muted")
+        state = self._state(info.ref) if len(branches) < 2 else []
+        yield Line(("session", info.ref), [title], state, [note(about)], indent, f"{info.title}\n{info.ref}")
+        if len(branches) > 1:
+            yield from self._branch_lines(branches, indent + 1)
+
+    def _branch_lines(self, branches: list[BranchInfo], indent: int) -> Iterator[Line]:
+        forks: dict[int | None, list[BranchInfo]] = {}
+        for branch in branches:
+            forks.setdefault(branch.parent, []).append(branch)
+        waiting = [(branch, 0) for branch in reversed(forks[None])]
+        while waiting:
+            branch, depth = waiting.pop()
+            lead = [Span("└ " if depth else "↳ " * branch.subagent, "muted")]
+            right = self._state(branch.ref) or [note(plural(branch.head, "step"))]
+            tip = f"{'Sub-agent ' * branch.subagent}{branch.name}\n{branch.ref}"
+            yield Line(
+                ("branch", branch.ref),
+                [*lead, Span(branch.name)],
+                right,
+                (),
+                indent + min(max(depth - 1, 0), _DEEPEST),
+                tip,
+            )
+            waiting += [(fork, depth + 1) for fork in reversed(forks.get(branch.id, []))]
+
+    def _state(self, ref: str) -> list[Span]:
+        activity = self._bench.debugger.activities.get(ref)
+        if activity is None or not activity.busy:
+            return []
+        return [note("paused", "amber") if activity.gate.pause else note("running", "green")]
+
+    def _choose(self, key: tuple[str, ...]) -> None:
+        if key[0] == "group":
+            self._groups[key[1]] = not self._groups.get(key[1], False)
+            self._list()
+        else:
+            self._bench.open(self._bench.store.open_session(key[1]), int(key[2]) if key[0] == "hit" else None)
+
+    def targets(self) -> list[Session]:
+        """What Rename and Delete act on: the row that has the keyboard, else the open branch."""
+        key, store = (
+            self.list.current_key if self.list.hasFocus() or self.list.underMouse() else None,
+            self._bench.store,
+        )
+        if key is None:
+            return [self._bench.session] if self._bench.session else []
+        refs = [info.ref for info in self._sessions if info.collection == key[1]] if key[0] == "group" else [key[1]]
+        return [store.open_session(ref) for ref in refs]
+
+    def keyPressEvent(self, event: QKeyEvent) -> None:
+        if event.key() in (Qt.Key.Key_Down, Qt.Key.Key_Return) and self.filter.hasFocus():
+            self.list.select_key(next((line.key for line in self.list.lines.lines if line.key), None))
+            self.list.setFocus()
+        else:
+            super().keyPressEvent(event)

@@ -1,0 +1,48 @@
+"""Calls, errors and time for each tool, up to the cursor."""
+
+from PySide6.QtGui import QShowEvent
+
+from workbench.debugger.summaries import duration, plural
+from workbench.store.figures import ToolFigures, tool_figures
+from workbench.ui.bench import Bench
+from workbench.ui.lines import Line, LinesView
+from workbench.ui.spans import Span, code
+from workbench.ui.widgets import timer
+
+
+def _columns(calls: str, errors: str, time: str, tone: str = "muted", error_tone: str = "muted") -> list[Span]:
+    return [code(f"{calls:>7}", tone), code(f"{errors:>7}", error_tone), code(f"{time:>9}", tone)]
+
+
+def _line(tool: ToolFigures) -> Line:
+    figures = _columns(
+        f"{tool.calls:,}",
+        f"{tool.errors:,}",
+        duration(tool.seconds) if tool.seconds else "–",
+        "text",
+        "red" if tool.errors else "muted",
+    )
+    return Line(
+        tool.last_step,
+        [code(tool.name)],
+        figures,
+        tip=f"{tool.name}: {plural(tool.calls, 'call')}. Click for the last one.",
+    )
+
+
+class ToolsPanel(LinesView):
+    def __init__(self, bench: Bench) -> None:
+        super().__init__("Tools", "No tool has been called up to this step.")
+        self._bench = bench
+        self._soon = timer(self, 80, self.refresh)
+        bench.moved.connect(lambda: self._soon.isActive() or self._soon.start())
+        self.on_chosen(bench.jump)
+
+    def showEvent(self, event: QShowEvent) -> None:
+        self.refresh()
+
+    def refresh(self) -> None:
+        if self.isVisible():
+            tools = tool_figures(self._bench.session, self._bench.cursor) if self._bench.session else []
+            heading = [Line(None, [code("tool", "muted")], _columns("calls", "errors", "time"))] * bool(tools)
+            self.lines.show([*heading, *map(_line, tools)])

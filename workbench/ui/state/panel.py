@@ -1,0 +1,106 @@
+"""A tree with its filter, and below it the history of the chosen value."""
+
+from collections.abc import Iterator
+
+from PySide6.QtCore import Qt
+from PySide6.QtGui import QShowEvent
+from PySide6.QtWidgets import QSplitter, QWidget
+
+from workbench.core.changes import Change
+from workbench.core.paths import Path, format_path
+from workbench.core.steps import USER, Scope
+from workbench.store import Session
+from workbench.store.blame import Write
+from workbench.ui import theme
+from workbench.ui.chat.rows import change_spans
+from workbench.ui.driver import Driver
+from workbench.ui.lines import Line, LinesView
+from workbench.ui.spans import Span, SpanLabel, code, note, value_span
+from workbench.ui.state.tree import StateTree
+from workbench.ui.widgets import column, frame, line_edit, row, timer
+
+_FIRST_PAGE = 102
+
+
+class StatePanel(QWidget):
+    def __init__(self, driver: Driver, scope: Scope) -> None:
+        super().__init__()
+        self._bench = bench = driver.bench
+        self.tree = StateTree(driver, scope)
+        self.filter = line_edit(f"Filter the {scope}", "Filter keys and values")
+        self.history = LinesView("History of the value", "Select a value to see who wrote it.")
+        self.history.setObjectName(f"{scope}_history")
+        self._title = SpanLabel()
+        self._listed: object = None
+        splitter = QSplitter(Qt.Orientation.Vertical, handleWidth=1, childrenCollapsible=False)
+        splitter.addWidget(
+            frame(column(row(self.filter, margins=(theme.M, theme.S, theme.M, 0)), self.tree, spacing=theme.XS))
+        )
+        splitter.addWidget(
+            frame(column(row(self._title, margins=(theme.M, theme.S, theme.M, 0)), self.history, spacing=2))
+        )
+        self.history.setMinimumHeight(52)
+        splitter.setStretchFactor(0, 1)
+        splitter.setSizes([300, 104])
+        self.setLayout(column(splitter))
+        typing = timer(self, 120, lambda: self.tree.set_filter(self.filter.text()))
+        self.filter.textChanged.connect(lambda: typing.start())
+        self.tree.chosen.connect(self._chosen)
+        self.history.on_chosen(self._jump)
+        bench.moved.connect(self.refresh)
+        bench.annotated.connect(self._mark_breakpoints)
+
+    def showEvent(self, event: QShowEvent) -> None:
+        self.refresh()
+
+    def refresh(self) -> None:
+        if self.isVisible():
+            self.tree.refresh()
+            self._mark_breakpoints()
+            self._list_history()
+
+    def _chosen(self) -> None:
+        self._list_history()
+        self._bench.changed.emit()
+
+    def _mark_breakpoints(self) -> None:
+        session = self._bench.session
+        points = self._bench.debugger.breakpoints(session).all if session and self.tree.scope == "state" else []
+        self.tree.watch({point.subject for point in points if point.when == "state" and point.enabled})
+
+    def _list_history(self) -> None:
+        session, path = self._bench.session, self.tree.path
+        self._title.show_spans(
+            [
+                Span("HISTORY" + " OF  " * bool(path), "muted", bold=True, small=True),
+                code(format_path(path or ()), "muted"),
+            ]
+        )
+        listed = (session.ref, session.totals().writes, path) if session else None
+        if listed != self._listed:
+            self._listed = listed
+            self.history.lines.show(self._lines(session, path) if session and path else ())
+            self.history.select_key(self.history.lines.lines[0].key if self.history.lines.lines else None)
+
+    def _lines(self, session: Session, path: Path) -> Iterator[Line]:
+        """The whole branch's writes, also those after the cursor, fetched as the list is scrolled."""
+        shown, limit = 0, _FIRST_PAGE
+        while writes := session.blame(path, scope=self.tree.scope, limit=limit)[shown:]:
+            yield from (_line(write, path) for write in writes)
+            shown, limit = shown + len(writes), limit * 2
+            if shown < limit // 2:
+                return
+
+    def _jump(self, key: tuple[int, Path]) -> None:
+        self._bench.jump(key[0])
+        self.tree.choose(key[1])
+        self.tree.setFocus()
+
+
+def _line(write: Write, asked: Path) -> Line:
+    leaf = [code(f"{format_path(write.path[len(asked) :])} ")] if len(write.path) > len(asked) else []
+    values = change_spans(Change(write.path, write.old, write.new), 30) if write.step else [value_span(write.new)]
+    by = note("you", "purple") if write.by == USER else code(write.by or write.origin, "muted")
+    return Line(
+        (write.step, write.path), [note(f"{write.step}  "), *leaf, *values], [by], tip=f"Go to step {write.step}"
+    )

@@ -1,0 +1,74 @@
+"""The status bar: what the branch is doing, long work in progress, and what has been spent."""
+
+import asyncio
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+
+from PySide6.QtWidgets import QProgressBar, QStatusBar
+
+from workbench.core.steps import ModelReplied
+from workbench.debugger.summaries import money
+from workbench.store.figures import spent
+from workbench.ui import theme
+from workbench.ui.bench import Bench
+from workbench.ui.panels.metrics import context_use
+from workbench.ui.spans import SpanLabel, note
+from workbench.ui.widgets import IconButton, frame, row
+
+
+class StatusBar(QStatusBar):
+    def __init__(self, bench: Bench) -> None:
+        super().__init__(sizeGripEnabled=False)
+        self._bench = bench
+        self.doing, self.spending = SpanLabel(), SpanLabel()
+        self.setContentsMargins(theme.S, 0, theme.S, 0)
+        self.addWidget(self.doing, 1)
+        self.addPermanentWidget(self.spending)
+        bench.changed.connect(self._describe)
+        bench.moved.connect(self._count)
+
+    def _describe(self) -> None:
+        bench = self._bench
+        if bench.pause:
+            state = note("● Paused", "amber")
+        elif bench.activity or bench.held_elsewhere:
+            state = note("● Running" + " in another process" * bench.held_elsewhere, "green")
+        else:
+            state = note("○ Idle")
+        self.doing.show_spans([state, note(f"    {bench.status}", "text")])
+
+    def _count(self) -> None:
+        session, cursor = self._bench.session, self._bench.cursor
+        replies = (
+            [step for step in session.latest("assistant", cursor) if isinstance(step, ModelReplied)] if session else []
+        )
+        used = context_use(replies[0]) if replies else None
+        context = [] if used is None else [f"Context {used:,} tokens"]
+        cost = [f"spent on this branch: {money(spent(session, cursor))}"] if session and replies else []
+        self.spending.show_spans([note(" · ".join([*context, *cost]))])
+
+    @contextmanager
+    def working(self, what: str) -> Iterator[Callable[[str, int, int], None]]:
+        """Show a progress bar while the block runs; its Cancel button cancels the task that runs it."""
+        task = asyncio.current_task()
+        words, bar = SpanLabel(), QProgressBar(textVisible=False, maximum=0)
+        bar.setFixedWidth(140)
+        bar.setAccessibleName(what)
+        holder = frame(row(words, bar, IconButton("close", "Cancel", lambda: task and task.cancel())))
+        holder.setObjectName("progress")
+        shown = True
+
+        def advance(what: str, done: int, total: int) -> None:
+            if shown:
+                words.show_spans([note(what + f" · {done:,} of {total:,}" * (total > 1), "text")])
+                bar.setRange(0, total * (total > 1))
+                bar.setValue(done)
+
+        advance(what, 0, 0)
+        self.insertPermanentWidget(0, holder)
+        try:
+            yield advance
+        finally:
+            shown = False
+            self.removeWidget(holder)
+            holder.deleteLater()

@@ -1,0 +1,124 @@
+"""The toolbar above the panels, and the playback controls beside the timeline."""
+
+from collections.abc import Callable
+from typing import TYPE_CHECKING
+
+from PySide6.QtCore import QSize, Qt
+from PySide6.QtGui import QKeySequence
+from PySide6.QtWidgets import QAbstractButton, QFrame, QMenu, QSizePolicy, QToolBar, QToolButton
+
+from workbench.debugger.summaries import clip
+from workbench.ui import theme
+from workbench.ui.actions import GAP
+from workbench.ui.commands.file import fill_recent
+from workbench.ui.widgets import button, label, literal, row
+
+if TYPE_CHECKING:
+    from workbench.ui.window import MainWindow
+
+
+def _drop_down(name: str, fill: Callable[[QMenu], object]) -> QToolButton:
+    made = QToolButton(popupMode=QToolButton.ToolButtonPopupMode.InstantPopup)
+    made.setAccessibleName(name)
+    made.setText(name)
+    made.setProperty("drops", True)
+    made.setMenu(menu := QMenu(made))
+    menu.aboutToShow.connect(menu.clear)
+    menu.aboutToShow.connect(lambda: fill(menu))
+    return made
+
+
+class Toolbar(QToolBar):
+    def __init__(self, w: "MainWindow") -> None:
+        super().__init__("Toolbar", movable=False)
+        self.setObjectName("toolbar")
+        self.setIconSize(QSize(14, 14))
+        self.setContextMenuPolicy(Qt.ContextMenuPolicy.PreventContextMenu)
+        self._w, commands = w, w.commands
+        self.agent = _drop_down("Agent", self._fill_agents)
+        self.model = _drop_down("Model", lambda menu: commands.fill(menu, ["file.model", "file.key"]))
+        self.go = commands.button("debug.continue")
+        self.go.setProperty("primary", True)
+        replay = _drop_down("Replay", lambda menu: menu.addActions(commands.menus["Replay"].actions()))
+        keys = commands["view.palette"].shortcut().toString(QKeySequence.SequenceFormat.NativeText)
+        search = button(f"Search or run a command   {keys}", commands["view.palette"].trigger)
+        search.setObjectName("search")
+        search.setSizePolicy(QSizePolicy.Policy.Expanding, QSizePolicy.Policy.Fixed)
+        search.setMinimumWidth(60)
+        search.setMaximumWidth(260)
+        groups: tuple[list[QAbstractButton], ...] = (
+            [commands.button("file.new", "New"), self.agent, self.model],
+            [
+                self.go,
+                commands.button("debug.step"),
+                *(commands.button(f"debug.{id}", "") for id in ("step_back", "pause", "stop")),
+            ],
+            [
+                commands.button("debug.fork"),
+                replay,
+                *(commands.button(id, "Compare") for id in ["replay.compare"] if id in commands.all),
+            ],
+            [search],
+        )
+        for place, group in enumerate(groups):
+            if place:
+                self.addSeparator()
+            for widget in group:
+                self.addWidget(widget)
+        w.bench.changed.connect(self._refresh)
+
+    def _fill_agents(self, menu: QMenu) -> None:
+        self._w.commands.fill(
+            menu, ["file.open_agent", "file.new_plain", GAP, "file.use_agent", "debug.reload", "file.python", GAP]
+        )
+        fill_recent(self._w, menu, files=False)
+
+    def _refresh(self) -> None:
+        bench = self._w.bench
+        launch = bench.launch
+        agent = bench.debugger.agents.get(launch) if launch.runnable else None
+        model = launch.model or (agent.info.model if agent and agent.loaded else "Model" if agent else "Choose a model")
+        self.agent.setText(literal(clip(launch.label if launch.target else "No agent file", 22)))
+        self.model.setText(literal(clip(model, 28)))
+
+    def recolor(self) -> None:
+        self._w.commands["debug.continue"].setIcon(theme.icon("play", "on_accent"))
+
+
+class Transport(QFrame):
+    def __init__(self, w: "MainWindow") -> None:
+        super().__init__()
+        self._w, commands = w, w.commands
+        self.play, self.position = commands.button("view.play", "Play"), label(tone="muted")
+        self.speed = _drop_down(
+            "Playback speed", lambda menu: menu.addActions(commands.menus["Playback speed"].actions())
+        )
+        self.play.setFixedWidth(72)
+        self.speed.setFixedWidth(62)
+        self.position.setAlignment(Qt.AlignmentFlag.AlignRight | Qt.AlignmentFlag.AlignVCenter)
+        buttons = (commands.button("view.first", ""), self.play, commands.button("view.last", ""), self.speed)
+        for each in buttons:
+            each.setIconSize(QSize(14, 14))
+        margins = (theme.M, theme.XS, theme.M, theme.XS)
+        self.setLayout(
+            row(row(*buttons, spacing=6), w.timeline, self.position, margins=margins, spacing=theme.L, grow=w.timeline)
+        )
+        self.setProperty("look", "footer")
+        self.setFixedHeight(w.timeline.height() + theme.S + 1)
+        self._playing: bool | None = None
+        w.bench.changed.connect(self._refresh)
+
+    def _refresh(self) -> None:
+        bench, playback = self._w.bench, self._w.playback
+        self.speed.setText(f"{playback.speed}×")
+        self.position.setText(f"step {bench.cursor:,} / {bench.head:,}")
+        widest = "0" * len(f"{bench.head:,}")
+        self.position.setFixedWidth(self.fontMetrics().horizontalAdvance(f"step {widest} / {widest}") + theme.XS)
+        if playback.playing != self._playing:
+            self._playing = playback.playing
+            self.recolor()
+
+    def recolor(self) -> None:
+        action = self._w.commands["view.play"]
+        action.setIconText("Pause" if self._playing else "Play")
+        action.setIcon(theme.icon("pause" if self._playing else "play"))
