@@ -3,12 +3,12 @@ import pytest
 
 from tests.support.model_server import Call
 from tests.support.recording_rig import Chat, recording
-from workbench.recorder.playback import Replay
+from workbench.recorder.playback import ReplayOptions
 
 
 def replaying(server, ref, *arguments, interactive=False, **options):
     def replay(store):
-        return Replay(store.open_session(ref), *arguments, **options)
+        return ReplayOptions(store.open_session(ref), *arguments, **options)
 
     return recording(server.url, interactive=interactive, replay=replay)
 

@@ -31,6 +31,9 @@ for text in sys.argv[1:]:
     print(messages[-1]["content"])
 """
 
+# Qt crashes if a loop's leftover timers are garbage-collected in another thread, such as the model server's.
+CLOSED_LOOPS = []
+
 
 @pytest.fixture
 def record(tmp_path, model_server):
@@ -87,6 +90,7 @@ def test_the_window_s_loop_launches_and_ends_programs(model_server, qapp):
             assert rig.debugger.activity(rig.session) is None
 
     with qasync.QEventLoop(qapp) as loop:
+        CLOSED_LOOPS.append(loop)
         loop.run_until_complete(use())
 
 

@@ -7,7 +7,7 @@ import pytest
 from tests.support.model_server import Call, Reply
 from tests.support.recording_rig import KEY, Anthropic, Chained, Chat, Responses, kinds, recording, said
 from workbench.core.messages import ToolCall
-from workbench.recorder.playback import Replay
+from workbench.recorder.playback import ReplayOptions
 
 ADD = Call("add", {"a": 1, "b": 2})
 programs = pytest.mark.parametrize("program", [Chat, Responses, Chained, Anthropic])
@@ -28,7 +28,7 @@ async def test_a_program_is_recorded_and_then_replayed_with_no_upstream(model_se
         assert (session.totals().input_tokens, session.info.format, rig.problems) == (30, "recorded", [])
     assert KEY in str(model_server.requests[0].headers)
 
-    async with recording(model_server.url, replay=lambda store: Replay(store.open_session(ref))) as rig:
+    async with recording(model_server.url, replay=lambda store: ReplayOptions(store.open_session(ref))) as rig:
         agent = program(rig, stream=stream)
         assert [await agent.ask("1+2?"), await agent.ask("Thanks")] == ["It is 3.", "Bye."]
         assert (agent.ran, said(rig.session), rig.recorder.difference) == ([ADD.args], recorded, None)
@@ -89,7 +89,7 @@ async def test_an_edit_of_the_history_forks_and_is_made_in_every_later_request(m
         assert not any(old in sent for old in ("I am Ann", "Be brief.", "sealed"))
 
     model_server.queue("Live.")
-    async with recording(model_server.url, replay=lambda s: Replay(s.open_session(fork.ref), 11, True)) as rig:
+    async with recording(model_server.url, replay=lambda s: ReplayOptions(s.open_session(fork.ref), 11, True)) as rig:
         agent = program(rig)
         assert [await agent.ask(text) for text in ("I am Ann", "1+2?", "Thanks")] == ["Hi.", "Three.", "Live."]
     sent = json.dumps(model_server.bodies[4:])

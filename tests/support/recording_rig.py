@@ -53,7 +53,7 @@ class Rig:
 
 @asynccontextmanager
 async def recording(upstream, *, interactive=True, replay=None, **options):
-    """`replay` makes a Replay from the store."""
+    """`replay` makes a ReplayOptions from the store."""
     with open_store() as store:
         rig = Rig(store, upstream, interactive, replay=replay and replay(store), **options)
         await rig.recorder.start()

@@ -40,13 +40,13 @@ def record(
     import asyncio
 
     from workbench.debugger.debugger import Debugger
-    from workbench.recorder.playback import Replay
+    from workbench.recorder.playback import ReplayOptions
     from workbench.recorder.recorder import TOOLS_REALLY_RUN, Recorder
 
     if not ref and (start is not None or live or ignore):
         raise InputError("--from, --live and --ignore need --replay REF")
     store = current_store()
-    replay = Replay(store.open_session(ref), start, bool(live), ignore) if ref else None
+    replay = ReplayOptions(store.open_session(ref), start, bool(live), ignore) if ref else None
     recorder = Recorder(
         Debugger(store),
         upstream,

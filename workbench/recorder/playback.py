@@ -20,7 +20,7 @@ from workbench.store import Session, Store
 
 
 @dataclass(frozen=True, slots=True)
-class Replay:
+class ReplayOptions:
     """Replies before step `start` are served whatever is asked. With `live`, the others come from the upstream.
 
     `ignore` adds to the session's own rules.
@@ -87,7 +87,7 @@ def _calls(session: Session, known: dict[tuple[int, int], _Call]) -> Iterator[_C
 class Playback:
     """`difference` is the first that stopped the replay or was passed over by hand."""
 
-    def __init__(self, store: Store, replay: Replay, on_problem: Callable[[str], None]) -> None:
+    def __init__(self, store: Store, replay: ReplayOptions, on_problem: Callable[[str], None]) -> None:
         session = replay.session
         self.live = replay.live
         self.comparer = Comparer([*session.ignore, *replay.ignore], store.db.secrets)

@@ -16,7 +16,7 @@ from workbench.debugger.debugger import Debugger
 from workbench.debugger.replay.differences import Difference
 from workbench.recorder.conversation import Conversation
 from workbench.recorder.conversations import Conversations
-from workbench.recorder.playback import Playback, Replay
+from workbench.recorder.playback import Playback, ReplayOptions
 from workbench.recorder.program import run_program
 from workbench.recorder.runs import ATTACHED
 from workbench.recorder.upstreams import PROVIDERS, STATE_VARIABLE, Settings, Upstream
@@ -60,7 +60,7 @@ class Recorder:
         debugger: Debugger,
         upstream: str | None = None,
         folder: Path | None = None,
-        replay: Replay | None = None,
+        replay: ReplayOptions | None = None,
         on_session: Callable[[Session], object] = lambda _: None,
         on_problem: Callable[[str], object] = lambda _: None,
     ) -> None:

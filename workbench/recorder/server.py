@@ -14,8 +14,8 @@ from workbench.conversation.tasks import Tasks
 from workbench.recorder.client import Client
 
 _HOST = "127.0.0.1"
-# Longer than any client keeps a connection, so that it is never closed just as a request is being sent.
-_KEEP_ALIVE_SECONDS = 3600
+# Longer than the SDKs keep an idle connection, so that it is never closed just as a request is being sent.
+_KEEP_ALIVE_SECONDS = 120
 
 
 class Server:
