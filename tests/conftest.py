@@ -7,6 +7,7 @@ from hypothesis import HealthCheck, settings
 
 from tests.support.model_server import ModelServer
 from workbench.core.secrets import find_secrets
+from workbench.store import open_store
 
 os.environ["QT_QPA_PLATFORM"] = os.environ.get("WORKBENCH_TEST_PLATFORM", "offscreen")
 os.environ["PYTHON_KEYRING_BACKEND"] = "keyring.backends.fail.Keyring"
@@ -32,6 +33,12 @@ def private_folders(tmp_path, monkeypatch):
 def model_server():
     with ModelServer() as server:
         yield server
+
+
+@pytest.fixture
+def store(private_folders):
+    with open_store() as store:
+        yield store
 
 
 @pytest.hookimpl(tryfirst=True)

@@ -1,8 +1,15 @@
 """Running totals, so that the metrics at any step are one lookup."""
 
+import sys
+
 import msgspec
 
 from workbench.core.steps import Cleared, Failed, MessageAdded, ModelReplied, StateChanged, Step, ToolFinished
+
+
+def _sum(total: float, more: float, digits: int) -> float:
+    """An imported file may hold any figure, and JSON cannot store an infinite total."""
+    return round(max(0, min(total + more, sys.float_info.max)), digits)
 
 
 class Totals(msgspec.Struct, array_like=True, gc=False):
@@ -44,7 +51,7 @@ class Totals(msgspec.Struct, array_like=True, gc=False):
                 new.messages += 1
                 new.tool_results += 1
                 new.errors += step.failed and not step.cancelled
-                new.seconds = round(new.seconds + step.seconds, 4)
+                new.seconds = _sum(new.seconds, step.seconds, 4)
             case StateChanged():
                 new.writes += 1
             case Failed():
@@ -57,7 +64,7 @@ class Totals(msgspec.Struct, array_like=True, gc=False):
         self.messages += 1
         self.model_calls += 1
         self.tool_calls += len(step.message.tool_calls)
-        self.seconds = round(self.seconds + step.seconds, 4)
+        self.seconds = _sum(self.seconds, step.seconds, 4)
         if usage := step.usage:
             self.measured += 1
             self.estimated += usage.estimated
@@ -70,5 +77,5 @@ class Totals(msgspec.Struct, array_like=True, gc=False):
             self.unpriced += 1
             self.unpriced_live += paid
         elif step.cost:
-            self.known_cost = round(self.known_cost + step.cost, 12)
-            self.spent = round(self.spent + step.cost * paid, 12)
+            self.known_cost = _sum(self.known_cost, step.cost, 12)
+            self.spent = _sum(self.spent, step.cost * paid, 12)

@@ -5,6 +5,7 @@ from collections.abc import Callable
 from workbench.agent.launch import Launch
 from workbench.agent.remote import WorkerAgent
 from workbench.core.errors import AgentLoadError
+from workbench.core.secrets import MASK
 
 _KEPT_WARM = 3
 
@@ -26,6 +27,8 @@ class Agents:
 
     async def ready(self, launch: Launch, *, reload: bool = False) -> WorkerAgent:
         """The agent, with the latest of its files that load. Call this between turns."""
+        if MASK in str(launch.options):
+            raise AgentLoadError("The model's URL held a key, which is never stored; give the URL again (--api-base)")
         key, agent = launch.encode(), self.get(launch)
         self._agents[key] = self._agents.pop(key)
         self._end_spare_workers()

@@ -5,12 +5,14 @@ from contextlib import suppress
 from typing import Any, Literal, TypeAlias
 
 import msgspec
+from msgspec import UNSET
 
 from workbench.conversation.gate import Point
+from workbench.core.changes import Change
 from workbench.core.errors import FormatError, InputError
-from workbench.core.paths import overlaps, parse_path
+from workbench.core.paths import Path, as_index, is_under, lookup, overlaps, parse_path
 from workbench.core.steps import USER, Failed, StateChanged, Step, ToolFinished
-from workbench.core.values import parse_json
+from workbench.core.values import parse_json, same
 from workbench.store import Store
 
 When: TypeAlias = Literal["before_model", "after_model", "before_tool", "after_tool", "error", "state"]
@@ -61,7 +63,7 @@ class Breakpoint(msgspec.Struct, frozen=True, omit_defaults=True):
         if self.when == "state":
             path = parse_path(self.subject)
             writes = [step for step in new_steps if isinstance(step, StateChanged) and step.scope == "state"]
-            return any(overlaps(c.path, path) for step in writes if step.span or step.by != USER for c in step.changes)
+            return any(_alters(c, path) for step in writes if step.span or step.by != USER for c in step.changes)
         if self.subject and (point.call is None or point.call.name != self.subject):
             return False
         if self.when == "error":
@@ -69,6 +71,17 @@ class Breakpoint(msgspec.Struct, frozen=True, omit_defaults=True):
             hook_failed = any(isinstance(step, Failed) and not step.retrying for step in new_steps)
             return tool_failed or hook_failed or point.at == "model_error"
         return self.when == point.at
+
+
+def _alters(change: Change, path: Path) -> bool:
+    """Whether a change is at or under a path, replaces something above it, or moves it along its list."""
+    *items, index = change.path
+    if len(path) > len(items) and isinstance(index, int) and UNSET in (change.old, change.new):
+        place = as_index(path[len(items)])
+        if is_under(path, tuple(items)) and place is not None and place > index:
+            return True
+    rest = path[len(change.path) :]
+    return overlaps(change.path, path) and not same(lookup(change.old, rest), lookup(change.new, rest))
 
 
 def _names(point: Point) -> dict[str, Any]:

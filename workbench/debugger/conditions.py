@@ -12,15 +12,21 @@ from workbench.core.errors import InputError
 NAMES = ("args", "result", "state", "turn", "cost")
 _CONSTANTS = {"true": True, "false": False, "null": None}
 _FUNCTIONS: dict[str, Any] = {
-    **{function.__name__: function for function in (len, abs, min, max, sum, round, str, int, float, any, all)},
+    **{function.__name__: function for function in (len, abs, min, max, sum, str, int, float, any, all)},
     "lower": lambda text: str(text).lower(),
+    "round": lambda number, digits=0: round(float(number), digits),
 }
 _ALLOWED = (
     ast.Expression, ast.Constant, ast.Name, ast.Load, ast.Attribute, ast.Subscript, ast.Slice, ast.Call, ast.IfExp,
     ast.List, ast.Tuple, ast.Compare, ast.cmpop, ast.BoolOp, ast.boolop, ast.UnaryOp, ast.Not, ast.USub, ast.BinOp,
-    ast.Add, ast.Sub, ast.Mult, ast.Div, ast.FloorDiv,
+    ast.Add, ast.Sub, ast.Mult, ast.Div, ast.FloorDiv, ast.Mod,
 )  # fmt: skip
 _LONGEST = 1000
+# For numbers only: repeating or formatting text and lists could take any amount of memory.
+_OPERATORS = simpleeval.DEFAULT_OPERATORS | {
+    ast.Mult: lambda left, right: (left + 0) * (right + 0),
+    ast.Mod: lambda left, right: (left + 0) % right,
+}
 
 
 class _KeyLookup(ast.NodeTransformer):
@@ -61,7 +67,7 @@ def _check(node: ast.AST) -> None:
 def holds(text: str, names: Mapping[str, Any]) -> bool:
     """Whether a condition is true. It is false where a key is missing or a comparison makes no sense."""
     parsed = parse_condition(text)
-    evaluator = simpleeval.EvalWithCompoundTypes(names={**_CONSTANTS, **names}, functions=dict(_FUNCTIONS))
+    evaluator = simpleeval.EvalWithCompoundTypes(_OPERATORS, dict(_FUNCTIONS), {**_CONSTANTS, **names})
     try:
         return bool(evaluator.eval(text, previously_parsed=parsed))
     except (LookupError, TypeError, ValueError, ArithmeticError, RecursionError, simpleeval.InvalidExpression):

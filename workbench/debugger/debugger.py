@@ -9,7 +9,7 @@ from typing import TypeVar
 from workbench.agent.launch import Launch
 from workbench.conversation.agent import Agent
 from workbench.conversation.frames import Frame
-from workbench.core.errors import InputError
+from workbench.core.errors import InputError, StoreError
 from workbench.core.steps import Started, StateChanged
 from workbench.core.values import Tree, freeze
 from workbench.debugger import forks
@@ -18,6 +18,7 @@ from workbench.debugger.agents import Agents
 from workbench.debugger.breakpoints import Breakpoints
 from workbench.debugger.edits import Edit, edit_stored
 from workbench.debugger.gate import DebugGate, Permissions
+from workbench.debugger.keys import protect_project_keys
 from workbench.debugger.run import Outcome, Run
 from workbench.store import Session, Store
 
@@ -72,17 +73,22 @@ class Debugger:
 
     async def new_session(self, launch: Launch, state: Tree | None = None) -> Session:
         """Load the agent, and start a session with its context; the keys of `state` replace those of that."""
-        info = (await self.agents.ready(launch)).info
+        info = (await self._ready(launch)).info
         start = Started(
             state=freeze({**info.context, **(state or {})}), metadata=info.metadata, time=round(time.time(), 3)
         )
         with self.store.db.writing():
             session = self.store.create_session(agent=info.name)
-            session.writer.protect(info.secrets)
             session.launch = launch.encode()
             session.append([start])
-            self.store.save_setting(f"watches:{launch.target}", info.watches_updates)
         return session
+
+    async def _ready(self, launch: Launch) -> Agent:
+        agent = await self.agents.ready(launch)
+        self.store.db.secrets.add(agent.info.secrets)
+        if self.store.setting(key := f"watches:{launch.target}") != agent.info.watches_updates:
+            self.store.save_setting(key, agent.info.watches_updates)
+        return agent
 
     def run(self, session: Session) -> Run:
         """The branch's live conversation, built when it is first needed and again if its agent or model changes."""
@@ -92,7 +98,7 @@ class Debugger:
         known, run = self._runs.get(session.ref, (None, None))
         if (other := self.activity(session)) and other is not run:
             raise InputError(f"{session.ref} is being replayed or recorded; stop that first, or fork")
-        if run is None or (known != launch and not run.busy):
+        if run is None or ((known, run.session.id) != (launch, session.id) and not run.busy):
             self._runs = {ref: entry for ref, entry in self._runs.items() if entry[1].busy}
             self.activities = {ref: activity for ref, activity in self.activities.items() if activity.busy}
             run = self._new_run(session, launch)
@@ -100,10 +106,16 @@ class Debugger:
         self.activities[session.ref] = run
         return run
 
+    async def agent_for(self, session: Session, launch: Launch) -> Agent:
+        """The agent, up to date unless reloading it would cut short another branch's turn."""
+        shared = self._in_use(launch, but=session.ref) and self.agents.get(launch).loaded
+        return self.agents.get(launch) if shared else await self._ready(launch)
+
     def _new_run(self, session: Session, launch: Launch) -> Run:
         async def prepare() -> Agent:
-            shared = self._in_use(launch, but=session.ref) and self.agents.get(launch).loaded
-            return self.agents.get(launch) if shared else await self.agents.ready(launch)
+            agent = await self.agent_for(session, launch)
+            permissions.effectful = {tool.name for tool in agent.info.tools if tool.side_effects}
+            return agent
 
         options = self.options
         permissions = Permissions(
@@ -133,13 +145,16 @@ class Debugger:
         """Finish the open turn, then resend the user's later messages, until one of them fails or is stopped."""
         run = self.run(session)
         run.gate.stepping = step
+        session.writer.recover()
         later = forks.later_messages(session)
-        outcomes = [await run.resume()] if forks.is_unfinished(session) else []
-        for message in later:
-            if outcomes and outcomes[-1].reason in ("error", "stopped", "max_turns"):
-                break
-            outcomes.append(await run.send(message))
-        run.gate.stepping = False
+        try:
+            outcomes = [await run.resume()] if forks.is_unfinished(session) else []
+            for message in later:
+                if outcomes and outcomes[-1].reason in ("error", "stopped", "max_turns"):
+                    break
+                outcomes.append(await run.send(message))
+        finally:
+            run.gate.stepping = False
         return outcomes
 
     async def stop(self, session: Session) -> None:
@@ -166,12 +181,18 @@ class Debugger:
     async def undo(self, session: Session, *, redo: bool = False) -> None:
         """Append the step that reverses the last edit, or the last undo."""
         if stack := self._undo[session.ref, redo]:
-            _, step = await self._apply(session, Edit.undoing(stack[-1]), None)
-            stack.pop()
+            undone = stack.pop()
+            try:
+                _, step = await self._apply(session, Edit.undoing(undone), None)
+            except StoreError:  # It may work later, unlike an edit that no longer fits the state.
+                stack.append(undone)
+                raise
             if step:
                 self._undo[session.ref, not redo].append(step)
 
     async def _apply(self, session: Session, edit: Edit, at: int | None) -> tuple[Session, StateChanged | None]:
+        protect_project_keys(self.store)
+        session.writer.recover()
         if at is not None and forks.span_end(session, at) < session.head:
             return await self.rewrite(session, lambda session: edit_stored(session, edit, at))
         if activity := self.activity(session) or await self._run_with_update_hook(session):
@@ -187,7 +208,7 @@ class Debugger:
         if not agent.loaded:
             if self.store.setting(f"watches:{launch.target}") is False:
                 return None
-            await self.agents.ready(launch)
+            await self._ready(launch)
         return self.run(session) if agent.info.watches_updates else None
 
     async def aclose(self) -> None:

@@ -1,15 +1,17 @@
 """Importing files into the store, and exporting sessions from it."""
 
+from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
 from workbench import formats
 from workbench.core.errors import InputError
-from workbench.core.recording import FORMAT
+from workbench.core.recording import FORMAT, Recording
+from workbench.debugger.keys import protect_project_keys
 from workbench.formats import Export, Skipped
-from workbench.store import Store, search
-from workbench.store.transfer import export_recording, import_recording
+from workbench.store import Session, Store, search
+from workbench.store.transfer import export_recording, identity, import_recording
 
 
 @dataclass(frozen=True, slots=True)
@@ -38,8 +40,10 @@ def import_files(
     format: str | None = None,
     messages_at: str | None = None,
     on_progress: Callable[[str, int, int], object] = lambda *_: None,
+    on_import: Callable[[Session, Recording], object] = lambda *_: None,
 ) -> ImportReport:
     """Import what can be read and report the rest. If nothing at all can be, raise the first reason."""
+    protect_project_keys(store)
     report = ImportReport()
     first_error: InputError | None = None
     for source in sources:
@@ -52,7 +56,7 @@ def import_files(
             first_error = first_error or error
             report.skipped.append(Skipped(source.name, str(error)))
         else:
-            _take(store, reading, source.name, report, on_progress)
+            _take(store, reading, source.name, report, on_progress, on_import)
     if not report.sessions and report.skipped:
         raise first_error or InputError(f"{report.skipped[0].where}: {report.skipped[0].why}")
     search.index_backlog(store.db, at_least=1)
@@ -65,18 +69,22 @@ def _take(
     name: str,
     report: ImportReport,
     on_progress: Callable[[str, int, int], object],
+    on_import: Callable[[Session, Recording], object],
 ) -> None:
+    native, grouped = reading.format == FORMAT, reading.total > 1
+    seen: Counter[str] = Counter()
     for position, item in enumerate(reading):
         if isinstance(item, Skipped):
             report.skipped.append(item)
             continue
+        seen[known := identity(item, name)] += 1
         try:
-            native, grouped = reading.format == FORMAT, reading.total > 1
-            session = import_recording(store, item, native=native, file=name, position=position, grouped=grouped)
+            session = import_recording(store, item, native=native, file=name, position=seen[known] - 1, grouped=grouped)
         except InputError as error:
             report.skipped.append(Skipped(f"{name}, conversation {position + 1}", str(error)))
         else:
             report.sessions.append(Imported(session.ref, session.title, reading.format))
+            on_import(session, item)
         on_progress(name, min(position + 1, reading.total), reading.total)
 
 
@@ -89,5 +97,6 @@ def export_sessions(
     redact: Sequence[str] = (),
     mask_known: bool = True,
 ) -> Export:
+    protect_project_keys(store)
     recordings = [export_recording(store.open_session(ref)) for ref in refs]
     return formats.export(recordings, format, branch_only=branch_only, redact=redact, mask_known=mask_known)

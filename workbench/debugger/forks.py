@@ -3,6 +3,7 @@
 import time
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import pairwise
 
 from msgspec.structs import replace
 
@@ -118,14 +119,16 @@ def _tail(session: Session) -> tuple[tuple[ToolCall, ...], Message | None]:
 
 def later_messages(session: Session) -> list[Message]:
     """What the user said after the fork point and has not yet said here. Saying something else ends the list."""
-    parent = session.parent
-    if parent is None:
-        return []
-    at = session.forked_at
-    at += any(step.replaces for step in session.steps(at + 1, at + 1))
-    later = _turns(parent, at) + later_messages(parent)
-    said = _turns(session, at)
-    return later[len(said) :] if said == later[: len(said)] else []
+    line = [session]
+    while parent := line[-1].parent:
+        line.append(parent)
+    unsent: list[Message] = []
+    for parent, branch in pairwise(reversed(line)):
+        at = branch.forked_at
+        at += any(step.replaces for step in branch.steps(at + 1, at + 1))
+        later, said = _turns(parent, at) + unsent, _turns(branch, at)
+        unsent = later[len(said) :] if said == later[: len(said)] else []
+    return unsent
 
 
 def _turns(session: Session, after: int) -> list[Message]:

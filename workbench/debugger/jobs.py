@@ -7,7 +7,7 @@ import pickle
 import subprocess
 import sys
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from pathlib import Path
 from typing import Any, Concatenate, ParamSpec, TypeVar
 
@@ -20,10 +20,15 @@ T = TypeVar("T")
 
 
 class Job:
-    """Calls `work(store, ...)` in a child process. If the work takes `on_progress`, its calls are passed to ours."""
+    """Calls `work(store, ...)` in a child process. If the work takes `on_progress`, its calls are passed to ours.
 
-    def __init__(self, database: Path, on_progress: Callable[..., object] = lambda *_: None) -> None:
-        self._database, self._on_progress = database, on_progress
+    `secrets` are the keys that this process knows, and that the child must not write either.
+    """
+
+    def __init__(
+        self, database: Path, on_progress: Callable[..., object] = lambda *_: None, secrets: Iterable[str] = ()
+    ) -> None:
+        self._database, self._on_progress, self._secrets = database, on_progress, list(secrets)
 
     async def run(self, work: Callable[Concatenate[Store, P], T], *args: P.args, **kwargs: P.kwargs) -> T:
         loop = asyncio.get_running_loop()
@@ -33,7 +38,7 @@ class Job:
             with process:
                 try:
                     if process.stdin and process.stdout:
-                        pickle.dump((self._database, work, args, kwargs), process.stdin)
+                        pickle.dump((self._database, self._secrets, work, args, kwargs), process.stdin)
                         process.stdin.flush()
                         while (packet := pickle.load(process.stdout))[0] == "progress":
                             loop.call_soon_threadsafe(self._on_progress, *packet[1])
@@ -62,12 +67,13 @@ def main() -> None:
         pickle.dump((kind, value), sys.stdout.buffer)
         sys.stdout.buffer.flush()
 
-    database, work, args, kwargs = pickle.load(sys.stdin.buffer)
+    database, secrets, work, args, kwargs = pickle.load(sys.stdin.buffer)
     threading.Thread(target=_exit_with_parent, daemon=True).start()
     if "on_progress" in inspect.signature(work).parameters:
         kwargs["on_progress"] = lambda *values: send("progress", values)
     try:
         with open_store(database) as store:
+            store.db.secrets.add(secrets)
             result = work(store, *args, **kwargs)
     except WorkbenchError as error:
         send("raised", error)

@@ -21,6 +21,7 @@ from workbench.debugger.live_edits import LiveEdits
 from workbench.store import Session
 
 _GRACE_MS = 1500
+_STOP = Frame(FrameType.CANCEL, {"reason": "stopped"})
 
 
 @dataclass(frozen=True, slots=True)
@@ -109,6 +110,13 @@ class Run:
         self._requests += 1
         for each in (Frame(FrameType.START), frame, Frame(FrameType.END)):
             await duplex.sink.write(each)
+        try:
+            return await self._answer(duplex)
+        except BaseException:  # Nobody is reading any more, so the turn must not go on unseen.
+            await duplex.sink.write(_STOP)
+            raise
+
+    async def _answer(self, duplex: Duplex) -> Outcome:
         async for answer in duplex.source:
             self._on_frame(answer)
             if answer.get("request") == self._requests:
@@ -121,7 +129,7 @@ class Run:
             self._preparing = None
             preparing.cancel()
         elif self.busy and self._built:
-            await self._built[0].sink.write(Frame(FrameType.CANCEL, {"reason": "stopped"}))
+            await self._built[0].sink.write(_STOP)
         await self.wait()
 
     async def wait(self) -> None:

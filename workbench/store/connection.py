@@ -2,15 +2,16 @@
 
 import os
 import sqlite3
+import stat
 import time
 from collections.abc import Iterable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
 import sqlite_utils
 
-from workbench.core.errors import StoreError
+from workbench.core.errors import ConflictError, StoreError
 from workbench.core.secrets import Secrets, find_secrets
 from workbench.core.values import clean_text
 from workbench.store.schema import APPLICATION_ID, VERSION, migrations
@@ -29,16 +30,30 @@ _ADVICE = {
 }
 
 
+def _prepare_files(path: Path) -> None:
+    if not path.exists():
+        path.parent.mkdir(parents=True, exist_ok=True, mode=0o700)
+        path.touch(mode=0o600)
+    elif path.is_file() and not path.stat().st_size:
+        path.chmod(0o600)
+    # Reading a read-only database leaves read-only side files, which would outlast making the database writable.
+    for side in (Path(f"{path}-wal"), Path(f"{path}-shm")):
+        with suppress(OSError):
+            if not side.stat().st_mode & stat.S_IWUSR:
+                side.chmod(stat.S_IMODE(path.stat().st_mode))
+
+
 class Connection:
+    """`unmasked` keeps, for this process only, the launches that could not be stored with their keys."""
+
     def __init__(self, path: Path) -> None:
         self.path = path
         self.secrets = Secrets(find_secrets(os.environ))
+        self.unmasked: dict[tuple[int, str], str] = {}
         self.rollbacks = 0
         self._writing = False
         try:
-            if not path.exists():
-                path.parent.mkdir(parents=True, exist_ok=True, mode=0o700)
-                path.touch(mode=0o600)
+            _prepare_files(path)
             self._conn = sqlite3.connect(path, timeout=WAIT_SECONDS, isolation_level=None)
         except OSError as error:
             raise StoreError(f"Cannot use the database {path}: {error.strerror}") from error
@@ -120,6 +135,12 @@ class Connection:
         rows = self.rows(sql, params)
         return rows[0][0] if rows else None
 
+    def row(self, sql: str, params: Sequence[Any]) -> Any:
+        """The row of a session or a branch that was there a moment ago."""
+        if rows := self.rows(sql, params):
+            return rows[0]
+        raise ConflictError("The session or its branch has been deleted")
+
     def safe(self, text: str) -> str:
         """Text as it may be written to a column."""
         return clean_text(self.secrets.mask(text))
@@ -137,14 +158,15 @@ class Connection:
             return
         if durable:
             self.run("PRAGMA synchronous = FULL")
-        self.run("BEGIN IMMEDIATE")
         self._writing = True
         try:
+            self.run("BEGIN IMMEDIATE")
             yield
             self.run("COMMIT")
         except BaseException as error:
             self.rollbacks += 1
-            self._conn.rollback()
+            with suppress(sqlite3.ProgrammingError):  # It has been closed, which `error` says.
+                self._conn.rollback()
             if isinstance(error, sqlite3.Error):
                 raise self._explain(error) from error
             raise
@@ -156,9 +178,18 @@ class Connection:
     def release_space(self) -> None:
         """Give free pages back, and empty the write-ahead log of what they held."""
         try:
-            self._db.executescript("PRAGMA incremental_vacuum; PRAGMA wal_checkpoint(TRUNCATE);")
+            self._db.executescript("PRAGMA incremental_vacuum")
         except sqlite3.Error as error:
             raise self._explain(error) from error
+        if self._checkpoint_blocked():
+            raise StoreError(f"Deleted, but the text stays in {self.path} until another program stops reading it")
+
+    def _checkpoint_blocked(self) -> bool:
+        """SQLite waits for readers and writers, but not for another process's checkpoint."""
+        deadline = time.monotonic() + WAIT_SECONDS
+        while (blocked := self.value("PRAGMA wal_checkpoint(TRUNCATE)")) and time.monotonic() < deadline:
+            time.sleep(0.01)
+        return bool(blocked)
 
     def close(self) -> None:
         self._db.close()

@@ -4,6 +4,9 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any, Literal, TypeAlias
 
+import msgspec
+
+from workbench.core.errors import StoreError
 from workbench.core.steps import MessageAdded, ModelReplied, Step, decode_step
 from workbench.store.connection import Connection
 
@@ -33,7 +36,7 @@ class Lineage:
         pieces, last = [], END
         current: int | None = branch
         while current is not None:
-            parent, at = db.rows("SELECT parent, at FROM branches WHERE id = ?", (current,))[0]
+            parent, at = db.row("SELECT parent, at FROM branches WHERE id = ?", (current,))
             if at < last:
                 pieces.append((current, at + 1, last))
             current, last = parent, min(last, at)
@@ -62,11 +65,11 @@ class Lineage:
         """Rows in step order, or newest first, from any table that has `branch` and `number`."""
         if len(kinds) == 1:
             table += " INDEXED BY steps_by_kind"
-        tests = [f"{'+' * (len(kinds) > 1)}kind IN ({','.join('?' * len(kinds))})"] * bool(kinds) + [where] * bool(
-            where
-        )
+        tests = ["branch = ? AND number BETWEEN ? AND ?", where or "1"]
+        if kinds:  # With several, the plus keeps SQLite on the index that is in step order.
+            tests.append(f"{'+' * (len(kinds) > 1)}kind IN ({','.join('?' * len(kinds))})")
         sql = (
-            f"SELECT {columns} FROM {table} WHERE {' AND '.join(['branch = ? AND number BETWEEN ? AND ?', *tests])} "
+            f"SELECT {columns} FROM {table} WHERE {' AND '.join(tests)} "
             f"ORDER BY number {'DESC' if backwards else ''} LIMIT ?"
         )
         rows: list[Any] = []
@@ -77,4 +80,7 @@ class Lineage:
         return rows
 
     def steps(self, first: int = 0, last: int = END, **filters: Any) -> list[Step]:
-        return [decode_step(body) for (body,) in self.select("body", first, last, **filters)]
+        try:
+            return [decode_step(body) for (body,) in self.select("body", first, last, **filters)]
+        except (msgspec.DecodeError, UnicodeError) as error:
+            raise StoreError(f"Cannot use the database {self.db.path}: a step in it is damaged ({error})") from error

@@ -19,6 +19,7 @@ CREATE TABLE sessions (
     collection TEXT NOT NULL,
     ignore TEXT NOT NULL,
     forks INTEGER NOT NULL,
+    main INTEGER NOT NULL,
     created REAL NOT NULL,
     updated REAL NOT NULL
 );

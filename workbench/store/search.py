@@ -6,6 +6,7 @@ from dataclasses import dataclass
 
 from workbench.core.steps import Failed, Step, decode_step, message_of
 from workbench.core.values import clean_text
+from workbench.store.catalog import BRANCH_REF
 from workbench.store.connection import Connection
 
 _BACKLOG = 256
@@ -13,6 +14,8 @@ _PAGE = 2000
 _SEARCHED = "kind IN ('system', 'user', 'assistant', 'message', 'tool_result', 'error')"
 # These scripts put no spaces between words, so each character is a token and a word is a phrase of them.
 _UNSPACED = re.compile("[\u0e00-\u0e7f\u3040-\u30ff\u3400-\u9fff\uac00-\ud7af\uf900-\ufaff\U00020000-\U0002ffff]")
+# Hashes and base64 would be most of the index, so a word counts by its start.
+_LONG_WORD = re.compile(r"(?<![A-Za-z0-9])([A-Za-z0-9]{64})[A-Za-z0-9]+")
 _INDEXED = "(SELECT value FROM settings WHERE key = 'indexed')"
 
 
@@ -31,6 +34,7 @@ def text_of(step: Step) -> str:
 
 
 def _spaced(text: str) -> str:
+    text = _LONG_WORD.sub(lambda match: match[1], text)
     return text if text.isascii() else _UNSPACED.sub(r" \g<0> ", text)
 
 
@@ -77,7 +81,7 @@ def search(db: Connection, text: str, limit: int) -> list[Hit]:
 
 def _matches(db: Connection, query: str, limit: int) -> list[tuple[str, str, int, bytes]]:
     return db.rows(
-        "SELECT sessions.ref || iif(ordinal = 1, '', '.' || ordinal), title, number, body "
+        f"SELECT {BRANCH_REF}, title, number, body "
         "FROM (SELECT rowid AS hit FROM search WHERE search MATCH ? ORDER BY rowid DESC LIMIT ?) "
         "JOIN steps ON steps.id = hit JOIN branches ON branches.id = branch JOIN sessions ON sessions.id = session "
         "ORDER BY hit DESC",

@@ -11,9 +11,10 @@ from workbench.conversation.handlers import ContextHandlers, HistoryHandlers, Lo
 from workbench.core.errors import InputError
 from workbench.core.messages import Message, ToolCall
 from workbench.core.paths import PathLike, parse_path
+from workbench.core.secrets import find_secrets
 from workbench.core.steps import MessageStep, Scope, Step, ToolStarted
 from workbench.core.totals import Totals
-from workbench.core.values import EMPTY, Tree, encode, thaw
+from workbench.core.values import EMPTY, Tree, encode, parse_json, thaw
 from workbench.core.view import View, fold
 from workbench.store import catalog
 from workbench.store.blame import Write, blame
@@ -53,19 +54,19 @@ class Session:
     agent = _Column[str]("sessions", "agent")
     name = _Column[str]("branches", "name")
     hooks = _Column[bool]("branches", "hooks")
-    launch = _Column[str]("branches", "launch")
     unsent = _Column[str]("branches", "unsent")
+    _launch = _Column[str]("branches", "launch")
     _ignore = _Column[str]("sessions", "ignore")
 
     def __init__(self, db: Connection, branch: int) -> None:
         self.db, self.id = db, branch
-        self.session_id, ref, ordinal, self._parent, self.forked_at = db.rows(
-            "SELECT session, ref, ordinal, parent, at FROM branches JOIN sessions ON sessions.id = session "
-            "WHERE branches.id = ?",
+        self.session_id, root_ref, ref, self._parent, self.forked_at = db.row(
+            f"SELECT session, ref, {catalog.BRANCH_REF}, parent, at "
+            "FROM branches JOIN sessions ON sessions.id = session WHERE branches.id = ?",
             (branch,),
-        )[0]
-        self.root_ref: str = ref
-        self.ref = catalog.branch_ref(ref, ordinal)
+        )
+        self.root_ref: str = root_ref
+        self.ref: str = ref
         self.lineage = Lineage.of(db, branch)
         self.writer = Writer(self.lineage, self.session_id, self.ref)
         self._states = States(self.lineage)
@@ -97,7 +98,18 @@ class Session:
     @property
     def info(self) -> SessionInfo:
         sql = f"SELECT {catalog.SESSION_COLUMNS} FROM sessions WHERE id = ?"
-        return SessionInfo(*self.db.rows(sql, (self.session_id,))[0])
+        return SessionInfo(*self.db.row(sql, (self.session_id,)))
+
+    @property
+    def launch(self) -> str:
+        stored = self._launch
+        return self.db.unmasked.get((self.session_id, stored), stored)
+
+    @launch.setter
+    def launch(self, text: str) -> None:
+        self.db.secrets.add(find_secrets(parse_json(text or "{}")))
+        self._launch = text
+        self.db.unmasked[self.session_id, self.db.safe(text)] = text
 
     @property
     def ignore(self) -> list[str]:
@@ -195,7 +207,7 @@ class Session:
 
     def set_note(self, number: int, text: str) -> None:
         """Put a note on a step, or with empty text take it off. Every branch that has the step shows it."""
-        owner = self.lineage.owner(self._checked(number))
+        owner = self.lineage.owner(self.step(number).number)
         if text.strip():
             self.db.run("REPLACE INTO notes VALUES (?, ?, ?)", (owner, number, self.db.safe(text)))
         else:

@@ -24,7 +24,8 @@ def default_path() -> Path:
 
 def open_store(path: str | os.PathLike[str] | None = None) -> "Store":
     """Open a database, creating or migrating it as needed. Use the result as a context manager."""
-    return Store(Connection(Path(path or default_path()).expanduser().absolute()))
+    file = os.path.expanduser(path or default_path())  # noqa: PTH111 - Path's raises on an unknown user.
+    return Store(Connection(Path(file).absolute()))
 
 
 class Store:
@@ -49,8 +50,11 @@ class Store:
     def find_session(self, ref: str) -> Session | None:
         if not (match := _REF.fullmatch(ref)):
             return None
-        sql = "SELECT branches.id FROM sessions JOIN branches ON session = sessions.id WHERE ref = ? AND ordinal = ?"
-        branch = self.db.value(sql, (match[1], int(match[2] or 1)))
+        branch = self.db.value(
+            "SELECT branches.id FROM sessions JOIN branches ON session = sessions.id "
+            "WHERE ref = ? AND ordinal = coalesce(?, main)",
+            (match[1], match[2] and int(match[2])),
+        )
         if branch is None:
             return None
         session = Session(self.db, branch)
@@ -67,23 +71,27 @@ class Store:
         sql = f"SELECT {catalog.SESSION_COLUMNS} FROM sessions ORDER BY updated DESC, id DESC"
         return [SessionInfo(*row) for row in self.db.rows(sql)]
 
+    def launches(self) -> list[str]:
+        """How each agent that has run here was started."""
+        return [launch for (launch,) in self.db.rows("SELECT DISTINCT launch FROM branches WHERE launch != ''")]
+
     def search(self, text: str, limit: int = 200) -> list[search.Hit]:
         return search.search(self.db, text, limit)
 
     def delete(self, *refs: str) -> None:
         """Delete sessions, or single branches that nothing forks from, and erase their text from the file."""
         with self.db.writing(durable=True):
-            for session in [self.open_session(ref) for ref in refs]:
+            for session in sorted(map(self.open_session, refs), key=lambda session: -session.id):
                 self._delete(session)
             search.compact(self.db)
         self.db.release_space()
 
     def _delete(self, session: Session) -> None:
         whole = session.ref == session.root_ref
-        branches = session.branches()
+        branches = sorted(session.branches(), key=lambda branch: -branch.id)
         if not whole and (forks := [branch.ref for branch in branches if branch.parent == session.id]):
             raise InputError(f"{session.ref} has forks that need its steps; delete {', '.join(forks)} first")
-        for branch in [branch for branch in reversed(branches) if whole or branch.id == session.id]:
+        for branch in [branch for branch in branches if whole or branch.id == session.id]:
             if pid := Session(self.db, branch.id).writer.other_holder:
                 raise ConflictError(f"A turn is running on {branch.ref} (pid {pid}); stop it first")
             search.forget(self.db, branch.id)

@@ -4,13 +4,16 @@ import os
 import time
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
+from typing import Any
 
 import msgspec
 from msgspec.structs import replace
 
 from workbench.conversation.ledger import Ledger
+from workbench.core.changes import redo
 from workbench.core.errors import ConflictError, InputError, StoreError
 from workbench.core.limits import MAX_VALUE_BYTES
+from workbench.core.secrets import MASK
 from workbench.core.steps import Failed, MessageStep, StateChanged, Step, ToolFinished, decode_step, is_turn
 from workbench.core.totals import Totals
 from workbench.core.values import encode
@@ -97,23 +100,39 @@ class Writer(Ledger):
         if self._known != (length, self._db.rollbacks):
             before = self._lineage.select("totals", length - 1, length - 1)
             self._totals, self._allowance = decode_totals(before[0][0]) if before else Totals(), None
-        rows, writes, weight = [], [], 0
+        rows: list[tuple[Any, ...]] = []
+        writes, weight = [], 0
         for step in steps:
-            body = self._db.secrets.mask_json(encode(step))
+            body = encode(step)
+            if (masked := self._db.secrets.mask_json(body)) is not body:
+                self._flush(rows)
+                step = self._fitted(decode_step(masked))
+                body = encode(step)
             if len(body) > MAX_VALUE_BYTES:
                 raise InputError(f"Step {step.number} is larger than the limit of {MAX_VALUE_BYTES >> 20} MB")
             if not self._totals.turns and is_turn(step):
-                self._entitle(decode_step(body))
+                self._entitle(step)
             self._totals = self._totals.after(step)
             rows.append((self._branch, step.number, kind_of(step), *self._figures(step), encode(self._totals), body))
             if isinstance(step, StateChanged):
-                writes += [(self._branch, self._db.secrets.mask_json(key), step.number) for key in index_keys(step)]
+                writes += [(self._branch, key, step.number) for key in index_keys(step)]
                 weight += len(body)
-        self._db.run_many("INSERT INTO steps VALUES (NULL, ?, ?, ?, ?, ?, ?, ?, ?)", rows)
+        self._flush(rows)
         if writes:
             self._db.run_many("INSERT OR IGNORE INTO writes VALUES (?, ?, ?)", writes)
             self._snapshot_if_due(steps[-1].number, weight)
         self._known = (length + len(steps), self._db.rollbacks)
+
+    def _flush(self, rows: list[tuple[Any, ...]]) -> None:
+        self._db.run_many("INSERT INTO steps VALUES (NULL, ?, ?, ?, ?, ?, ?, ?, ?)", rows)
+        rows.clear()
+
+    def _fitted(self, step: Step) -> Step:
+        """A change whose path held a key must still apply to the stored state, where that key may be spelled out."""
+        if not isinstance(step, StateChanged) or not any(MASK in str(change.path) for change in step.changes):
+            return step
+        tree = getattr(States(self._lineage).at(step.number - 1), step.scope)
+        return self._db.secrets.masked(replace(step, changes=redo(tree, step.changes)))
 
     def _figures(self, step: Step) -> tuple[str | None, bool, float | None]:
         if isinstance(step, ToolFinished):
@@ -164,19 +183,23 @@ class Writer(Ledger):
 
     def draft(self, step: Step) -> None:
         body = self._db.secrets.mask_json(encode(replace(step, time=round(time.time(), 3))))
-        self._db.run("UPDATE branches SET draft = ? WHERE id = ?", (body, self._branch))
+        if len(body) < MAX_VALUE_BYTES - 100:  # It must still fit once it has a number.
+            self._db.run("UPDATE branches SET draft = ? WHERE id = ?", (body, self._branch))
 
     def read_draft(self) -> Step | None:
         body = self._db.value("SELECT draft FROM branches WHERE id = ?", (self._branch,))
         return decode_step(body) if body else None
 
+    def _orphaned(self) -> bool:
+        holder, drafted, _ = self._status()
+        return drafted and not (self._holder or self._other(holder))
+
     def recover(self) -> None:
         """Turn the draft that a dead holder left into the step it was going to be."""
-        holder, drafted, _ = self._status()
-        if not drafted or self._holder or self._other(holder):
+        if not self._orphaned():
             return
         with self._db.writing():
-            if step := self.read_draft():
+            if self._orphaned() and (step := self.read_draft()):
                 number = self.length
                 if isinstance(step, ToolFinished):
                     starts = self._lineage.steps(kinds=["tool_started"], backwards=True, limit=1)

@@ -1,0 +1,139 @@
+"""A recording that the store has seen before: recognising it, and adding only what is new in it."""
+
+from collections.abc import Iterator, Sequence
+
+from workbench.core.recording import BranchRecord, Recording
+from workbench.core.steps import ModelReplied, Step, decode_step, is_turn
+from workbench.core.values import encode
+from workbench.store import catalog
+from workbench.store.catalog import BranchInfo
+from workbench.store.connection import Connection
+from workbench.store.session import Session
+
+# A long conversation is written in batches, so that other writers get their turn; importing again completes it.
+BATCH = 1000
+
+
+def find_copy(db: Connection, recording: Recording, source: str, native: bool) -> int | None:
+    """The stored session that this recording is an earlier, later or diverging copy of."""
+    own = db.safe(recording.id) if native and recording.id else None
+    for session, branch in db.rows(
+        "SELECT sessions.id, branches.id FROM sessions JOIN branches ON session = sessions.id AND ordinal = 1 "
+        "WHERE source = ?1 OR uid = ?2 OR ref = ?2",
+        (db.safe(source), own),
+    ):
+        stored = Session(db, branch)
+        if own and _common(stored, 0, recording.branches[0].steps[:1]):
+            return int(session)
+        if any(_is_copy(stored, recording, index) for index in range(len(recording.branches))):
+            return int(session)
+    return None
+
+
+def _is_copy(stored: Session, recording: Recording, index: int) -> bool:
+    """A shared id and opening prove nothing: two runs of one benchmark task have both. A shared time does."""
+    steps = recording.lineage(index)
+    common = _common(stored, 0, steps)
+    if (common == len(steps) and not index) or common == stored.length:
+        return True
+    said = [step for step in steps[:common] if is_turn(step) or isinstance(step, ModelReplied)]
+    if not said or common == len(steps):
+        return False
+    parting = stored.step(common)
+    continued_here = parting.origin != "imported" and steps[common].origin == "imported"
+    return continued_here or any(step.time for step in said) or _has_grown(stored, parting, steps[common])
+
+
+def _has_grown(stored: Session, old: Step, new: Step) -> bool:
+    """Whether the stored copy was taken while its last reply was being written."""
+    if not (isinstance(old, ModelReplied) and isinstance(new, ModelReplied)):
+        return False
+    last = old.number == stored.head or stored.step(old.number + 1).origin != "imported"
+    calls = old.message.tool_calls
+    same_start = new.message.content.startswith(old.message.content) and new.message.tool_calls[: len(calls)] == calls
+    return last and same_start and old.model == new.model and old.message != new.message
+
+
+def _common(stored: Session, first: int, steps: Sequence[Step]) -> int:
+    mask = stored.db.secrets.mask_json
+    count = 0
+    for have, new in zip(stored.steps(first, first + len(steps) - 1), steps, strict=False):
+        kept, given = mask(encode(have)), mask(encode(new))
+        if kept != given and kept != encode(decode_step(given)):  # Reading back turns a time of 1 into 1.0.
+            break
+        count += 1
+    return count
+
+
+class Merge:
+    """Each branch of the recording takes over at most one stored branch, so that equal branches stay apart."""
+
+    def __init__(self, db: Connection, session: int) -> None:
+        self._db, self._session = db, session
+        self._stored = {branch.id: branch for branch in catalog.list_branches(db, session)}
+        self._free = dict(self._stored)
+
+    def take(self, recording: Recording, *, follow: bool) -> Session:
+        """With `follow`, the recording's main branch becomes the session's."""
+        placed: list[Session] = []
+        for record in recording.branches:
+            parent = None if record.parent is None else placed[record.parent]
+            placed.append(branch := self._place(record, parent, record.at, record.steps))
+            for number in record.notes.keys() - branch.notes().keys() if record.notes else ():
+                if 0 <= number < branch.length:
+                    branch.set_note(number, record.notes[number])
+        if follow:
+            self._follow(placed[0])
+        return Session(self._db, placed[recording.focus].id)
+
+    def _follow(self, latest: Session) -> None:
+        """An older copy of the log does not take the session back, and a conversation continued here keeps its ref."""
+        main = next(iter(self._stored))
+        if latest.id != main and (latest.id > main or main not in self._free):
+            stored = Session(self._db, main)
+            if stored.step(stored.head).origin == "imported" and not stored.writer.other_holder:
+                catalog.make_main(self._db, latest.id)
+
+    def _place(self, record: BranchRecord, parent: Session | None, at: int, steps: Sequence[Step]) -> Session:
+        """Find or make the branch that goes on from a parent's step with these steps."""
+        common, match = self._closest(record, parent, at, steps)
+        while match and common < len(steps) and at + 1 + common < match.length:
+            parent, at, steps = match, at + common, steps[common:]
+            common, match = self._closest(record, parent, at, steps)
+        if match is None:
+            name = record.name if at == record.at else f"{record.name} (imported again)"
+            with self._db.writing():
+                parent_id = parent.id if parent else None
+                branch = catalog.insert_branch(
+                    self._db, self._session, name, parent=parent_id, at=at, subagent=record.subagent
+                )
+                match = Session(self._db, branch)
+                match.append(steps[:BATCH])
+            common = BATCH
+        self._free.pop(match.id, None)
+        for start in range(common, len(steps), BATCH):
+            match.append(steps[start : start + BATCH])
+        return match
+
+    def _closest(
+        self, record: BranchRecord, parent: Session | None, at: int, steps: Sequence[Step]
+    ) -> tuple[int, Session | None]:
+        best: tuple[int, bool] = (0, False)
+        match = None
+        for info in self._ways_on(record, parent, at):
+            stored = Session(self._db, info.id)
+            common = _common(stored, at + 1, steps)
+            whole = info.at == at and common in (len(steps), stored.length - at - 1)
+            # Every sub-agent starts with much the same step 0, so sharing only that relates none.
+            related = whole or common > (record.subagent and parent is None)
+            if related and (score := (common, info.name == record.name)) > best:
+                best, match = score, stored
+        return best[0], match
+
+    def _ways_on(self, record: BranchRecord, parent: Session | None, at: int) -> Iterator[BranchInfo]:
+        """The free branches that go on after a step: the one that stores it, and those that fork there."""
+        owner = parent.lineage.owner(at) if parent else None
+        for info in self._free.values():
+            joins = None if info.parent is None else catalog.owner_of(self._stored, info.parent, at)
+            if info.id == owner or (info.at, joins, info.subagent) == (at, owner, record.subagent):
+                yield info
