@@ -1,5 +1,6 @@
 """The command group, and how errors end a command."""
 
+import errno
 import sys
 from pathlib import Path
 from typing import Any
@@ -7,7 +8,7 @@ from typing import Any
 import click
 from click_default_group import DefaultGroup
 
-from workbench.cli import editing, files, inspecting, running, window
+from workbench.cli import editing, files, inspecting, recording, replaying, running, window
 from workbench.cli.output import complain
 from workbench.core.errors import InputError, ModelError, WorkbenchError
 
@@ -25,7 +26,7 @@ def workbench(context: click.Context, db: Path | None) -> None:
     context.obj = db
 
 
-for module in (window, running, inspecting, editing, files):
+for module in (window, running, inspecting, editing, files, replaying, recording):
     for command in module.COMMANDS:
         workbench.add_command(command)
 
@@ -49,3 +50,9 @@ def main() -> None:
     except WorkbenchError as error:
         complain(str(error), error.traceback)
         sys.exit(_exit_code(error))
+    except OSError as error:
+        if error.errno != errno.ENOSPC:
+            raise
+        complain("Cannot write the output: the disk is full")
+        sys.stdout = None  # Python would try to flush it again as it exits.
+        sys.exit(1)

@@ -8,7 +8,7 @@ from collections.abc import AsyncIterator, Sequence
 
 from workbench.agent.launch import Launch
 from workbench.agent.user_code import in_thread
-from workbench.cli.output import progress, say, say_json
+from workbench.cli.output import complain, progress, say, say_json
 from workbench.conversation.frames import Frame, FrameType
 from workbench.conversation.tasks import Tasks
 from workbench.core.errors import WorkbenchError
@@ -29,7 +29,7 @@ _CUT = {"length": "The reply was cut off at the token limit.", "refusal": "The m
 class Chat:
     def __init__(self, store: Store, options: Options, *, as_json: bool) -> None:
         self._debugger = Debugger(store, dataclasses.replace(options, on_frame=self._show, on_log=progress))
-        self._as_json = as_json
+        self._secrets, self._as_json = store.db.secrets, as_json
         self._streams = sys.stdout.isatty() and not as_json
         self._mid_line = False
         self._replies: list[str] = []
@@ -59,6 +59,9 @@ class Chat:
             await self._converse(session, messages)
         except asyncio.CancelledError:
             self._code = _INTERRUPTED
+        except WorkbenchError as error:
+            error.args, error.traceback = (self._secrets.mask(str(error)),), self._secrets.mask(error.traceback)
+            raise
         finally:
             await self._debugger.aclose()
             self._finish()
@@ -68,8 +71,9 @@ class Chat:
         if session is None:
             return await self._debugger.new_session(launch, state)
         session.writer.protect((await self._debugger.agents.ready(launch)).info.secrets)
-        session.launch = launch.encode()
-        session.hooks = hooks or session.hooks
+        with session.writer.holding():  # A branch that someone else is running keeps its agent.
+            session.launch = launch.encode()
+            session.hooks = hooks or session.hooks
         updates = [((key,), value) for key, value in (state or {}).items()]
         return await self._debugger.edit(session, Edit.setting(updates)) if updates else session
 
@@ -97,15 +101,15 @@ class Chat:
             progress("Stopped.")
             self._code = 0 if at_keyboard else _INTERRUPTED
         elif isinstance(outcome.error, WorkbenchError) and at_keyboard:
-            progress(f"{outcome.error.traceback}Error: {outcome.error}")
+            complain(*map(self._secrets.mask, (str(outcome.error), outcome.error.traceback)))
         elif outcome.error:
             raise outcome.error
         elif outcome.reason == "max_tool_rounds":
             self._code = 0 if at_keyboard else 1
-        elif outcome.reason != "max_turns":
-            self._replies.append(outcome.text)
+        elif outcome.reason not in ("max_turns", "nothing_to_do"):
+            self._replies.append(self._secrets.mask(outcome.text))
             if not (self._streams or self._as_json):
-                say(outcome.text)
+                say(self._replies[-1])
             if outcome.reason in _CUT:
                 progress(_CUT[outcome.reason])
 
@@ -122,15 +126,18 @@ class Chat:
                 self._mid_line = True
         elif frame.type != FrameType.REASONING:
             self._end_line()
-        step = frame.get("step")
+        step = self._secrets.masked(frame.get("step"))
         if frame.type == FrameType.TOOL_CALL:
-            progress(f"→ {call_line(ToolCall(frame.get('name'), frame.get('args')))}")
+            call = self._secrets.masked(ToolCall(frame.get("name"), frame.get("args")))
+            progress(f"→ {call_line(call)}")
         elif isinstance(step, ToolFinished):
             if step.traceback:
                 progress(step.traceback.rstrip())
             progress(f"{'✗' if step.failed else '←'} {step_line(step)}")
         elif frame.type == FrameType.STATE:
             progress(f"  state {step_line(step)}")
+            if step.overwrites:
+                progress(f"  {step.by} overwrote your edit of {', '.join(step.overwrites)}")
         elif isinstance(step, Interrupted) or (
             isinstance(step, Failed) and (step.retrying or step.by == "before_respond")
         ):
@@ -153,9 +160,11 @@ async def _each(messages: Sequence[str]) -> AsyncIterator[str]:
     """The given messages or, with none, the lines of standard input."""
     for message in messages:
         yield message
+    if messages or sys.stdin is None:
+        return
     # Unbuffered, since a thread that waits on a buffered stream would hold its lock as the interpreter exits.
     with open(0, "rb", buffering=0, closefd=False) as lines:
-        while not messages:
+        while True:
             if sys.stdin.isatty():
                 print("> ", end="", file=sys.stderr, flush=True)
             if not (line := await in_thread(lines.readline)):

@@ -6,7 +6,8 @@ from typing import TYPE_CHECKING, Any, TypeVar
 
 import click
 
-from workbench.core.errors import FormatError, InputError, StoreError
+from workbench.core.errors import FormatError, InputError, StateError, StoreError
+from workbench.core.limits import MAX_VALUE_BYTES
 
 if TYPE_CHECKING:
     from workbench.agent.launch import Launch
@@ -71,9 +72,13 @@ def open_ref(ref: str) -> "Session":
 
 def read_bytes(file: Path) -> bytes:
     try:
-        return file.read_bytes()
+        with file.open("rb") as stream:
+            data = stream.read(MAX_VALUE_BYTES + 1)
     except OSError as error:
         raise InputError(f"Cannot read {file}: {error.strerror}") from error
+    if len(data) > MAX_VALUE_BYTES:
+        raise InputError(f"{file} is larger than the limit of {MAX_VALUE_BYTES >> 20} MB")
+    return data
 
 
 def read_state(file: Path | None) -> dict[str, Any] | None:
@@ -83,7 +88,7 @@ def read_state(file: Path | None) -> dict[str, Any] | None:
         return None
     try:
         state = parse_state(read_bytes(file))
-    except FormatError as error:
+    except (FormatError, StateError) as error:
         raise InputError(f"{file}: {error}") from error
     if not isinstance(state, dict):
         raise InputError(f"{file} must hold a JSON object")

@@ -1,5 +1,7 @@
 """`workbench import` and `workbench export`."""
 
+import io
+import os
 import sys
 from contextlib import ExitStack
 from pathlib import Path
@@ -19,6 +21,7 @@ from workbench.cli.output import harmless, json_option, progress, say, say_json,
 def import_(files: tuple[Path, ...], format: str | None, messages_at: str | None, as_json: bool) -> None:
     """Import conversations; - reads standard input. Importing a file again adds only what is new in it."""
     from workbench.debugger.files import Pasted, import_files
+    from workbench.formats.files import read_bounded
 
     bars: dict[str, Any] = {}
     with ExitStack() as stack:
@@ -32,7 +35,8 @@ def import_(files: tuple[Path, ...], format: str | None, messages_at: str | None
                 bars[name] = stack.enter_context(bar)
             bars[name].update(done - bars[name].pos)
 
-        sources = [Pasted(sys.stdin.buffer.read(), "standard input") if str(file) == "-" else file for file in files]
+        stdin = sys.stdin.buffer if sys.stdin else io.BytesIO()
+        sources = [Pasted(read_bounded(stdin), "standard input") if str(file) == "-" else file for file in files]
         report = import_files(current_store(), sources, format=format, messages_at=messages_at, on_progress=advance)
     for skipped in report.skipped:
         progress(f"Skipped {skipped.where}: {skipped.why}")
@@ -69,7 +73,7 @@ def export(
     from workbench.formats import write_atomically
 
     store = current_store()
-    if output and output.exists() and output.samefile(store.path):
+    if output and os.path.realpath(output) in [f"{store.path.resolve()}{end}" for end in ("", "-wal", "-shm")]:
         raise InputError(f"{output} is the database itself; export to another file")
     result = export_sessions(store, refs, format, branch_only=branch_only, redact=redact, mask_known=not no_redact)
     if result.masked:
@@ -81,6 +85,7 @@ def export(
             say_json({"file": str(output), "masked": result.masked})
     elif format != "markdown":
         sys.stdout.buffer.write(result.data)
+        sys.stdout.buffer.flush()
     elif as_json:
         say_json({"markdown": result.data.decode()})
     else:
