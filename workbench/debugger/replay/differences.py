@@ -19,7 +19,7 @@ from workbench.core.messages import Image, Message, Opaque, ToolCall, ToolSpec
 from workbench.core.paths import Path, format_path, parse_path
 from workbench.core.redaction import REDACTED, mask_value
 from workbench.core.secrets import MASK, Secrets
-from workbench.core.values import encode, parse_json, same, to_json
+from workbench.core.values import Tree, encode, parse_json, same, to_json
 from workbench.debugger.summaries import brief
 
 Kind: TypeAlias = Literal["prompt", "tools", "request", "arguments", "result", "state", "reply"]
@@ -62,7 +62,7 @@ class Difference:
         """Both values on one line each; of long texts, the part where they begin to differ."""
         recorded, actual = self.recorded, self.actual
         if isinstance(recorded, str) and isinstance(actual, str) and max(len(recorded), len(actual)) > _WIDTH:
-            start = max(0, len(os.path.commonprefix([recorded, actual])) - _LEAD)
+            start = max(0, len(os.path.commonprefix([recorded, actual])) - _LEAD)  # noqa: RUF071 (texts, not paths)
             recorded, actual = ("…" * bool(start) + text[start:] for text in (recorded, actual))
         return brief(recorded, _WIDTH), brief(actual, _WIDTH)
 
@@ -71,11 +71,11 @@ class Difference:
         return f"{self.headline}\n  recorded: {recorded}\n  actual:   {actual}"
 
     def as_json(self) -> dict[str, Any]:
-        """A side that has nothing is null, and is named by `absent`."""
+        """A side that has nothing is null, and is listed in `absent`."""
         sides = {"recorded": self.recorded, "actual": self.actual}
         shown = {name: None if value is UNSET else value for name, value in sides.items()}
-        absent = {"absent": name for name, value in sides.items() if value is UNSET}
-        return {"step": self.step, "path": self.path, **shown, "kind": self.kind, "by": self.by, **absent}
+        absent = [name for name, value in sides.items() if value is UNSET]
+        return {"step": self.step, "path": self.path, **shown, "kind": self.kind, "by": self.by, "absent": absent}
 
     def rule(self) -> str:
         """The rule that passes over this kind of difference: a pattern for dates or ids if one does, else the path."""
@@ -164,6 +164,15 @@ class Comparer:
         self, step: int, recorded: Any, actual: Any, kind: Kind, path: Path = (), by: str = ""
     ) -> Difference | None:
         return next(self.each(step, recorded, actual, kind, path, by), None)
+
+    def states(self, step: int, recorded: Tree, actual: Tree, by: str = "") -> Difference | None:
+        """The work is in proportion to what the two trees do not share."""
+        for change in diff(recorded, actual):
+            *parent, key = change.path
+            old, new = ({} if side is UNSET else {str(key): side} for side in (change.old, change.new))
+            if found := self.values(step, old, new, "state", tuple(parent), by):
+                return found
+        return None
 
     def prompts(self, step: int, recorded: str, actual: str) -> Difference | None:
         return self.values(step, recorded, actual, "prompt", ("system_prompt",))

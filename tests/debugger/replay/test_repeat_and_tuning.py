@@ -1,0 +1,84 @@
+import asyncio
+from itertools import cycle
+
+import pytest
+
+from tests.support.debugging import LAUNCH, Bench, Shop, numbers
+from tests.support.replays import Priced, changed, get
+from workbench import function_model
+from workbench.debugger.edits import Edit
+from workbench.debugger.replay.plan import Budget, Plan
+from workbench.debugger.replay.repeat import repeat
+from workbench.debugger.replay.tuning import tune
+
+GET = 'get {"key": "tenant"}'
+
+
+class Crowd:
+    def __init__(self, *answers):
+        self.now = self.most = 0
+        self._answers = cycle(answers)
+
+    async def answer(self, *_, **__):
+        self.now += 1
+        self.most = max(self.most, self.now)
+        await asyncio.sleep(0.02)
+        self.now -= 1
+        return next(self._answers)
+
+
+def live(**plan):
+    return Plan(launch=LAUNCH, live_model=True, **plan)
+
+
+async def test_outcomes_are_grouped_and_concurrency_is_bounded(store):
+    recording, crowd, seen = await Bench(store).session("a", "b"), Crowd("yes", "yes", "no"), []
+    debugger = Bench(store, Shop(model=function_model(crowd.answer))).debugger
+    plan = live(start=numbers(recording, "user")[1])
+    groups = await repeat(debugger, recording, plan, 6, concurrency=2, on_progress=lambda done: seen.append(len(done)))
+    assert [(each.answer, each.count) for each in groups] == [("yes", 4), ("no", 2)]
+    assert crowd.most == 2 and seen == [1, 2, 3, 4, 5, 6]
+    assert store.open_session(groups[1].refs[0]).messages()[-1].content == "no"
+
+
+async def test_live_tools_run_one_at_a_time(store):
+    recording, crowd = await Bench(store).session(GET), Crowd("same")
+    [group] = await repeat(Bench(store, changed("get", crowd.answer)).debugger, recording, live(live_tools=True), 3)
+    assert (group.count, group.tools, crowd.most) == (3, ("get",), 1)
+
+
+async def test_a_fresh_edit_is_followed_by_the_users_later_messages(store):
+    bench = Bench(store)
+    edited = await bench.debugger.edit(await bench.session("hi", GET), Edit.setting([("tenant", "t2")]), 1)
+    [group] = await repeat(bench.debugger, edited, live(live_tools=True, start=edited.length), 2)
+    assert (group.count, group.answer) == (2, 're: {"tenant": "t2"}')
+
+
+async def test_the_budget_spans_the_runs(store):
+    debugger = Bench(store, Shop(model=Priced(0.25))).debugger
+    [group] = await repeat(debugger, await Bench(store).session("a"), live(budget=Budget(0.8)), 9)
+    assert (group.count, group.cost) == (3, 0.75)
+
+
+async def test_cancelling_stops_the_runs_in_hand(store):
+    recording, started = await Bench(store).session("a"), []
+    debugger = Bench(store, Shop(model=function_model(lambda _: asyncio.Event().wait()))).debugger
+    task = asyncio.ensure_future(repeat(debugger, recording, live(), 50, concurrency=2, on_start=started.append))
+    await asyncio.sleep(0.02)
+    task.cancel()
+    with pytest.raises(asyncio.CancelledError):
+        await task
+    assert len(started) == 2 and not any(replay.busy for replay in started)
+
+
+async def test_a_new_prompt_starts_each_turn_from_its_recorded_history(store):
+    recording = await Bench(store, Shop(system_prompt="Old")).session("a", GET, "c")
+    requests, answers = [], iter(["other words", get("other"), "re: c"])
+    shop = Shop(system_prompt="Old", model=function_model(lambda request: requests.append(request) or next(answers)))
+    tuning = await tune(Bench(store, shop).debugger, recording, live(system_prompt="New"))
+    assert [request.system_prompt for request in requests] == ["New"] * 3
+    assert list(requests[-1].messages)[1:] == recording.messages()[:-1]
+    assert [turn.verdict for turn in tuning.turns] == ["different", "inconclusive", "same"]
+    changed_once = "changed in 1 of 3 turns"
+    assert tuning.columns == {"tools": "unknown", "arguments": changed_once, "answers": changed_once}
+    assert tuning.report.verdict == "inconclusive"

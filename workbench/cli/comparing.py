@@ -1,0 +1,61 @@
+"""A comparison, as the terminal shows it."""
+
+from collections.abc import Iterator
+from itertools import groupby
+from typing import Any
+
+from workbench.cli.output import say, say_table
+from workbench.debugger.compare import Comparison, Row, Side
+from workbench.debugger.summaries import change_line, duration, plural, total_cost
+
+_SIGNS = {"same": " ", "changed": "~", "removed": "-", "added": "+"}
+_MARKS = {"same": "{}", "removed": "[-{}-]", "added": "{{+{}+}}"}
+
+
+def _figures(side: Side) -> dict[str, Any]:
+    names = ("input_tokens", "cached_tokens", "output_tokens", "cost", "seconds")
+    return {"ref": side.ref, "models": side.models} | {name: getattr(side.totals, name) for name in names}
+
+
+def as_json(comparison: Comparison, everything: bool) -> dict[str, Any]:
+    first = comparison.first_difference
+    return {
+        "same": comparison.same,
+        "first_difference": first.as_json() if first else None,
+        "rows": [row._asdict() for row in comparison.rows if everything or row.status != "same"],
+        "state": comparison.state,
+        "a": _figures(comparison.a),
+        "b": _figures(comparison.b),
+    }
+
+
+def _line(row: Row) -> str:
+    text = "".join(_MARKS[mark].format(words) for mark, words in row.words) or row.left or row.right
+    a, b = ("" if number is None else number for number in (row.a, row.b))
+    return f"{_SIGNS[row.status]} {a:>5} {b:>5}  {row.kind:<12} {' '.join(text.splitlines())}"
+
+
+def _lines(comparison: Comparison, everything: bool) -> Iterator[str]:
+    for folded, rows in groupby(comparison.rows, key=lambda row: row.status == "same" and not everything):
+        if folded:
+            yield f"  … {plural(len(list(rows)), 'step')} the same"
+        else:
+            yield from map(_line, rows)
+    if first := comparison.first_difference:
+        a, b = first.excerpts()
+        yield f"\nFirst difference: step {first.step}, at {first.path}\n  A: {a}\n  B: {b}"
+    else:
+        yield "\nNo difference"
+    if comparison.state:
+        yield "\nState, from A to B"
+        yield from (f"  {change_line(change)}" for change in comparison.state)
+
+
+def show(comparison: Comparison, everything: bool) -> None:
+    say("\n".join(_lines(comparison, everything)), end="\n\n")
+    rows = [("", "ref", "tokens in", "tokens out", "cost", "time", "model")]
+    for label, side in (("A", comparison.a), ("B", comparison.b)):
+        totals = side.totals
+        tokens = f"{totals.input_tokens:,}", f"{totals.output_tokens:,}"
+        rows.append((label, side.ref, *tokens, total_cost(totals), duration(totals.seconds), ", ".join(side.models)))
+    say_table(rows)

@@ -1,0 +1,114 @@
+"""The terminal's side of replays: plain, repeated, or under a new prompt."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+from workbench.cli.output import progress, say, say_json, say_table
+from workbench.core.errors import InputError, ModelError
+from workbench.debugger.debugger import Debugger
+from workbench.debugger.replay.plan import Plan, check_plan, needs_agent
+from workbench.debugger.replay.repeat import repeat
+from workbench.debugger.replay.replay import Replay
+from workbench.debugger.replay.report import Report
+from workbench.debugger.replay.sources import recordings_in
+from workbench.debugger.replay.tuning import Tuning, tune
+from workbench.debugger.summaries import clip, money
+from workbench.store import Session
+
+
+class Replays:
+    def __init__(self, debugger: Debugger, times: int | None, *, as_json: bool) -> None:
+        self._debugger, self._times, self._as_json = debugger, times, as_json
+        self._queue: list[tuple[Session, Plan]] = []
+        self._tuned: list[tuple[str, Tuning]] = []
+        self._code = 0
+
+    def add(self, recording: Session, plan: Plan) -> None:
+        check_plan(plan, recording)
+        self._queue.append((recording, plan))
+
+    def add_file(self, file: Path, plan: Plan) -> None:
+        if not file.exists():
+            raise InputError(f"{file} is neither a file nor a session; `workbench sessions` lists those")
+        recordings, skipped = recordings_in(self._debugger.store, file, plan)
+        for line in skipped:
+            progress(f"Skipped {line}")
+        for recording, its_plan in recordings:
+            self.add(recording, its_plan)
+
+    def save_rules(self, rules: Sequence[str]) -> None:
+        for recording, _ in self._queue:
+            recording.ignore = list(dict.fromkeys([*recording.ignore, *rules]))
+
+    async def run(self) -> int:
+        try:
+            for recording, plan in self._queue:
+                if needs_agent(plan):
+                    await self._debugger.agents.ready(plan.launch)
+                if self._times:
+                    await self._repeat(recording, plan, self._times)
+                elif plan.live_model and plan.system_prompt is not None:
+                    await self._tune(recording, plan)
+                else:
+                    self._show(await Replay(self._debugger, recording, plan).run())
+        finally:
+            await self._debugger.aclose()
+            self._show_tuned()
+        return self._code
+
+    def _judge(self, report: Report) -> None:
+        """A wrong key or model name would fail every other run too, so it ends the command."""
+        self._code = self._code or int(not report.same)
+        if isinstance(report.error, ModelError) and report.error.code in ("auth", "model"):
+            raise report.error
+        if report.error and report.error.traceback:
+            progress(report.error.traceback.rstrip())
+
+    def _show(self, report: Report) -> None:
+        if self._as_json:
+            say_json(report.as_json())
+        else:
+            lacked = [f"The import lacks: {', '.join(report.lacked)}"] * bool(report.lacked)
+            say(
+                "\n".join(
+                    [f"{report.ref} (replay of {report.recording}): {report.summary}", *lacked, *report.findings()]
+                )
+            )
+        self._judge(report)
+
+    async def _repeat(self, recording: Session, plan: Plan, times: int) -> None:
+        def advance(reports: list[Report]) -> None:
+            progress(f"{len(reports)} of {times}: {reports[-1].ref} {reports[-1].verdict}")
+            if self._as_json:
+                run = reports[-1]
+                say_json(run.as_json() | {"tool_sequence": [call.name for call in run.calls], "answer": run.answer})
+            self._judge(reports[-1])
+
+        groups = await repeat(self._debugger, recording, plan, times, on_progress=advance)
+        if (done := sum(group.count for group in groups)) < times and plan.budget:
+            progress(f"Stopped after {done} of {times} runs. {plan.budget.refusal()}")
+            self._code = 1
+        if not self._as_json:
+            rows = [
+                (each.count, money(each.cost), each.refs[0], clip(" → ".join(each.tools), 100) or "none", outcome)
+                for each in groups
+                for outcome in [f"inconclusive: {each.problem}" if each.problem else clip(each.answer, 100)]
+            ]
+            say_table([("runs", "cost", "example", "tools", "answer"), *rows])
+
+    async def _tune(self, recording: Session, plan: Plan) -> None:
+        tuning = await tune(self._debugger, recording, plan)
+        if self._as_json:
+            say_json(tuning.as_json())
+        else:
+            progress("\n".join([f"{recording.ref}: {tuning.report.summary}", *tuning.report.findings()]))
+            self._tuned.append((recording.title, tuning))
+        self._judge(tuning.report)
+
+    def _show_tuned(self) -> None:
+        rows = [
+            (each.report.ref, each.report.verdict, *each.columns.values(), money(each.report.cost), clip(title, 40))
+            for title, each in self._tuned
+        ]
+        if rows:
+            say_table([("ref", "result", "tools", "arguments", "answers", "cost", "conversation"), *rows])

@@ -1,0 +1,158 @@
+"""`workbench replay`, `workbench diff` and `workbench save-test`."""
+
+import sys
+from pathlib import Path
+
+import click
+
+from workbench.cli.common import (
+    FILE,
+    agent_options,
+    allow_tool_option,
+    choose_launch,
+    current_store,
+    read_bytes,
+    read_state,
+)
+from workbench.cli.output import json_option, progress, say, say_json
+from workbench.core.errors import InputError
+
+
+def _read_prompt(file: Path | None) -> str | None:
+    try:
+        return None if file is None else read_bytes(file).decode("utf-8-sig").strip()
+    except UnicodeDecodeError as error:
+        raise InputError(f"{file} is not UTF-8 text") from error
+
+
+def _confirm_live_repeats(times: int) -> None:
+    question = f"The tools will really run, in each of {times} runs"
+    try:
+        if click.confirm(f"{question}. Go on?", err=True):
+            return
+    except click.Abort:
+        if sys.stdin.isatty():
+            raise
+    raise InputError(f"{question}, and that was not confirmed; --yes confirms it")
+
+
+@click.command()
+@click.argument("sources", metavar="(FILE|REF)...", nargs=-1, required=True)
+@click.option("--agent", metavar="AGENT", help="Check against this agent. Default for a REF: the one it was run with.")
+@click.option("--no-agent", is_flag=True, help="Take the prompt and tools from the recording, even for a REF.")
+@click.option("--live", multiple=True, type=click.Choice(["model", "tools"]), help="Really call this; repeatable.")
+@click.option("--system-file", type=FILE, metavar="FILE", help="A new system prompt, to try with --live model.")
+@click.option("--state", "state_file", type=FILE, metavar="FILE", help="A JSON object whose keys replace the state's.")
+@click.option("--from", "start", type=int, default=0, metavar="STEP", help="Take the steps before this as given.")
+@click.option("--ignore", multiple=True, metavar="PATTERN", help="Pass over this path or regular expression.")
+@click.option("--save-ignore", is_flag=True, help="Keep the --ignore rules with the stored session.")
+@click.option("--repeat", "times", type=click.IntRange(min=1), metavar="N", help="Run N times and group the outcomes.")
+@click.option("--max-cost", type=click.FloatRange(min=0), metavar="USD", help="Stop before spending more in all.")
+@click.option("-y", "--yes", is_flag=True, help="Confirm --repeat with --live tools.")
+@allow_tool_option
+@agent_options
+@json_option
+def replay(
+    sources: tuple[str, ...],
+    agent: str | None,
+    no_agent: bool,
+    live: tuple[str, ...],
+    system_file: Path | None,
+    state_file: Path | None,
+    start: int,
+    ignore: tuple[str, ...],
+    save_ignore: bool,
+    times: int | None,
+    max_cost: float | None,
+    yes: bool,
+    allowed_tools: tuple[str, ...],
+    model: str | None,
+    api_base: str | None,
+    python: str | None,
+    debugpy: int | None,
+    as_json: bool,
+) -> int:
+    """Run conversations again, each on a new branch, and say where they differ. Nothing is live without --live."""
+    import asyncio
+    from dataclasses import replace
+
+    from workbench.cli.replay_runs import Replays
+    from workbench.debugger.debugger import Debugger, Options
+    from workbench.debugger.replay.differences import Rules
+    from workbench.debugger.replay.plan import Budget, Plan
+
+    if agent and no_agent:
+        raise InputError("Give --agent or --no-agent, not both")
+    if model and "model" not in live:
+        progress(f"The model's replies come from the recording; --live model would call {model}.")
+    Rules(ignore)
+    plan = Plan(
+        launch=choose_launch(agent, model, api_base, python),
+        live_model="model" in live,
+        live_tools="tools" in live,
+        start=start,
+        system_prompt=_read_prompt(system_file),
+        state=read_state(state_file),
+        ignore=ignore,
+        budget=None if max_cost is None else Budget(max_cost),
+    )
+    store = current_store()
+    options = Options(allowed_tools=allowed_tools, debug_port=debugpy or 0, on_log=progress)
+    replays = Replays(Debugger(store, options), times, as_json=as_json)
+    for source in sources:
+        if session := None if Path(source).exists() else store.find_session(source):
+            launch = choose_launch(agent, model, api_base, python, "" if no_agent else session.launch)
+            replays.add(session, replace(plan, launch=launch))
+        else:
+            replays.add_file(Path(source), plan)
+    if save_ignore:
+        replays.save_rules(ignore)
+    if times and times > 1 and plan.live_tools and not (yes or (allowed_tools and not sys.stdin.isatty())):
+        _confirm_live_repeats(times)
+    return asyncio.run(replays.run())
+
+
+@click.command()
+@click.argument("ref_a", metavar="REF")
+@click.argument("ref_b", metavar="REF")
+@click.option("--all", "everything", is_flag=True, help="Also print the steps that are the same.")
+@json_option
+def diff(ref_a: str, ref_b: str, everything: bool, as_json: bool) -> None:
+    """Compare two branches or sessions: their steps, last states, tokens, cost and time."""
+    from workbench.cli import comparing
+    from workbench.debugger.compare import compare
+
+    comparison = compare(current_store(), ref_a, ref_b)
+    if as_json:
+        say_json(comparing.as_json(comparison, everything))
+    else:
+        comparing.show(comparison, everything)
+
+
+@click.command("save-test")
+@click.argument("ref")
+@click.option("-o", "--output", type=FILE, required=True, metavar="FILE", help="The test, named *.replay.json.")
+@click.option("--keep-edit", "keep", type=int, multiple=True, metavar="STEP", help="This edit corrects no tool.")
+@json_option
+def save_test(ref: str, output: Path, keep: tuple[int, ...], as_json: bool) -> None:
+    """Save a branch as a test for pytest. Corrections of a tool's writes and results become its expected output."""
+    from workbench.debugger.replay.saving import SUFFIX, build_test, preview_test
+    from workbench.formats import write_atomically
+
+    if not output.name.endswith(SUFFIX):
+        raise InputError(f"pytest only collects a test whose name ends in {SUFFIX}, and {output.name} does not")
+    store = current_store()
+    preview = preview_test(store, ref, keep)
+    if not as_json:
+        say(f"Will really run: {', '.join(preview.runs) or 'no tools'}")
+        if preview.recorded:
+            say(f"Will get recorded results: {', '.join(preview.recorded)}")
+        for correction in preview.corrections:
+            say(str(correction))
+    write_atomically(output, build_test(store, ref, keep))
+    if as_json:
+        tools = {"runs": preview.runs, "recorded": preview.recorded}
+        say_json({"file": str(output), **tools, "corrections": preview.corrections})
+
+
+COMMANDS = [replay, diff, save_test]

@@ -1,0 +1,49 @@
+"""Before a replay's first turn: read the tape, and supply what the plan names and what an import lacks."""
+
+from collections.abc import Iterator
+
+from workbench.core.changes import plan as plan_changes
+from workbench.core.steps import USER, WORKBENCH, MessageAdded, PromptSet, StateChanged, Step
+from workbench.debugger import forks
+from workbench.debugger.replay.plan import has_prompt, has_tools
+from workbench.debugger.replay.stage import Stage
+from workbench.debugger.replay.stand_in import infer_tools
+from workbench.debugger.replay.tape import Turn, read_tape
+from workbench.store import Session
+
+
+async def open_stage(stage: Stage, recording: Session, start: int) -> None:
+    stage.tape = tape = await read_tape(recording, start, stage.plan.end)
+    if stage.plan.finish and stage.agent.live_model:
+        tape.turns[-1].open_ended = True
+        for number, message in enumerate(forks.later_messages(recording), recording.length + 1):
+            tape.turns.append(Turn(number, [MessageAdded(message=message, number=number, by=USER)], open_ended=True))
+    if not tape.has_tools:
+        stage.agent.inferred = infer_tools(tape.calls)
+    if tape.foreign:
+        stage.referee.report.lacked = list(_lacked(stage))
+    await stage.loop.add_steps(_supplied(stage))
+
+
+def _lacked(stage: Stage) -> Iterator[str]:
+    tape, plan, agent = stage.tape, stage.plan, stage.agent
+    if not tape.has_system:
+        given = plan.system_prompt is not None
+        yield "system prompt" + (" (given)" if given else " (from the agent)" * has_prompt(agent.launch))
+    if not tape.has_tools:
+        inferred = " (inferred from the recorded calls)" * bool(agent.live_model and tape.calls)
+        yield "tool schemas" + (" (from the agent)" if has_tools(agent.launch) else inferred)
+    if not tape.has_state:
+        yield "state" + (" (given)" if plan.state else " (from the agent)" * bool(agent.launch.target))
+
+
+def _supplied(stage: Stage) -> Iterator[Step]:
+    plan, agent, state = stage.plan, stage.agent.real, stage.loop.get_view().state
+    lacks_state = stage.tape.foreign and not stage.tape.has_state
+    values = {**(agent.info.context if agent and lacks_state else {}), **(state if lacks_state else {})}
+    if changes := plan_changes(state, [((key,), value) for key, value in (values | (plan.state or {})).items()]):
+        if not lacks_state:
+            stage.edited.update((change.path, change.old) for change in changes)
+        yield StateChanged(changes=changes, by=USER if plan.state else WORKBENCH, origin="edited")
+    if plan.system_prompt is not None:
+        yield PromptSet(system=plan.system_prompt, source="edit", by=USER, origin="edited")

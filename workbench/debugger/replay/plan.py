@@ -1,0 +1,87 @@
+"""What a replay is asked to do, and what it may spend."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import Literal
+
+from workbench.agent.launch import Launch
+from workbench.core.errors import InputError
+from workbench.core.values import Tree
+from workbench.debugger.summaries import money
+from workbench.store import Session
+
+
+@dataclass(slots=True)
+class Budget:
+    """A cap in USD, which several replays may share. A call's price is known only afterwards, so each is taken to
+    cost as much as the one before it.
+    """
+
+    limit: float
+    spent: float = 0.0
+    _last: float | None = 0.0
+
+    def charge(self, cost: float | None) -> None:
+        self.spent += cost or 0
+        self._last = cost
+
+    def refusal(self) -> str:
+        """Why no further call may be made, if none may."""
+        if self._last is None:
+            return f"The model's price is unknown, so the spend cannot be kept within {money(self.limit)}"
+        if self.spent >= self.limit or round(self.spent + self._last, 12) > self.limit:
+            return f"Another call would pass the cap of {money(self.limit)}; {money(self.spent)} is spent"
+        return ""
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Plan:
+    """By default everything is recorded, and there is no agent.
+
+    `launch`: the agent whose prompt and tools are checked, and whose model and tools can go live.
+    `start`, `end`: the first and last step to replay; the earlier ones are taken as given. `turns`: at most so many.
+    `system_prompt`: a new prompt, which a live model takes as intended. `state`: keys that replace the state's.
+    `ignore`: rules beside the session's own.
+    `on_difference`: "ask" pauses where someone can be asked and otherwise stops; "accept" notes it and goes on.
+    `finish`: a live model also finishes an open turn, and answers what the user said after this branch's fork point.
+    `as_test`: tools with side effects get their recorded results.
+    """
+
+    launch: Launch = field(default_factory=Launch)
+    live_model: bool = False
+    live_tools: bool = False
+    start: int = 0
+    end: int | None = None
+    turns: int | None = None
+    system_prompt: str | None = None
+    state: Tree | None = None
+    ignore: Sequence[str] = ()
+    budget: Budget | None = None
+    on_difference: Literal["ask", "stop", "accept"] = "ask"
+    breakpoints: bool = True
+    finish: bool = False
+    as_test: bool = False
+    name: str = "replay"
+
+
+def has_tools(launch: Launch) -> bool:
+    return bool(launch.target or launch.mcp_file)
+
+
+def has_prompt(launch: Launch) -> bool:
+    return bool(launch.target) or launch.system_prompt is not None
+
+
+def needs_agent(plan: Plan) -> bool:
+    """A bare model that stays recorded has nothing to check, and is never loaded."""
+    return plan.live_model or has_prompt(plan.launch) or has_tools(plan.launch)
+
+
+def check_plan(plan: Plan, recording: Session) -> None:
+    """Refuse what cannot be done, before any branch is made."""
+    if plan.start != recording.length:
+        recording.step(plan.start)
+    if plan.live_model and not plan.launch.runnable:
+        raise InputError(f"{recording.ref} has no model to go live with; name an agent or a model")
+    if plan.live_tools and not has_tools(plan.launch):
+        raise InputError(f"{recording.ref} has no tools to run; name an agent")

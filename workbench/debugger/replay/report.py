@@ -1,0 +1,80 @@
+"""What a replay found."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+from typing import Any
+
+from workbench.core.errors import WorkbenchError
+from workbench.core.messages import ToolCall
+from workbench.debugger.replay.differences import Difference
+from workbench.debugger.summaries import money, plural
+
+_LISTED = 5
+
+
+@dataclass(slots=True)
+class Report:
+    """`ref` is the replay's branch and `recording` the one that it replayed.
+
+    `lacked` lists what an import did not have, and where it came from instead. `inconclusive` says why the replay
+    could not reach the end, unless that was a difference or an `error`. `cost` is the new spend, None if unknown.
+    `calls` and `answer` are the tool calls made and the last reply's text.
+    """
+
+    ref: str
+    recording: str
+    differences: list[Difference] = field(default_factory=list)
+    lacked: list[str] = field(default_factory=list)
+    inconclusive: str = ""
+    error: WorkbenchError | None = None
+    cost: float | None = 0.0
+    live_replies: int = 0
+    live_calls: int = 0
+    calls: list[ToolCall] = field(default_factory=list)
+    answer: str = ""
+
+    @property
+    def same(self) -> bool:
+        return not (self.differences or self.inconclusive or self.error)
+
+    @property
+    def first_difference(self) -> Difference | None:
+        return self.differences[0] if self.differences else None
+
+    @property
+    def verdict(self) -> str:
+        return "failed" if self.error else "inconclusive" if self.inconclusive else "same" if self.same else "different"
+
+    @property
+    def summary(self) -> str:
+        if not (self.live_replies or self.live_calls):
+            return f"{self.verdict}; nothing ran live"
+        live = f"{plural(self.live_replies, 'model call')} and {plural(self.live_calls, 'tool call')}"
+        return f"{self.verdict}; {live} ran live, cost {money(self.cost)}"
+
+    def findings(self) -> list[str]:
+        """The first few differences, and why the replay ended early."""
+        more = len(self.differences) - _LISTED
+        lines = [*map(str, self.differences[:_LISTED]), f"… and {more:,} more" * (more > 0), self.inconclusive]
+        return list(filter(None, [*lines, str(self.error or "")]))
+
+    def as_json(self) -> dict[str, Any]:
+        differences = [difference.as_json() for difference in self.differences]
+        return {
+            "ref": self.ref,
+            "recording": self.recording,
+            "same": self.same,
+            "first_difference": differences[0] if differences else None,
+            "differences": differences,
+            "lacked": self.lacked,
+            "inconclusive": self.inconclusive or None,
+            "error": str(self.error) if self.error else None,
+            "cost": self.cost,
+            "live_model_calls": self.live_replies,
+            "live_tool_calls": self.live_calls,
+        }
+
+
+def total_cost(reports: Iterable[Report]) -> float | None:
+    costs = [report.cost for report in reports]
+    return None if None in costs else round(sum(filter(None, costs)), 12)
