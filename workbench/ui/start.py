@@ -26,15 +26,19 @@ class Opening:
     debug_port: int = 0
 
 
-def start(open_store: Callable[[], Store], opening: Opening) -> int:
-    displays = ("DISPLAY", "WAYLAND_DISPLAY", "QT_QPA_PLATFORM")
-    if sys.platform not in ("win32", "darwin") and not any(map(os.environ.get, displays)):
-        raise InputError("There is no display (DISPLAY is not set); run this on a desktop, or use `workbench run`")
+def require_qt() -> None:
     try:
         import PySide6.QtWidgets  # noqa: F401
     except ImportError as error:
         advice = f"on Debian or Ubuntu: sudo apt install {QT_PACKAGES} {X11_PACKAGES}"
         raise InputError(f"Qt cannot start: {error}; {advice}") from error
+
+
+def start(open_store: Callable[[], Store], opening: Opening) -> int:
+    displays = ("DISPLAY", "WAYLAND_DISPLAY", "QT_QPA_PLATFORM")
+    if sys.platform not in ("win32", "darwin") and not any(map(os.environ.get, displays)):
+        raise InputError("There is no display (DISPLAY is not set); run this on a desktop, or use `workbench run`")
+    require_qt()
     from workbench.ui.app import run
 
     return run(open_store(), opening)
