@@ -1,0 +1,49 @@
+PYTHON ?= python3
+UV ?= uv
+BIN := .venv/bin
+
+# Without bytecode, every process that the window and the tests start takes twice as long to import.
+unexport PYTHONDONTWRITEBYTECODE
+
+.PHONY: run test lint check-wheel bundle lock setup qt
+
+run: setup
+	@$(BIN)/python -m workbench $(ARGS)
+
+test: qt
+	@$(BIN)/python -m compileall -q workbench resources
+	$(BIN)/python -m pytest --numprocesses=auto --maxprocesses=4 $(ARGS)
+
+lint: setup
+	$(BIN)/ruff check
+	$(BIN)/ruff format --check
+	$(BIN)/mypy --strict
+	$(BIN)/lint-imports
+
+# The wheel is built from the source archive, and installed alone with only what it declares.
+check-wheel: qt
+	rm -rf build/wheel
+	$(BIN)/python -m build --quiet --no-isolation --outdir build/wheel
+	$(BIN)/python -m venv --without-pip build/wheel/venv
+	$(BIN)/python -m pip --python build/wheel/venv install --quiet --constraint requirements.lock build/wheel/*.whl
+	build/wheel/venv/bin/workbench --version
+	QT_QPA_PLATFORM=offscreen build/wheel/venv/bin/python -I packaging/selftest.py
+	rm -rf build/wheel
+
+bundle: qt
+	rm -rf build/bundle build/lib
+	$(BIN)/python -m pip install --quiet --no-deps --no-build-isolation --target build/bundle .
+	$(BIN)/python -m PyInstaller --noconfirm --log-level WARN packaging/workbench.spec
+	cp packaging/workbench.desktop resources/icons/workbench.svg dist/workbench/
+	QT_QPA_PLATFORM=$${QT_QPA_PLATFORM:-offscreen} dist/workbench/workbench --run-module selftest
+
+# Keeps the versions already locked. To move one: make lock ARGS="--upgrade-package NAME"
+lock:
+	$(UV) pip compile pyproject.toml --all-extras --universal --python-version 3.11 --no-annotate --quiet \
+		--custom-compile-command "make lock" --output-file requirements.lock $(ARGS)
+
+setup:
+	@$(PYTHON) packaging/set_up.py
+
+qt: setup
+	@$(BIN)/python packaging/system_packages.py check

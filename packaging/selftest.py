@@ -1,0 +1,157 @@
+"""Checks an installed or frozen Workbench by using its window. It writes only to a temporary folder.
+
+Run it with the installation's own Python, or in the bundle as `workbench --run-module selftest`.
+"""
+
+import asyncio
+import json
+import os
+import sys
+import tempfile
+import threading
+from collections.abc import Callable
+from contextlib import chdir
+from http.server import BaseHTTPRequestHandler, HTTPServer
+from importlib import import_module
+from pathlib import Path
+
+import qasync
+from PySide6.QtGui import QIcon
+from PySide6.QtWidgets import QApplication
+
+from workbench.agent.launch import EXAMPLES, Launch
+from workbench.debugger.edits import Edit
+from workbench.formats.registry import READERS, reader
+from workbench.store import Store, open_store
+from workbench.ui import theme
+from workbench.ui.app import open_window
+from workbench.ui.commands.file import import_sources
+from workbench.ui.start import Opening
+from workbench.ui.window import MainWindow
+
+PATIENCE_SECONDS = 120
+
+
+class EchoModel(BaseHTTPRequestHandler):
+    """Streams back the last message. It reports no usage, so litellm has to load its tokenizer to estimate it."""
+
+    def do_POST(self) -> None:
+        request = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
+        delta = {"role": "assistant", "content": f"Heard {request['messages'][-1]['content']}"}
+        self.send_response(200)
+        self.send_header("Content-Type", "text/event-stream")
+        self.end_headers()
+        for choice in ({"delta": delta}, {"delta": {}, "finish_reason": "stop"}):
+            chunk = {"id": "1", "object": "chat.completion.chunk", "choices": [{"index": 0, **choice}]}
+            self.wfile.write(f"data: {json.dumps(chunk)}\n\n".encode())
+        self.wfile.write(b"data: [DONE]\n\n")
+
+    def log_message(self, format: str, *args: object) -> None:
+        pass
+
+
+def expect(holds: object, what: str) -> None:
+    if not holds:
+        raise AssertionError(f"Expected {what}")
+
+
+def last_message(window: MainWindow) -> str:
+    messages = window.bench.session.messages() if window.bench.session else ()
+    return messages[-1].content if messages else ""
+
+
+async def until(window: MainWindow, condition: Callable[[], object]) -> None:
+    while not condition() or window.bench.activity or window.driver.opening:
+        expect(window.bench.notice is None, f"no error, but the window says: {window.bench.notice}")
+        await asyncio.sleep(0.05)
+    window.bench.refresh()
+
+
+def draws(icon: QIcon) -> bool:
+    image = icon.pixmap(16, 16).toImage()
+    return any(image.pixelColor(x, y).alpha() for x in range(image.width()) for y in range(image.height()))
+
+
+async def the_example_runs_in_the_worker(window: MainWindow) -> None:
+    await until(window, lambda: "100.00 EUR" in last_message(window))
+    expect(window.bench.debugger.agents.get(window.bench.launch).pid not in (None, os.getpid()), "a worker process")
+
+
+async def the_window_paints_with_icons_and_themes(window: MainWindow) -> None:
+    expect(draws(window.windowIcon()) and draws(window.commands["debug.continue"].icon()), "icons")
+    for scheme in ("light", "dark"):
+        window.set_scheme(scheme)
+        image = window.grab().toImage()
+        colors = {image.pixelColor(x, image.height() // 2).name() for x in range(image.width())}
+        expect({theme.tokens(scheme)[token] for token in ("canvas", "panel")} <= colors, f"the {scheme} theme")
+
+
+async def the_fee_edit_and_continue_give_170(window: MainWindow) -> None:
+    session = window.driver.session
+    window.bench.go_to(next(at for at in range(session.length) if session.state(at)["refund"]["fee_pct"] == 50))
+    await window.driver.edit(Edit.setting([("refund.fee_pct", 15)]))
+    window.commands["debug.continue"].trigger()
+    await until(window, lambda: "170.00 EUR" in last_message(window))
+
+
+async def an_import_job_runs(window: MainWindow) -> None:
+    file = Path("chat.json").absolute()
+    messages = [{"role": "user", "content": "Hello"}, {"role": "assistant", "content": "Grüß dich"}]
+    file.write_text(json.dumps({"messages": messages}, ensure_ascii=False), "utf-8")
+    await import_sources(window, [file])
+    expect(last_message(window) == "Grüß dich", f"the imported conversation; the window says: {window.bench.notice}")
+
+
+async def litellm_reaches_a_loopback_server(window: MainWindow) -> None:
+    with HTTPServer(("127.0.0.1", 0), EchoModel) as server:
+        threading.Thread(target=server.serve_forever, daemon=True).start()
+        options = {"api_base": f"http://127.0.0.1:{server.server_port}/v1", "api_key": "not-a-real-key"}
+        await window.driver.new_session(Launch(model="openai/gpt-4.1-mini", options=options), messages=["Zoë"])
+        server.shutdown()
+    session = window.driver.session
+    expect(last_message(window) == "Heard Zoë", f"the server's reply, not {session.step(session.head)}")
+    expect(session.totals().cost, "a cost, from litellm's tokenizer and prices")
+
+
+async def the_readers_and_examples_are_there(window: MainWindow) -> None:
+    expect(all(reader(name).read for name in READERS), "every reader")
+    expect(all(import_module(target.split(":")[0]).agent for target in EXAMPLES.values()), "every example")
+
+
+CHECKS = (
+    the_example_runs_in_the_worker,
+    the_window_paints_with_icons_and_themes,
+    the_fee_edit_and_continue_give_170,
+    an_import_job_runs,
+    litellm_reaches_a_loopback_server,
+    the_readers_and_examples_are_there,
+)
+
+
+async def check(store: Store) -> None:
+    window = open_window(store, Opening())
+    try:
+        for step in CHECKS:
+            print(step.__name__.replace("_", " "), end=" ... ", flush=True)
+            await asyncio.wait_for(step(window), PATIENCE_SECONDS)
+            print("ok")
+    finally:
+        window.close()
+        await window.bench.aclose()
+
+
+def main() -> None:
+    os.environ["PYTHON_KEYRING_BACKEND"] = "keyring.backends.fail.Keyring"
+    app = QApplication(sys.argv[:1])
+    app.setQuitOnLastWindowClosed(False)
+    with (
+        tempfile.TemporaryDirectory() as folder,
+        chdir(folder),
+        open_store(Path(folder, "selftest.db")) as store,
+        asyncio.Runner(loop_factory=lambda: qasync.QEventLoop(app)) as runner,
+    ):
+        runner.run(check(store))
+
+
+if __name__ == "__main__":
+    main()
