@@ -1,4 +1,4 @@
-"""What the recorder adds to the time to a reply's first byte: `python -m tests.benchmarks.recorder_latency`.
+"""What the recorder adds to the time to a reply's first byte.
 
 The recorder has a process of its own, as in use. Each request is sent both straight to the scripted model and
 through the recorder, with a history of at least 100 messages of which the recorder has seen all but the newest.
@@ -15,6 +15,7 @@ from contextlib import closing
 from pathlib import Path
 from urllib.parse import urlsplit
 
+from tests.benchmarks.measuring import Row
 from tests.support.model_server import ModelServer
 
 MESSAGES = 100
@@ -81,9 +82,7 @@ def recorder_latency(conversations=10):
             }
 
 
-def main():
-    print(json.dumps(recorder_latency(), indent=2))
-
-
-if __name__ == "__main__":
-    main()
+def rows(*_):
+    for name, added in recorder_latency().items():
+        note = f"{added['added_ms_all_new']} ms where all 100 messages are new"
+        yield Row(f"added before the first byte: {name}", added["added_ms"], "ms", note=note)

@@ -1,0 +1,52 @@
+"""The benchmark: `python -m tests.benchmarks [SECTION]...`. docs/performance.md has its figures."""
+
+import argparse
+import compileall
+import os
+import platform
+import tempfile
+from pathlib import Path
+
+from tests.benchmarks import engine, features, recorder_latency, storage, window
+from tests.benchmarks.data import Data
+
+SECTIONS = {
+    "turns": engine.turns,
+    "peers": engine.peers,
+    "start": window.start,
+    "window": window.targets,
+    "store": storage.queries,
+    "import": storage.importing,
+    "cli": features.command_start,
+    "recorder": recorder_latency.rows,
+    "features-python": features.in_python,
+    "features-cli": features.in_terminal,
+    "features-window": window.features,
+}
+
+
+def main():
+    parser = argparse.ArgumentParser(prog="python -m tests.benchmarks", description=__doc__)
+    parser.add_argument("sections", nargs="*", metavar="SECTION", help=f"by default all: {', '.join(SECTIONS)}")
+    parser.add_argument("--shape", action="append", choices=features.SHAPES, help="time features on this shape only")
+    parser.add_argument("--data", type=Path, help="keep the generated data in this folder for the next run")
+    parser.add_argument("--engines", type=Path, help="the script that runs the peers")
+    parser.add_argument("--peers-python", type=Path, help="an interpreter that has the peers installed")
+    options = parser.parse_args()
+    if unknown := set(options.sections) - SECTIONS.keys():
+        parser.error(f"no such section: {', '.join(unknown)}")
+    if bool(options.engines) != bool(options.peers_python):
+        parser.error("--engines and --peers-python go together")
+    for package in ("workbench", "resources", "tests"):
+        compileall.compile_dir(Path(__file__).parents[2] / package, quiet=1)
+    print(f"{platform.platform()}, {os.cpu_count()} cores, Python {platform.python_version()}")
+    with tempfile.TemporaryDirectory() as scratch:
+        data = Data(options.data or Path(scratch), Path(scratch))
+        for name in options.sections or SECTIONS:
+            print(f"\n{name} (load average {os.getloadavg()[0]:.1f})", flush=True)
+            for row in SECTIONS[name](data, options):
+                print(row, flush=True)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,145 @@
+"""The benchmark's inputs: databases of several shapes, and exports to import. Each is built when first needed."""
+
+import functools
+import json
+import shutil
+import tempfile
+from pathlib import Path
+
+from tests.benchmarks import scripted
+from tests.benchmarks.scripted import leaf, prose, question, tree
+from workbench.agent.launch import Launch
+from workbench.core.builder import Thread
+from workbench.core.messages import Message, ToolCall, text_message, tool_message
+from workbench.core.steps import Usage
+from workbench.debugger import forks
+from workbench.store import open_store, search
+
+CODE = "```python\n" + "def total(items):\n    return sum(item.price for item in items)\n" * 4 + "```"
+
+
+def _converse(session, thread, turns, write, size=500):
+    """Add turns like the scripted agent's. `write` gives a turn's path and value."""
+    for turn in turns:
+        call = ToolCall("set_leaf", {"turn": turn}, f"call_{turn}")
+        details = {"usage": Usage(input_tokens=300 * turn, output_tokens=100), "cost": 0.001, "seconds": 0.5}
+        thread.message(text_message("user", question(turn)))
+        thread.message(Message("assistant", (call,)), **details)
+        thread.result(tool_message(call.id, call.name, prose(3 * turn + 1, size)), writes=[write(turn)])
+        reply = prose(3 * turn + 2, size) + f"\n\n{CODE}" * (turn % 10 == 0)
+        thread.message(text_message("assistant", reply), **details)
+        session.append(thread.steps)
+        thread.steps.clear()
+    return session
+
+
+def _one_leaf(turn):
+    return f"data.{leaf(turn)}", f"turn {turn}"
+
+
+def _session(store, turns, state=(), write=_one_leaf, size=500):
+    session, thread = store.create_session(agent="scripted"), Thread(origin="live")
+    session.launch = Launch.of(scripted.__file__).encode()
+    thread.start({"data": tree(3), **dict(state)})
+    thread.tools(scripted.agent.info.tools)
+    return _converse(session, thread, range(turns), write, size)
+
+
+def _deep(store):
+    bottom = {"count": 0}
+    state = functools.reduce(lambda inner, _: {"in": inner, **tree(2)}, range(80), bottom)
+    return _session(store, 200, {"big": state}, lambda turn: ("big." + "in." * 80 + "count", turn + 1))
+
+
+def _branches(store):
+    """500 branches: 400 leave the main one, and 100 each leave the one before."""
+    main = last = _session(store, 200)
+    for number in range(500):
+        parent, at = (main, 6 * (number // 2 + 1) + 1) if number < 400 else (last, last.head)
+        last = parent.fork(at)
+        _converse(last, Thread(parent.view(at), "live"), [1000 + number], _one_leaf)
+    return last
+
+
+def _many(store, sessions, messages):
+    for number in range(sessions):
+        thread = Thread(origin="live")
+        thread.start()
+        for place in range(messages):
+            thread.message(text_message(("user", "assistant")[place % 2], prose(number * messages + place, 120)))
+        (session := store.create_session()).append(thread.steps)
+    return session
+
+
+DATABASES = {
+    "small": lambda store: _session(store, 5),
+    "long": lambda store: _session(store, 25_000),
+    "fork": lambda store: forks.fork(_session(store, 25_000), 601),
+    "leaves": lambda store: _session(store, 200, {"big": tree(5)}, lambda turn: (f"big.{leaf(turn, 5)}", turn)),
+    "list": lambda store: _session(
+        store,
+        200,
+        {"big": [{"id": number} for number in range(100_000)]},
+        lambda turn: (("big", 100_000 + turn), {"id": turn}),
+    ),
+    "deep": _deep,
+    "huge": lambda store: _session(store, 5, size=5_000_000),
+    "branches": _branches,
+    "sessions": lambda store: _many(store, 10_000, 100),
+}
+
+
+def _chatgpt_conversation(number):
+    nodes = {}
+    for place in range(40):
+        message = {
+            "id": f"{number}-{place}",
+            "author": {"role": ("user", "assistant")[place % 2], "name": None, "metadata": {}},
+            "create_time": 1_700_000_000.0 + place,
+            "content": {"content_type": "text", "parts": [prose(40 * number + place, (200, 1500)[place % 2])]},
+            "status": "finished_successfully",
+            "metadata": {"model_slug": "m"},
+            "recipient": "all",
+        }
+        parent = f"{number}-{place - 1}" if place else None
+        children = [f"{number}-{place + 1}"] * (place < 39)
+        nodes[message["id"]] = {"id": message["id"], "message": message, "parent": parent, "children": children}
+    return {"id": str(number), "title": prose(number, 40), "mapping": nodes, "current_node": message["id"]}
+
+
+class Data:
+    def __init__(self, kept, scratch):
+        self._kept, self._scratch = kept, scratch
+        kept.mkdir(parents=True, exist_ok=True)
+
+    def new_file(self, name="new.db"):
+        return Path(tempfile.mkdtemp(dir=self._scratch), name)
+
+    def _built(self, name, build):
+        if not (file := self._kept / name).exists():
+            build(draft := self.new_file(name))
+            shutil.move(draft, file)
+        return file
+
+    def database(self, shape):
+        """A copy of a database, and the ref of the branch to work on."""
+
+        def build(file):
+            with open_store(file) as store, store.db.writing():
+                store.save_setting("window:last", DATABASES[shape](store).ref)
+                search.index_backlog(store.db, at_least=1)
+
+        with open_store(shutil.copyfile(self._built(f"{shape}.db", build), self.new_file())) as store:
+            return store.path, store.setting("window:last")
+
+    def export(self, megabytes):
+        """A ChatGPT data export of about this size."""
+
+        def build(file):
+            count = megabytes * 10**6 // len(json.dumps(_chatgpt_conversation(1000)))
+            with file.open("w") as stream:
+                for number in range(count):
+                    stream.write(("," if number else "[") + json.dumps(_chatgpt_conversation(number)))
+                stream.write("]")
+
+        return self._built(f"conversations-{megabytes}.json", build)

@@ -1,0 +1,192 @@
+"""What is done in the window while it is measured: `python -m tests.benchmarks.scenes SCENE DATABASE REF [FILE]`."""
+
+import asyncio
+import inspect
+import json
+import os
+import random
+import sys
+import time
+import traceback
+from pathlib import Path
+
+import psutil
+from PySide6.QtCore import Qt, QTimer
+from PySide6.QtWidgets import QApplication
+
+from tests.benchmarks.measuring import Row, Took, Watch, median
+from workbench.debugger import forks
+from workbench.debugger.edits import Edit
+from workbench.debugger.jobs import Job
+from workbench.store import Store, open_store
+from workbench.ui import app
+from workbench.ui.commands import file, replay
+from workbench.ui.start import Opening
+from workbench.ui.window import MainWindow
+
+STALL_MS = 50
+
+
+def say(row):
+    print(json.dumps(row), flush=True)
+
+
+async def drawn(work, *args):
+    """The time for something immediate, and for the events and the painting that follow from it."""
+    watch = Watch()
+    work(*args)
+    for _ in range(2):
+        await asyncio.sleep(0)
+    return watch.read()
+
+
+async def stalls(name, work, rest=0.2):
+    """Report the longest that the window went without serving a timer, during some work and just after."""
+    longest, beat = Took(0, 0), Watch(time.thread_time)
+
+    def tick():
+        nonlocal longest, beat
+        longest, beat = Took(*map(max, longest, beat.read())), Watch(time.thread_time)
+
+    timer = QTimer(interval=2, timerType=Qt.TimerType.PreciseTimer)
+    timer.timeout.connect(tick)
+    timer.start()
+    watch = Watch()
+    if inspect.isawaitable(result := work()):
+        await result
+    took = watch.read()
+    await asyncio.sleep(rest)
+    timer.stop()
+    say(Row(f"stall: {name}", longest.wall, "ms", STALL_MS, note=f"CPU {longest.cpu:.0f}; done in {took.wall:,.0f} ms"))
+
+
+async def until(condition):
+    while not condition():
+        await asyncio.sleep(0.005)
+
+
+async def opened(w, ref):
+    w.bench.open(w.bench.store.open_session(ref))
+    await w.driver.load()
+    await asyncio.sleep(0.3)
+    return w.bench.session
+
+
+def say_spread(name, times, most):
+    typical, worst = median(times), max(times)
+    high = sorted(times)[len(times) * 95 // 100]
+    note = f"CPU {high.cpu:.1f}; median {typical.wall:.1f}; worst {worst.wall:.1f}"
+    say(Row(f"{name}, 95th percentile", high.wall, "ms", most, note=note))
+
+
+async def browse(w, ref):
+    bench, anywhere = w.bench, random.Random(0)
+    say((await drawn(lambda: bench.open(bench.store.open_session(ref)))).row("open", 200))
+    await opened(w, ref)
+    moves = [await drawn(bench.go_to, anywhere.randrange(bench.length)) for _ in range(100)]
+    say_spread("move the cursor", moves, 50)
+    bench.go_to(None)
+    say_spread("scroll a step", [await drawn(w.transcript.scroll_by, -60) for _ in range(300)], 8)
+    for name, processes in (("window", [psutil.Process()]), ("worker", psutil.Process().children())):
+        memory = sum(process.memory_info().rss for process in processes) / 2**20
+        say(Row(f"the {name}'s memory", memory, "MB", 200 if name == "window" else None))
+
+
+async def list_sessions(w, ref):
+    say((await drawn(w.sessions.refresh)).row("show the list", 100))
+    await stalls("filter and search it", lambda: w.sessions.filter.setText("ba"), 0.5)
+    w.sessions.filter.clear()
+    session = await opened(w, ref)
+    await stalls("rename a session", lambda: setattr(session, "title", "Another"), 2)
+    await stalls("delete a session", lambda: Job(w.bench.store).run(Store.delete, ref), 2)
+
+
+def send(w, text):
+    return w.driver.send(text, give_back=sys.exit)
+
+
+async def work(w, ref, export):
+    session = await opened(w, ref)
+    await stalls("first send", lambda: send(w, "1"))
+    await stalls("streaming 2,000 chunks a second", lambda: send(w, "stream"))
+    await stalls("a CPU-bound tool", lambda: send(w, "crunch"))
+    await stalls("replaying", lambda: replay.replay(w, recorded()))
+    await stalls("comparing", lambda: replay.show_comparison(w, session.ref, w.bench.session.ref))
+    await stalls("importing 50 MB", lambda: file.import_sources(w, [Path(export)]))
+
+
+def recorded():
+    from workbench.debugger.replay.plan import Plan
+
+    return Plan()
+
+
+async def find(w, text):
+    w.find_bar.summon()
+    w.find_bar.box.setText(text)
+    await until(lambda: w.find_bar.verdict.text() == "No matches")
+    w.find_bar.dismiss()
+
+
+async def request_tab(w):
+    w.docks.bring(w.request)
+    await until(lambda: w.request.report)
+    w.docks.bring(w.state)
+
+
+async def export(w):
+    from workbench.debugger.files import export_sessions
+
+    await Job(w.bench.store).run(export_sessions, [w.bench.session.ref])
+
+
+async def use(w, ref):
+    session = await opened(w, ref)
+    bench, middle, tree = w.bench, session.head // 2, w.state.tree
+    await stalls("blame", lambda: tree.choose(("big" if "big" in tree.tree else "data",)))
+    await stalls("filter the state", lambda: tree.set_filter("99"))
+    await stalls("filter it for a common key", lambda: tree.set_filter("k"))
+    await stalls("clear that filter", lambda: tree.set_filter(""))
+    await stalls("search", lambda: w.sessions.filter.setText("ba"), 0.5)
+    w.sessions.filter.clear()
+    await stalls("find", lambda: find(w, "nowhere"))
+    await stalls("the Request tab", lambda: request_tab(w))
+    await stalls("the Tools tab", lambda: w.docks.bring(w.tools))
+    w.docks.bring(w.metrics)
+    await stalls("export", lambda: export(w))
+    await stalls("first send", lambda: send(w, "1"))
+    await stalls("next send", lambda: send(w, "2"))
+    await stalls("fork", lambda: w.driver.rewrite(lambda branch: forks.fork(branch, middle)))
+    bench.open(session, middle)
+    await stalls("edit", lambda: w.driver.edit(Edit.setting([("data.k0", 1)])))
+    await stalls("compare", lambda: replay.show_comparison(w, session.ref, bench.session.ref))
+    bench.open(session)
+    if session.head < 10_000:  # The scene `work` replays the long session.
+        await stalls("replay", lambda: replay.replay(w, recorded()))
+    bench.open(None)
+    await stalls("delete", lambda: Job(bench.store).run(Store.delete, session.root_ref))
+
+
+async def play(w, scene, args):
+    try:
+        await asyncio.sleep(0.5)
+        await globals()[scene](w, *args)
+    except BaseException:
+        traceback.print_exc()
+        os._exit(1)
+    w.close()
+
+
+def main(scene, database, *args):
+    def begin():
+        (w,) = (widget for widget in QApplication.topLevelWidgets() if isinstance(widget, MainWindow))
+        w.bench.spawn(play(w, scene, args), "the scene")
+
+    application = QApplication(["workbench"])
+    QTimer.singleShot(200, application, begin)
+    with open_store(database) as store:
+        app.run(store, Opening(ref=store.create_session().ref))
+
+
+if __name__ == "__main__":
+    main(*sys.argv[1:])

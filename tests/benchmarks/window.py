@@ -1,0 +1,81 @@
+"""The window's rows. Each scene runs in a process of its own, on the display if there is one, else offscreen."""
+
+import json
+import os
+import statistics
+import subprocess
+import sys
+import time
+
+from tests.benchmarks.features import SHAPES
+from tests.benchmarks.measuring import ROOT, Row
+
+_UNTIL_PAINTED = """
+import os, sys, time
+from PySide6.QtCore import QEvent, QObject, QTimer
+from PySide6.QtWidgets import QApplication, QMainWindow, QWidget
+
+def report():
+    print(time.monotonic(), time.process_time(), flush=True)
+    os._exit(0)
+
+class Painted(QObject):
+    def eventFilter(self, watched, event):
+        if event.type() == QEvent.Type.Paint:
+            QTimer.singleShot(0, report)
+        return False
+
+def show(window):
+    window.installEventFilter(Painted(window))
+    QWidget.show(window)
+
+QMainWindow.show = show
+"""
+_EMPTY = "app = QApplication([]); window = QMainWindow(); window.resize(1440, 900); window.show(); app.exec()"
+_OURS = "from workbench.cli.app import main; main()"
+
+
+def _environment():
+    return os.environ if os.environ.get("DISPLAY") else os.environ | {"QT_QPA_PLATFORM": "offscreen"}
+
+
+def _until_painted(program, *args):
+    began = time.monotonic()
+    said = subprocess.check_output([sys.executable, "-c", _UNTIL_PAINTED + program, *args], env=_environment())
+    painted, cpu = map(float, said.split())
+    return (painted - began) * 1000, cpu * 1000
+
+
+def start(data, _):
+    for name, shape in {"the first start": "", "100,000 messages": "long", "10,000 sessions": "sessions"}.items():
+        known = shape and data.database(shape)
+        runs = [
+            (*_until_painted(_OURS, "--db", *(known or [data.new_file()])), *_until_painted(_EMPTY)) for _ in range(7)
+        ]
+        ours, cpu, empty, empty_cpu = map(statistics.median, zip(*runs, strict=True))
+        note = f"{ours:.0f} against {empty:.0f} ms; CPU {cpu / empty_cpu:.2f}x"
+        yield Row(f"to first paint against an empty window: {name}", ours / empty, "x", 3, note=note)
+
+
+def _play(data, scene, shape, *args):
+    command = [sys.executable, "-m", "tests.benchmarks.scenes", scene, *data.database(shape), *args]
+    with subprocess.Popen(command, cwd=ROOT, env=_environment(), stdout=subprocess.PIPE) as child:
+        for line in child.stdout:
+            row = Row(*json.loads(line))
+            yield row._replace(work=f"{shape}: {row.work}")
+    if child.returncode:
+        raise RuntimeError(f"The scene {scene} failed on {shape}")
+
+
+def targets(data, _):
+    yield from _play(data, "browse", "long")
+    yield from _play(data, "browse", "leaves")
+    yield from _play(data, "list_sessions", "sessions")
+    for shape in ("small", "long"):
+        yield from _play(data, "work", shape, data.export(50))
+
+
+def features(data, options):
+    for shape in options.shape or SHAPES:
+        for scene in ("browse", "use"):
+            yield from _play(data, scene, shape)
