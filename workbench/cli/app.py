@@ -14,16 +14,20 @@ from workbench.core.errors import InputError, ModelError, WorkbenchError
 
 
 @click.group(
-    cls=DefaultGroup, default="open", default_if_no_args=True, context_settings={"help_option_names": ["-h", "--help"]}
+    cls=DefaultGroup,
+    default="open",
+    invoke_without_command=True,
+    context_settings={"help_option_names": ["-h", "--help"]},
 )
 @click.option(
     "--db", type=click.Path(path_type=Path), help="The database; also WORKBENCH_DB. Default: in your data folder."
 )
 @click.version_option(package_name="conversation-workbench")
 @click.pass_context
-def workbench(context: click.Context, db: Path | None) -> None:
+def workbench(context: click.Context, db: Path | None) -> int | None:
     """A debugger for LLM agents. With no command, open the window on an AGENT, on FILEs or on a REF."""
     context.obj = db
+    return None if context.invoked_subcommand else context.invoke(window.open_)
 
 
 for module in (window, running, inspecting, editing, files, replaying, recording):
