@@ -1,0 +1,245 @@
+"""Using a real window as a user does. A test names both fixtures: `async def test_x(qt_loop, desk)`.
+
+window = await desk.open("example")        # an AGENT; or ref=, files=, model=, api_base=
+await desk.send("Hello")                   # types it, presses Enter, waits for the turn to end or pause
+desk.chat()                                # the text of the rows on screen
+await desk.run("file.rename")              # a command, which must be enabled
+await desk.fill({"Rename": "New title"})   # the open dialog's fields by accessible name; then accepts it
+await desk.reopen()                        # quit, and start again on the same database
+"""
+
+import asyncio
+import inspect
+from pathlib import Path
+
+from PySide6.QtCore import QAbstractItemModel, QEvent, Qt
+from PySide6.QtGui import QKeySequence
+from PySide6.QtTest import QAbstractItemModelTester, QTest
+from PySide6.QtWidgets import (
+    QAbstractButton,
+    QAbstractItemView,
+    QApplication,
+    QComboBox,
+    QDialog,
+    QFileDialog,
+    QLabel,
+    QLineEdit,
+    QPlainTextEdit,
+    QSpinBox,
+    QWidget,
+)
+
+from workbench.agent.launch import Launch
+from workbench.store import open_store
+from workbench.ui import spans
+from workbench.ui.app import open_window
+from workbench.ui.dialogs.form import Form
+from workbench.ui.start import Opening
+
+
+async def until(condition, seconds=30):
+    """Let the window run until the condition gives something true, and return that."""
+    deadline = asyncio.get_running_loop().time() + seconds
+    while not (result := condition()):
+        assert asyncio.get_running_loop().time() < deadline, f"Never true: {inspect.getsource(condition).strip()}"
+        await asyncio.sleep(0.004)
+    return result
+
+
+async def outside_task(act):
+    """For whatever processes Qt's events itself, which inside a task would break the other tasks."""
+    done = asyncio.Event()
+    asyncio.get_running_loop().call_soon(lambda: (act(), done.set()))
+    await done.wait()
+
+
+def text_of(widget):
+    """What the labels and buttons in a widget say."""
+    shown = [each for each in (widget, *widget.findChildren(QWidget)) if each.isVisible()]
+    return "\n".join(
+        spans.plain(each.spans) if isinstance(each, spans.SpanLabel) else each.text()
+        for each in shown
+        if isinstance(each, QLabel | QAbstractButton)
+    )
+
+
+def row_text(row):
+    badges = " ".join(text for text, _ in row.row.badges)
+    body = row.body.toPlainText() * row.body.isVisible()
+    return "\n".join(filter(None, [spans.plain(row.row.head), spans.plain(row.row.meta), badges, body]))
+
+
+def named(parent, name):
+    """The visible field or button with this accessible name or text."""
+    found = [
+        widget
+        for widget in parent.findChildren(QWidget)
+        if widget.isVisible()
+        and (widget.accessibleName() == name or (isinstance(widget, QAbstractButton) and widget.text() == name))
+    ]
+    assert found, f"Nothing is named {name!r} among: {text_of(parent)}"
+    return found[0]
+
+
+def put(field, value):
+    if isinstance(field, QComboBox):
+        field.setCurrentText(value)
+        assert field.currentText() == value
+    elif isinstance(field, QAbstractButton):
+        field.setChecked(value)
+    elif isinstance(field, QSpinBox):
+        field.setValue(value)
+    else:
+        field.selectAll()
+        (field.insertPlainText if isinstance(field, QPlainTextEdit) else field.insert)(value)
+
+
+class Desk:
+    def __init__(self, folder):
+        self.folder, self.window = folder, None
+
+    @property
+    def bench(self):
+        return self.window.bench
+
+    @property
+    def session(self):
+        return self.bench.session
+
+    @property
+    def notice(self):
+        return self.bench.notice.text if self.bench.notice else ""
+
+    def agent(self, source, name="agent.py"):
+        (path := self.folder / name).write_text(source)
+        return str(path)
+
+    async def shop(self, *messages):
+        """Open a copy of tests/support/window_agent.py, and send it these messages."""
+        await self.open(self.agent(Path(__file__).with_name("window_agent.py").read_text()))
+        for message in messages:
+            await self.send(message)
+        return self.window
+
+    @property
+    def ran(self):
+        """The shop's tools that have really run."""
+        return file.read_text().split() if (file := self.folder / "ran.txt").exists() else []
+
+    async def open(self, agent="", *, ref="", files=(), model="", api_base="", wait=True):
+        launch = Launch.of(str(agent)) if agent else Launch()
+        options = {"api_base": api_base} if api_base else {}
+        launch = Launch(target=launch.target, folder=launch.folder, model=model, options=options)
+        self.window = open_window(open_store(), Opening(launch=launch, ref=ref, files=files))
+        for view in self.window.findChildren(QAbstractItemView):
+            if isinstance(model := view.model(), QAbstractItemModel) and type(model).__module__.startswith("workbench"):
+                QAbstractItemModelTester(model, QAbstractItemModelTester.FailureReportingMode.Warning, view)
+        await self.activate()
+        if wait:
+            await self.settle()
+        return self.window
+
+    async def activate(self, window=None):
+        """With no window manager, nothing else gives the focus back when a dialog closes."""
+        (window := window or self.window).activateWindow()
+        await until(window.isActiveWindow)
+
+    async def close(self):
+        if window := self.window:
+            self.window = None
+            window.close()
+            await window.bench.aclose()
+            window.deleteLater()
+            QApplication.sendPostedEvents(None, QEvent.Type.DeferredDelete)
+            window.bench.store.close()
+
+    async def reopen(self, agent="", **options):
+        await self.close()
+        return await self.open(agent, **options)
+
+    def _waits_for_user(self):
+        running = [activity for activity in self.bench.debugger.activities.values() if activity.busy]
+        if running:
+            return all(activity.gate.pause for activity in running)
+        return not self.bench.tasks._running or self.open_dialog() is not None
+
+    async def settle(self):
+        """Wait until all work has ended or waits for the user, and the window shows that."""
+        await asyncio.sleep(0)
+        await until(self._waits_for_user)
+        await self.frame()
+
+    async def frame(self):
+        """Wait for the redraw that is due, if one is."""
+        await asyncio.sleep(0.001)
+        await until(lambda: not self.bench._frame.isActive())
+        if not self.open_dialog() and not QApplication.activePopupWidget():
+            await self.activate()
+
+    async def send(self, text, *, wait=True):
+        self.window.composer.setFocus()
+        put(self.window.composer, text)
+        await self.press("Return", wait=wait)
+
+    async def run(self, command, *, wait=True):
+        self.window.commands.refresh()
+        assert self.window.commands[command].isEnabled(), f"{command} is disabled"
+        self.window.commands[command].trigger()
+        await self._after(wait)
+
+    async def press(self, *keys, wait=True):
+        """Press keys such as "Ctrl+K" wherever the focus is."""
+        for key in keys:
+            combination = QKeySequence(key)[0]
+            QTest.keyClick(self._focused(), combination.key(), combination.keyboardModifiers())
+            await self._after(wait)
+
+    async def type(self, text):
+        for character in text:
+            QTest.keyClicks(self._focused(), character)
+        await self.frame()
+
+    def _focused(self):
+        top = QApplication.activePopupWidget() or self.open_dialog() or self.window
+        return top.focusWidget() or top
+
+    async def click(self, widget, point=None, *, double=False, button=Qt.MouseButton.LeftButton, wait=True):
+        """Click as the window system would, so that whatever is really at that place gets it."""
+        assert widget.isVisible()
+        place = widget.mapTo(widget.window(), widget.rect().center() if point is None else point)
+        act = QTest.mouseDClick if double else QTest.mouseClick
+        await outside_task(lambda: act(widget.window().windowHandle(), button, pos=place))
+        await self._after(wait)
+
+    async def _after(self, wait):
+        await (self.settle() if wait else asyncio.sleep(0))
+
+    def chat(self):
+        return "\n".join(map(row_text, self.window.transcript.rows))
+
+    def open_dialog(self):
+        shown = [dialog for dialog in self.window.findChildren(QDialog) if dialog.isVisible()]
+        return shown[-1] if shown else None
+
+    async def dialog(self, kind=Form):
+        await until(lambda: isinstance(self.open_dialog(), kind))
+        await self.activate(self.open_dialog())
+        return self.open_dialog()
+
+    async def fill(self, values=(), *, accept=True, wait=True):
+        form = await self.dialog()
+        for name, value in dict(values).items():
+            put(named(form, name), value)
+        if accept:
+            await until(lambda: form.ok.isEnabled() or form.error.text().strip())
+            assert form.ok.isEnabled(), form.error.text()
+            await self.click(form.ok, wait=wait)
+        return form
+
+    async def pick(self, *paths, wait=True):
+        """Answer the open file dialog."""
+        dialog = await self.dialog(QFileDialog)
+        names = str(paths[0]) if len(paths) == 1 else " ".join(f'"{path}"' for path in paths)
+        dialog.findChild(QLineEdit, "fileNameEdit").setText(names)
+        dialog.accept()
+        await self._after(wait)

@@ -1,0 +1,43 @@
+"""Every test here fails on a Qt warning, an exception in a slot or task, a logged bug or a leaked worker."""
+
+import asyncio
+import gc
+import logging
+
+import psutil
+import pytest
+import qasync
+from PySide6.QtCore import QEvent
+
+from tests.support.window import Desk
+
+
+@pytest.fixture
+def qt_loop(qapp):
+    qapp.setQuitOnLastWindowClosed(False)
+    unhandled = []
+    with qasync.QEventLoop(qapp) as loop:
+        asyncio.set_event_loop(loop)
+        loop.set_exception_handler(lambda _, context: unhandled.append(context))
+        loop.call_later(120, loop.stop)  # Qt's loop swallows what pytest-timeout raises.
+        yield loop
+    asyncio.set_event_loop(None)
+    qapp.sendPostedEvents(None, QEvent.Type.DeferredDelete)
+    gc.collect()  # Here, since a collection in another thread would destroy Qt objects there.
+    assert not unhandled
+
+
+def _children():
+    return {child for child in psutil.Process().children(recursive=True) if child.status() != psutil.STATUS_ZOMBIE}
+
+
+@pytest.fixture
+def desk(qt_loop, qapp, tmp_path, caplog, private_folders):
+    """A place to open windows on the test's own database."""
+    before, desk = _children(), Desk(tmp_path)
+    qapp.clipboard().clear()
+    yield desk
+    qt_loop.run_until_complete(desk.close())
+    bugs = [record.getMessage() for record in caplog.get_records("call") if record.levelno >= logging.ERROR]
+    assert not bugs, bugs[0]
+    assert not psutil.wait_procs(_children() - before, timeout=10)[1], "A worker outlived the window"
