@@ -34,7 +34,8 @@ async def test_saving_an_imported_module_reloads_and_a_broken_one_keeps_the_last
 
 async def test_a_job_reports_progress_and_errors_and_can_be_cancelled(store, tmp_path):
     seen = []
-    job = Job(store.path, lambda *progress: seen.append(progress), ["0q7w2e9r4t1y6u3i8o5"])
+    store.db.secrets.add(["0q7w2e9r4t1y6u3i8o5"])
+    job = Job(store, lambda *progress: seen.append(progress))
     report = await job.run(import_files, [Pasted(b'[{"role": "user", "content": "0q7w2e9r4t1y6u3i8o5"}]')])
     assert (seen, report.sessions[0].title, len(store.sessions())) == ([("pasted text", 1, 1)], "[secret]", 1)
     with pytest.raises(FormatError, match=r"missing\.json"):

@@ -7,8 +7,7 @@ import pickle
 import subprocess
 import sys
 import threading
-from collections.abc import Callable, Iterable
-from pathlib import Path
+from collections.abc import Callable
 from typing import Any, Concatenate, ParamSpec, TypeVar
 
 from workbench.agent.process import module_command
@@ -22,13 +21,11 @@ T = TypeVar("T")
 class Job:
     """Calls `work(store, ...)` in a child process. If the work takes `on_progress`, its calls are passed to ours.
 
-    `secrets` are the keys that this process knows, and that the child must not write either.
+    The child is told the keys that this process knows, so that it does not write them either.
     """
 
-    def __init__(
-        self, database: Path, on_progress: Callable[..., object] = lambda *_: None, secrets: Iterable[str] = ()
-    ) -> None:
-        self._database, self._on_progress, self._secrets = database, on_progress, list(secrets)
+    def __init__(self, store: Store, on_progress: Callable[..., object] = lambda *_: None) -> None:
+        self._database, self._on_progress, self._secrets = store.path, on_progress, list(store.db.secrets.values)
 
     async def run(self, work: Callable[Concatenate[Store, P], T], *args: P.args, **kwargs: P.kwargs) -> T:
         loop = asyncio.get_running_loop()

@@ -1,7 +1,8 @@
 """Driving the agent from the window: starting sessions, sending, going on, editing and reloading."""
 
 import asyncio
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
+from typing import TYPE_CHECKING
 
 from msgspec.structs import replace
 from PySide6.QtCore import QObject, QTimer
@@ -9,12 +10,16 @@ from PySide6.QtCore import QObject, QTimer
 from workbench.agent.launch import Launch
 from workbench.conversation.gate import Decision, SuspendedError
 from workbench.core.errors import AgentError, AgentLoadError, InputError, ModelError
+from workbench.core.messages import ToolCall
 from workbench.core.values import Tree
 from workbench.debugger import forks
 from workbench.debugger.edits import Edit
 from workbench.debugger.run import Outcome
 from workbench.store import Session
 from workbench.ui.bench import Bench
+
+if TYPE_CHECKING:
+    from workbench.recorder.recorder import Recorder
 
 TOUR = ("I want to return order A-1001.", "I have opened it, but it works fine.", "How much do I get back?")
 _WATCH_MS = 700
@@ -27,6 +32,7 @@ class Driver(QObject):
         self._opening = asyncio.Lock()
         self._unloaded: tuple[Launch, Tree | None] | None = None
         self._loading = False
+        self.recorder: Recorder | None = None
         self._watch = QTimer(self, interval=_WATCH_MS)
         self._watch.timeout.connect(self._reload_if_saved)
         self._watch.start()
@@ -159,6 +165,15 @@ class Driver(QObject):
         bench.say("")
         if bench.session is session:
             bench.open(branch)
+
+    async def edit_message(self, number: int, text: str | None, calls: Sequence[ToolCall] | None = None) -> None:
+        """Change a message, or with None remove it. An attached program's held request goes on with the change."""
+        if self.recorder and self.recorder.can_edit_history(self.session):
+            self.bench.open(self.recorder.edit_history(self.session, number, text, calls))
+        elif text is None:
+            await self.rewrite(lambda session: forks.remove_message(session, number))
+        else:
+            await self.rewrite(lambda session: forks.edit_message(session, number, text, calls))
 
     async def rewrite(self, change: Callable[[Session], Session]) -> None:
         self.bench.open(await self.debugger.rewrite(self.session, change))

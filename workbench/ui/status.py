@@ -65,7 +65,7 @@ class StatusBar(QStatusBar):
                 bar.setValue(done)
 
         advance(what, 0, 0)
-        self.insertPermanentWidget(0, holder)
+        self.addPermanentWidget(holder)
         try:
             yield advance
         finally:

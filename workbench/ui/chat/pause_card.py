@@ -88,7 +88,8 @@ class PauseCard(QFrame):
         """Words about what is pending, its text to edit, and its JSON to edit."""
         pending, call = pause.point.pending, pause.point.call
         if pause.cause == "difference":
-            return "", None, None
+            values = "  recorded: {}\n  actual:   {}".format(*pause.detail.excerpts())
+            return values * (values not in pause.reason), None, None
         if isinstance(pending, ToolFinished):
             return "The tool failed." * pending.failed, pending.message.content, None
         if isinstance(pending, ModelReplied):

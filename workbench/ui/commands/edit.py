@@ -169,12 +169,12 @@ async def edit_message(w: "MainWindow") -> None:
         title = f"Edit the {'result' if message.result else 'message'} at step {step.number}"
         edited = await ask_text(w, title, message.content, read, about=about, json=message.content[:1] in ("{", "["))
     if edited and (edited[0], edited[1] or []) != (message.content, message.tool_calls):
-        await w.driver.rewrite(lambda session: forks.edit_message(session, step.number, *edited))
+        await w.driver.edit_message(step.number, *edited)
 
 
 async def remove_message(w: "MainWindow") -> None:
     if step := w.subject.message_step:
-        await w.driver.rewrite(lambda session: forks.remove_message(session, step.number))
+        await w.driver.edit_message(step.number, None)
 
 
 def _system_prompt(session: Session, at: int) -> str:

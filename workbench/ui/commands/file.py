@@ -197,7 +197,7 @@ async def import_sources(w: "MainWindow", sources: Sequence["Path | Pasted"], me
             await import_sources(w, sources, path)
 
     with w.status.working(f"Reading {sources[0].name}") as advance:
-        job = Job(bench.store.path, lambda name, done, total: advance(f"Importing {name}", done, total))
+        job = Job(bench.store, lambda name, done, total: advance(f"Importing {name}", done, total))
         try:
             report = await job.run(import_files, sources, messages_at=messages_at)
         except InputError as error:
@@ -282,7 +282,7 @@ async def delete(w: "MainWindow") -> None:
         bench.open(None if was.root_ref in roots else was.parent or bench.store.open_session(was.root_ref))
     try:
         with w.status.working("Deleting"):
-            await Job(bench.store.path).run(Store.delete, *roots)
+            await Job(bench.store).run(Store.delete, *roots)
     except InputError:
         bench.open(was)
         raise

@@ -1,10 +1,200 @@
+"""The Replay menu: running a conversation again, comparing runs, and keeping one as a test."""
+
+import asyncio
+from functools import partial
 from typing import TYPE_CHECKING
 
+from PySide6.QtCore import Qt
+
+from workbench.core.errors import InputError
+from workbench.debugger.jobs import Job
 from workbench.ui.actions import Command
+from workbench.ui.bench import Notice
+from workbench.ui.commands import attach
+from workbench.ui.commands.file import file_stem, save_as
+from workbench.ui.dialogs.form import confirm
+from workbench.ui.dialogs.texts import ask_line
 
 if TYPE_CHECKING:
+    from workbench.debugger.replay.plan import Plan
+    from workbench.debugger.replay.replay import Replay
+    from workbench.debugger.replay.report import Report
     from workbench.ui.window import MainWindow
+
+_TOPIC = "replay"
 
 
 def commands(w: "MainWindow") -> list[Command]:
-    return []
+    bench = w.bench
+
+    def settled() -> bool:
+        return bool(bench.head and not bench.activity and not bench.held_elsewhere)
+
+    def offered(choice: str) -> bool:
+        """An attached program's replay has one way on, beside an answer by hand: the recorded reply."""
+        at_difference = bench.pause is not None and bench.pause.cause == "difference"
+        return at_difference and choice in getattr(bench.activity, "choices", ["recorded"])
+
+    def can_go_live() -> bool:
+        """With no model yet, going live at a reply starts by choosing one."""
+        pause = bench.pause
+        return offered("live") or bool(
+            pause and hasattr(bench.activity, "choices") and pause.cause == "difference" and not pause.point.call
+        )
+
+    return [
+        Command("replay.run", "Replay, all recorded", partial(replay, w), ["Ctrl+F5", "Ctrl+Alt+R"], settled),
+        Command(
+            "replay.options",
+            "Replay with live parts…",
+            partial(replay_with, w),
+            ["Ctrl+Shift+F5", "Ctrl+Alt+L"],
+            settled,
+        ),
+        Command("replay.repeat", "Rerun several times…", partial(rerun, w), enabled=settled),
+        Command("replay.go_live", "Go live from here", partial(go_live, w), enabled=can_go_live, first=True),
+        Command(
+            "replay.use_recorded",
+            "Use the recorded answer",
+            partial(use_recorded, w),
+            enabled=partial(offered, "recorded"),
+        ),
+        Command(
+            "replay.ignore", "Ignore this kind of difference…", partial(ignore, w), enabled=partial(offered, "ignore")
+        ),
+        Command(
+            "replay.compare",
+            "Compare with…",
+            partial(compare_with, w),
+            ["Ctrl+Shift+K"],
+            lambda: bench.length,
+            icon="compare",
+            first=True,
+        ),
+        Command("replay.save_test", "Save as test…", partial(save_test, w), ["Ctrl+S"], settled),
+        *attach.commands(w),
+    ]
+
+
+def _paused(w: "MainWindow") -> "Replay":
+    from workbench.debugger.replay.replay import Replay
+
+    if not isinstance(activity := w.bench.activity, Replay):
+        raise InputError("No replay is paused on this branch")
+    return activity
+
+
+async def replay(w: "MainWindow", plan: "Plan | None" = None) -> None:
+    from workbench.debugger.replay.plan import Plan
+    from workbench.debugger.replay.replay import Replay
+
+    bench = w.bench
+    running = Replay(bench.debugger, w.driver.session, plan or Plan(launch=bench.launch))
+    bench.withdraw(_TOPIC)
+    bench.open(running.session)
+    report = await running.run()
+    lacked = [f"The import lacks: {', '.join(report.lacked)}"] * bool(report.lacked)
+    details = "\n".join([*lacked, *report.findings(), getattr(report.error, "traceback", "")]).strip()
+    offers = [("Compare", partial(show_comparison, w, report.recording, report.ref))]
+    bench.post(Notice(f"Replay: {report.summary}.", bench.store.db.safe(details), offers, bool(report.error), _TOPIC))
+
+
+async def replay_with(w: "MainWindow") -> None:
+    from workbench.ui.dialogs.replay import ask_replay
+
+    bench, session = w.bench, w.driver.session
+    if answer := await ask_replay(w, session, _chosen_start(w, 0)):
+        plan, session.ignore = answer
+        bench.open(session)
+        await replay(w, plan)
+
+
+def _chosen_start(w: "MainWindow", otherwise: int) -> int:
+    """The selected step, else the one after the cursor."""
+    bench = w.bench
+    return bench.selected if bench.has_selection else otherwise if bench.at_head else bench.cursor + 1
+
+
+async def rerun(w: "MainWindow") -> None:
+    from workbench.debugger.replay.repeat import repeat
+    from workbench.ui.dialogs.repeat import Outcomes
+    from workbench.ui.dialogs.replay import ask_repeat
+
+    bench, session = w.bench, w.driver.session
+    last_turn = max((step.number for step in session.latest("user")), default=0)
+    answer = await ask_repeat(w, session, _chosen_start(w, bench.length if bench.can_go_on else last_turn))
+    if answer is None:
+        return
+    plan, times = answer
+    warning = f"The tools will really run, in each of {times} runs, one run at a time."
+    if plan.live_tools and not await confirm(w, "Run the tools?", warning, "Run them"):
+        return
+    outcomes, task = Outcomes(w, bench, times), asyncio.current_task()
+    outcomes.finished.connect(lambda _: task and task.cancel())
+    outcomes.setAttribute(Qt.WidgetAttribute.WA_DeleteOnClose)
+    outcomes.show()
+
+    def show(reports: "list[Report]") -> None:
+        if task and not task.cancelling():
+            outcomes.show_reports(reports)
+
+    def follow(run: "Replay") -> None:
+        """Only a live tool can ask a question, so only then must the user see the run."""
+        if plan.live_tools:
+            bench.open(run.session)
+
+    groups = await repeat(bench.debugger, session, plan, times, on_start=follow, on_progress=show)
+    outcomes.finish(plan.budget.refusal() if plan.budget and sum(each.count for each in groups) < times else "")
+
+
+def use_recorded(w: "MainWindow") -> None:
+    if activity := w.bench.activity:
+        getattr(activity, "use_recorded", activity.gate.release)()
+
+
+async def go_live(w: "MainWindow") -> None:
+    from workbench.ui.dialogs.models import ask_model
+
+    running = _paused(w)
+    if "live" in running.choices:
+        await running.go_live()
+    elif launch := await ask_model(w, w.bench.launch, "Go live", "Go live"):
+        await running.go_live(launch)
+
+
+async def ignore(w: "MainWindow") -> None:
+    from workbench.debugger.replay.differences import Rules
+
+    running, pause = _paused(w), w.bench.pause
+    about = "A path or a regular expression. It is saved with the recording."
+    if pause and (rule := await ask_line(w, "Ignore", pause.detail.rule(), about, lambda text: Rules([text.strip()]))):
+        running.ignore(rule)
+
+
+async def compare_with(w: "MainWindow") -> None:
+    from workbench.ui.dialogs.compare import ask_other
+
+    session = w.driver.session
+    if other := await ask_other(w, w.bench, session):
+        await show_comparison(w, other, session.ref)
+
+
+async def show_comparison(w: "MainWindow", left: str, right: str) -> None:
+    from workbench.debugger.compare import compare
+    from workbench.ui.dialogs.compare import CompareWindow
+
+    with w.status.working("Comparing"):
+        comparison = await Job(w.bench.store).run(compare, left, right)
+    CompareWindow(w, w.bench, comparison).show()
+
+
+async def save_test(w: "MainWindow") -> None:
+    from workbench.debugger.replay.saving import SUFFIX, build_test, preview_test
+    from workbench.ui.dialogs.replay import ask_test
+
+    session, job = w.driver.session, Job(w.bench.store)
+    keep = await ask_test(w, await job.run(preview_test, session.ref))
+    if keep is not None:
+        await save_as(
+            w, "Save as test", f"{file_stem(session.title)}{SUFFIX}", await job.run(build_test, session.ref, keep)
+        )

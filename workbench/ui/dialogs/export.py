@@ -62,7 +62,7 @@ class ExportForm(Form):
 
     async def _export(self, settings: tuple[str, bool, list[str], bool]) -> None:
         format, branch_only, patterns, masking = settings
-        job, refs = Job(self._bench.store.path), [self._session.ref]
+        job, refs = Job(self._bench.store), [self._session.ref]
         made = await job.run(
             export_sessions, refs, format, branch_only=branch_only, redact=patterns, mask_known=masking
         )

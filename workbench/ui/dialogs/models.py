@@ -43,7 +43,7 @@ def model_names() -> list[str]:
     return sorted(names, key=lambda name: (not name.startswith(("openai/", "anthropic/", "gemini/")), name))
 
 
-def _number(text: str, what: str, kind: type[float], least: float) -> float | None:
+def read_number(text: str, what: str, kind: type[float], least: float) -> float | None:
     if not text.strip():
         return None
     try:
@@ -84,8 +84,8 @@ class ModelFields:
             raise InputError("This URL holds a key, which would not be saved; give it with File > Set key")
         options = {
             "api_base": base or None,
-            "temperature": _number(self.temperature.text(), "Temperature", float, 0),
-            "max_tokens": _number(self.limit.text(), "The token limit", int, 1),
+            "temperature": read_number(self.temperature.text(), "Temperature", float, 0),
+            "max_tokens": read_number(self.limit.text(), "The token limit", int, 1),
             "reasoning_effort": self.effort.currentText() if self.effort.currentIndex() else None,
         }
         given = {key: value for key, value in options.items() if value is not None}

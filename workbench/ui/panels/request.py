@@ -82,7 +82,7 @@ class RequestPanel(QWidget):
 
     async def _load(self, ref: str, number: int) -> None:
         self.verdict.show_spans([Span("Reading…", "muted", small=True)])
-        self.report = await Job(self._bench.store.path).run(describe_call, ref, number)
+        self.report = await Job(self._bench.store).run(describe_call, ref, number)
         self._present()
 
     def _content(self) -> str:

@@ -1,0 +1,60 @@
+"""Attaching a program that is written in any framework."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+from PySide6.QtWidgets import QWidget
+
+from workbench.core.errors import InputError
+from workbench.recorder.playback import ReplayOptions
+from workbench.recorder.recorder import TOOLS_REALLY_RUN, Recorder
+from workbench.ui import theme
+from workbench.ui.bench import Bench
+from workbench.ui.dialogs.form import Form
+from workbench.ui.widgets import label, line_edit
+
+
+@dataclass(frozen=True, slots=True)
+class Attachment:
+    """With no `command`, the user starts the program in a shell of their own."""
+
+    command: str
+    folder: Path
+    upstream: str | None
+    replay: ReplayOptions | None
+    pause_first: bool
+
+
+async def ask_attachment(parent: QWidget, bench: Bench) -> Attachment | None:
+    last, session = bench.recall("attach") or {}, bench.session
+    about = f"The program's OpenAI and Anthropic requests pass through Workbench. {TOOLS_REALLY_RUN}"
+    form = Form(parent, "Attach a program", "Attach", about, 640)
+    hint = "python my_agent.py, or empty for lines to paste into a shell"
+    command = form.add("Command", line_edit("Command", hint, last.get("command", "")))
+    folder = form.add("Folder", line_edit("Folder", text=last.get("folder") or str(Path.cwd())))
+    upstream = form.add("Upstream", line_edit("Upstream", "The program's own base URL", last.get("upstream", "")))
+    modes = ["Record"]
+    if session and session.head:
+        modes += ["Replay the open branch", f"Replay it up to step {bench.cursor}, then go live"]
+    mode = form.choice("Mode", modes)
+    pause_first = form.tick("Pause at the first request")
+    goes_to = form.add("Requests go to", label(wrap=True))
+    for field in (command, goes_to):
+        field.setFont(theme.font(mono=True))
+
+    def answer() -> Attachment:
+        place = Path(folder.text().strip() or ".").expanduser().absolute()
+        if not place.is_dir():
+            raise InputError(f"There is no folder {place}")
+        replay = None
+        if session and mode.currentIndex():
+            live = mode.currentIndex() == 2
+            replay = ReplayOptions(session, bench.cursor + 1 if live else None, live)
+        chosen = upstream.text().strip() or None
+        servers = (
+            [] if replay and not replay.live else Recorder(bench.debugger, chosen, place).upstreams(command.text())
+        )
+        goes_to.setText("\n".join(map(str, servers)) or "Nowhere: the recording answers them.")
+        return Attachment(command.text().strip(), place, chosen, replay, pause_first.isChecked())
+
+    return await form.ask(answer)

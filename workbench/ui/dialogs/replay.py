@@ -1,0 +1,99 @@
+"""The options of a replay, of a rerun, and of a saved test."""
+
+from PySide6.QtWidgets import QWidget
+
+from workbench.agent.launch import Launch
+from workbench.core.errors import InputError
+from workbench.debugger.replay.differences import Rules
+from workbench.debugger.replay.plan import Budget, Plan, check_plan, has_tools
+from workbench.debugger.replay.saving import Preview
+from workbench.store import Session
+from workbench.ui.dialogs.form import Form
+from workbench.ui.dialogs.models import ModelFields, read_number
+from workbench.ui.widgets import TextEdit, label, line_edit
+
+_MOST_RUNS = 200
+
+
+class _PlanForm(Form):
+    """What is live, from where, and at what cost."""
+
+    def __init__(self, parent: QWidget, title: str, about: str, session: Session, start: int, *, live: bool) -> None:
+        super().__init__(parent, title, title, about, 600)
+        self._session, launch = session, Launch.decode(session.launch)
+        self.start = self.add("From step", line_edit("From step", "0", str(start)))
+        self.tools = self.choice("Tools", ["recorded", "live"])
+        self.tools.setEnabled(has_tools(launch))
+        self.replies = self.choice("Replies", ["recorded", "live"], "live" if live else "recorded")
+        first = self.fields.rowCount()
+        self._model = ModelFields(self, launch, optional="The agent's own" * bool(launch.target))
+        self.cap = self.add("Spend at most", line_edit("Spend at most", "No cap, or an amount in USD"))
+        self._live_rows, self._launch = range(first, self.fields.rowCount()), launch
+        self.replies.currentIndexChanged.connect(self._show_live_rows)
+        self._show_live_rows()
+
+    def _show_live_rows(self) -> None:
+        for row in self._live_rows:
+            self.fields.setRowVisible(row, bool(self.replies.currentIndex()))
+        self.adjustSize()
+
+    def plan(self) -> Plan:
+        live = bool(self.replies.currentIndex())
+        cap = read_number(self.cap.text(), "The cap", float, 0) if live else None
+        plan = Plan(
+            launch=self._model.launch() if live else self._launch,
+            live_model=live,
+            live_tools=bool(self.tools.currentIndex()),
+            start=int(read_number(self.start.text(), "The step", int, 0) or 0),
+            budget=None if cap is None else Budget(cap),
+        )
+        check_plan(plan, self._session)
+        return plan
+
+
+async def ask_replay(parent: QWidget, session: Session, start: int) -> tuple[Plan, list[str]] | None:
+    """The plan, and the ignore rules to keep with the session."""
+    about = "Runs the conversation again on a new branch. What is recorded is free and has no side effects."
+    form = _PlanForm(parent, "Replay", about, session, start, live=False)
+    rules = form.add("Ignore", TextEdit("Ignore rules", "\n".join(session.ignore), mono=True))
+    rules.setPlaceholderText("Paths or regular expressions, one to a line")
+    rules.setFixedHeight(64)
+
+    def answer() -> tuple[Plan, list[str]]:
+        listed = [rule for rule in rules.text().splitlines() if rule.strip()]
+        Rules(listed)
+        return form.plan(), listed
+
+    return await form.ask(answer)
+
+
+async def ask_repeat(parent: QWidget, session: Session, start: int) -> tuple[Plan, int] | None:
+    about = "Reruns from a step several times, each on a branch of its own, and groups the outcomes."
+    form = _PlanForm(parent, "Rerun", about, session, start, live=True)
+    runs = form.add("Times", line_edit("Times", text="5"))
+
+    def answer() -> tuple[Plan, int]:
+        times = int(read_number(runs.text(), "Times", int, 1) or 0)
+        if not 0 < times <= _MOST_RUNS:
+            raise InputError(f"Times is a number from 1 to {_MOST_RUNS}")
+        return form.plan(), times
+
+    return await form.ask(answer)
+
+
+async def ask_test(parent: QWidget, preview: Preview) -> list[int] | None:
+    """Show what a test will run. The answer is the steps of the edits that are not corrections after all."""
+    about = "pytest replays the file with the recorded replies and your agent's real tools. No model is called."
+    form = Form(parent, "Save as test", "Save as…", about, 600)
+    form.add("Will really run", label(", ".join(preview.runs) or "No tools", wrap=True))
+    if preview.recorded:
+        form.add("Will not run", label(f"{', '.join(preview.recorded)} (recorded results)", wrap=True))
+    ticks = []
+    for each in preview.corrections[:12]:
+        ticks.append((each.step, form.tick(f"Expect {each.tool} to give {each.path} = {each.expected}", checked=True)))
+        if each.stale:
+            form.add(
+                "",
+                label(f"{', '.join(each.stale)} ran before this correction and saw the old value.", "red", wrap=True),
+            )
+    return await form.ask(lambda: [step for step, tick in ticks if not tick.isChecked()])
