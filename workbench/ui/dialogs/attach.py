@@ -27,7 +27,7 @@ class Attachment:
 
 async def ask_attachment(parent: QWidget, bench: Bench) -> Attachment | None:
     last, session = bench.recall("attach") or {}, bench.session
-    about = f"The program's OpenAI and Anthropic requests pass through Workbench. {TOOLS_REALLY_RUN}"
+    about = f"Records a program's OpenAI and Anthropic requests. {TOOLS_REALLY_RUN}"
     form = Form(parent, "Attach a program", "Attach", about, 640)
     hint = "python my_agent.py, or empty for lines to paste into a shell"
     command = form.add("Command", line_edit("Command", hint, last.get("command", "")))
@@ -38,9 +38,8 @@ async def ask_attachment(parent: QWidget, bench: Bench) -> Attachment | None:
         modes += ["Replay the open branch", f"Replay it up to step {bench.cursor}, then go live"]
     mode = form.choice("Mode", modes)
     pause_first = form.tick("Pause at the first request")
-    goes_to = form.add("Requests go to", label(wrap=True))
-    for field in (command, goes_to):
-        field.setFont(theme.font(mono=True))
+    goes_to = form.add("", label(wrap=True))
+    command.setFont(theme.font(mono=True))
 
     def answer() -> Attachment:
         place = Path(folder.text().strip() or ".").expanduser().absolute()
@@ -54,7 +53,7 @@ async def ask_attachment(parent: QWidget, bench: Bench) -> Attachment | None:
         servers = (
             [] if replay and not replay.live else Recorder(bench.debugger, chosen, place).upstreams(command.text())
         )
-        goes_to.setText("\n".join(map(str, servers)) or "Nowhere: the recording answers them.")
+        goes_to.setText("\n".join(map(str, servers)) or "No request leaves this machine: the recording answers them.")
         return Attachment(command.text().strip(), place, chosen, replay, pause_first.isChecked())
 
     return await form.ask(answer)

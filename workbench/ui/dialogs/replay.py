@@ -35,7 +35,8 @@ class _PlanForm(Form):
     def _show_live_rows(self) -> None:
         for row in self._live_rows:
             self.fields.setRowVisible(row, bool(self.replies.currentIndex()))
-        self.adjustSize()
+        if self.isVisible():
+            self.adjustSize()
 
     def plan(self) -> Plan:
         live = bool(self.replies.currentIndex())
