@@ -5,9 +5,11 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from msgspec import UNSET
 
+from workbench.core import view
 from workbench.core.changes import Change, apply_changes, diff, inverse, plan, redo
 from workbench.core.errors import StateError
 from workbench.core.paths import format_path
+from workbench.core.steps import Started, StateChanged
 from workbench.core.values import freeze, same
 
 keys = st.sampled_from(["a", "b.c", "0", "1"])
@@ -84,3 +86,10 @@ def test_recorded_changes_fit_another_tree():
 def test_a_change_that_does_not_fit_is_named():
     with pytest.raises(StateError, match=r"a\.b does not fit"):
         apply_changes(freeze({"a": 1}), [Change(("a", "b"), new=2)])
+
+
+def test_folding_many_writes_applies_them_together(monkeypatch):
+    applied = []
+    monkeypatch.setattr(view, "apply_changes", lambda *args: applied.append(args) or apply_changes(*args))
+    writes = [StateChanged(changes=(Change(("log", n), new=n),)) for n in range(50)]
+    assert (view.fold([Started(state={"log": []}), *writes]).state, len(applied)) == ({"log": list(range(50))}, 1)

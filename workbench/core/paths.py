@@ -68,7 +68,8 @@ def lookup(tree: Any, path: Path) -> Any:
 
 def is_under(path: Path, ancestor: Path) -> bool:
     """Whether a path is at or below another."""
-    return len(path) >= len(ancestor) and all(str(a) == str(b) for a, b in zip(path, ancestor, strict=False))
+    start = path[: len(ancestor)]
+    return start == ancestor or list(map(str, start)) == list(map(str, ancestor))
 
 
 def overlaps(a: Path, b: Path) -> bool:

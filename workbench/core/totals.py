@@ -38,27 +38,25 @@ class Totals(msgspec.Struct, array_like=True, gc=False):
     def cost(self) -> float | None:
         return None if self.unpriced else self.known_cost
 
-    def after(self, step: Step) -> "Totals":
-        new = msgspec.structs.replace(self)
+    def add(self, step: Step) -> None:
         match step:
             case MessageAdded(message=message) if message.role != "system":
-                new.messages += 1
-                new.turns += message.is_turn
-                new.tool_calls += len(message.tool_calls)
+                self.messages += 1
+                self.turns += message.is_turn
+                self.tool_calls += len(message.tool_calls)
             case ModelReplied():
-                new._add_reply(step)
+                self._add_reply(step)
             case ToolFinished():
-                new.messages += 1
-                new.tool_results += 1
-                new.errors += step.failed and not step.cancelled
-                new.seconds = _sum(new.seconds, step.seconds, 4)
+                self.messages += 1
+                self.tool_results += 1
+                self.errors += step.failed and not step.cancelled
+                self.seconds = _sum(self.seconds, step.seconds, 4)
             case StateChanged():
-                new.writes += 1
+                self.writes += 1
             case Failed():
-                new.errors += 1
+                self.errors += 1
             case Cleared(reset=True):
-                new.turns = new.messages = new.tool_calls = 0
-        return new
+                self.turns = self.messages = self.tool_calls = 0
 
     def _add_reply(self, step: ModelReplied) -> None:
         self.messages += 1

@@ -65,13 +65,26 @@ def freeze(value: Any, path: Path = ()) -> Any:
     if len(path) > MAX_DEPTH:
         raise StateError(f"{_name(path[:5])}… is nested more than {MAX_DEPTH} deep, or contains itself")
     if kind is dict:
-        tree = FrozenDict({_key(key, path): freeze(item, (*path, key)) for key, item in value.items()})
+        tree = FrozenDict(value) if _is_flat(value) else _freeze_items(value, path)
         if len(tree) < len(value):
             raise StateError(f"{_name(path)} has two keys that are the same as text")
         return tree
     if kind is list:
         return FrozenList([freeze(item, (*path, index)) for index, item in enumerate(value)])
     return freeze(_convert(value, path), path)
+
+
+def _is_flat(tree: dict[Any, Any]) -> bool:
+    """Whether there is nothing to convert or refuse, as in most arguments and most of a large state."""
+    for key, item in tree.items():
+        plain = item.isascii() if type(item) is str else type(item) in _AS_THEY_ARE
+        if not (plain and type(key) is str and key.isascii()):
+            return False
+    return True
+
+
+def _freeze_items(tree: dict[Any, Any], path: Path) -> Tree:
+    return FrozenDict({_key(key, path): freeze(item, (*path, key)) for key, item in tree.items()})
 
 
 def _name(path: Path) -> str:

@@ -6,7 +6,7 @@ from typing import Any, overload
 
 import msgspec
 
-from workbench.core.changes import apply_changes
+from workbench.core.changes import Change, apply_changes
 from workbench.core.messages import Message, Reasoning, ToolCall, ToolSpec
 from workbench.core.steps import (
     Cleared,
@@ -14,6 +14,7 @@ from workbench.core.steps import (
     ModelReplied,
     PromptSet,
     PromptSource,
+    Scope,
     Started,
     StateChanged,
     Step,
@@ -129,30 +130,39 @@ class View(msgspec.Struct):
     def open_call(self, call_id: str | None) -> ToolCall | None:
         return next((call for call in self.open_calls if call.id == call_id), None)
 
-    def after(self, step: Step) -> "View":
-        new = msgspec.structs.replace(self)
+    def after(self, *steps: Step) -> "View":
+        """The changes of all the steps are applied together, so a large container is copied once."""
+        new = msgspec.structs.replace(self, totals=msgspec.structs.replace(self.totals))
         if len(self.trail) != self.length:  # Another view has already grown the shared lists.
             new.trail, new.log = self.steps(), self.log[: self.count]
-        new.trail.append(step)
-        new.length += 1
-        new.totals = self.totals.after(step)
+        new.trail += steps
+        new.length += len(steps)
+        changes: dict[Scope, list[Change]] = {}
+        for step in steps:
+            new.totals.add(step)
+            if isinstance(step, StateChanged):
+                changes.setdefault(step.scope, []).extend(step.changes)
+            else:
+                new._take(step)
+        for scope, made in changes.items():
+            setattr(new, scope, apply_changes(getattr(new, scope), made))
+        return new
+
+    def _take(self, step: Step) -> None:
         match step:
             case MessageAdded() | ModelReplied() | ToolFinished():
-                new._add(step.message)
+                self._add(step.message)
             case ToolStarted():
-                new.running = step
-            case StateChanged():
-                setattr(new, step.scope, apply_changes(getattr(self, step.scope), step.changes))
+                self.running = step
             case PromptSet():
-                new.prompt = self.prompt.after(step)
-                if _sealing(new) != _sealing(self):
-                    new.stale = self.count
+                sealing, self.prompt = _sealing(self), self.prompt.after(step)
+                if _sealing(self) != sealing:
+                    self.stale = self.count
             case Started():
-                new.state, new.metadata = freeze(step.state), freeze(step.metadata)
+                self.state, self.metadata = freeze(step.state), freeze(step.metadata)
             case Cleared():
-                new.log = [message for message in self.messages if message.role == "system"]
-                new.count, new.open_calls, new.running, new.stale = len(new.log), (), None, 0
-        return new
+                self.log = [message for message in self.messages if message.role == "system"]
+                self.count, self.open_calls, self.running, self.stale = len(self.log), (), None, 0
 
     def _add(self, message: Message) -> None:
         self.log.append(message)
@@ -182,6 +192,4 @@ def _sealing(view: View) -> tuple[object, ...]:
 
 def fold(steps: Iterable[Step], view: View | None = None) -> View:
     view = view or View()
-    for step in steps:
-        view = view.after(step)
-    return view
+    return view.after(*given) if (given := list(steps)) else view

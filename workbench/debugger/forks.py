@@ -1,9 +1,9 @@
 """Forks, and edits of the past. Nothing is overwritten: each is a new branch, and at most one step on it."""
 
 import time
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from itertools import pairwise
+from itertools import chain, pairwise
 
 from msgspec.structs import replace
 
@@ -23,7 +23,7 @@ from workbench.core.view import fold
 from workbench.debugger.pauses import rewritten
 from workbench.store import Session
 from workbench.store.catalog import BranchInfo, owner_of
-from workbench.store.figures import next_step
+from workbench.store.figures import count_steps, next_step
 
 
 def span_end(session: Session, at: int) -> int:
@@ -119,20 +119,33 @@ def _tail(session: Session) -> tuple[tuple[ToolCall, ...], Message | None]:
 
 def later_messages(session: Session) -> list[Message]:
     """What the user said after the fork point and has not yet said here. Saying something else ends the list."""
+    return list(_unsent(session))
+
+
+def can_go_on(session: Session) -> bool:
+    """Whether there is an open turn to finish, or a later message to resend."""
+    return is_unfinished(session) or next(_unsent(session), None) is not None
+
+
+def _unsent(session: Session) -> Iterator[Message]:
+    """Messages are read only as far as they are needed, and not at all where counting them settles it."""
     line = [session]
     while parent := line[-1].parent:
         line.append(parent)
-    unsent: list[Message] = []
+    unsent: Iterator[Message] = iter(())
+    count = 0
     for parent, branch in pairwise(reversed(line)):
         at = branch.forked_at
         at += any(step.replaces for step in branch.steps(at + 1, at + 1))
-        later, said = _turns(parent, at) + unsent, _turns(branch, at)
-        unsent = later[len(said) :] if said == later[: len(said)] else []
+        unsent = chain(_turns(parent, at), unsent)
+        count += count_steps(parent, "user", at) - count_steps(branch, "user", at)
+        if count <= 0 or any(said != next(unsent, None) for said in _turns(branch, at)):
+            unsent, count = iter(()), 0
     return unsent
 
 
-def _turns(session: Session, after: int) -> list[Message]:
-    return [step.message for step in session.steps(after + 1, kinds=["user"]) if isinstance(step, MessageStep)]
+def _turns(session: Session, after: int) -> Iterator[Message]:
+    return (step.message for step in session.steps(after + 1, kinds=["user"]) if isinstance(step, MessageStep))
 
 
 @dataclass(frozen=True, slots=True)

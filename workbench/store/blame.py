@@ -15,7 +15,7 @@ from workbench.store.states import States
 INITIAL = "initial state"
 
 
-class Write(msgspec.Struct, frozen=True):
+class Write(msgspec.Struct, frozen=True, gc=False):
     """`path` is the one asked about, or the leaf under it that changed. `old` or `new` is UNSET where absent."""
 
     step: int
@@ -37,7 +37,7 @@ def _shift_key(scope: Scope, items: Path, index: int) -> bytes:
 
 def _shifts(step: StateChanged) -> Iterator[tuple[Path, int]]:
     for change in step.changes:
-        if isinstance(index := change.path[-1], int) and UNSET in (change.old, change.new):
+        if isinstance(index := change.path[-1], int) and (change.old is UNSET or change.new is UNSET):
             yield change.path[:-1], index
 
 
@@ -65,20 +65,20 @@ def _candidates(lineage: Lineage, scope: Scope, path: Path, upto: int, limit: in
     return sorted(found, reverse=True)[:limit]
 
 
-def _writes(step: StateChanged, path: Path, states: States) -> Iterator[Write]:
-    def write(where: Path, old: Any, new: Any) -> Iterator[Write]:
-        if not same(old, new):
-            yield Write(step.number, step.by, step.origin, where, old, new)
-
+def _writes(step: StateChanged, path: Path, states: States) -> Iterator[tuple[Path, Any, Any]]:
+    """What a step did at or under a path: where, the old value and the new."""
     touching = [change for change in step.changes if overlaps(change.path, path)]
-    above = any(len(change.path) <= len(path) for change in touching)
-    if any(len(items) < len(path) and is_under(path, items) for items, _ in _shifts(step)) or (above and touching[1:]):
+    shifted = any(len(items) < len(path) and is_under(path, items) for items, _ in _shifts(step))
+    if shifted or (touching[1:] and any(len(change.path) <= len(path) for change in touching)):
         before, after = (lookup(getattr(states.at(n), step.scope), path) for n in (step.number - 1, step.number))
-        yield from write(path, before, after)
+        yield path, before, after
         return
     for change in touching:
-        rest = path[len(change.path) :]
-        yield from write(path if above else change.path, lookup(change.old, rest), lookup(change.new, rest))
+        if len(change.path) > len(path):
+            yield change.path, change.old, change.new
+        else:
+            rest = path[len(change.path) :]
+            yield path, lookup(change.old, rest), lookup(change.new, rest)
 
 
 def blame(lineage: Lineage, path: Path, scope: Scope, upto: int, limit: int) -> list[Write]:
@@ -86,10 +86,13 @@ def blame(lineage: Lineage, path: Path, scope: Scope, upto: int, limit: int) -> 
     states = States(lineage)
     found: list[Write] = []
     while len(found) < limit and (numbers := _candidates(lineage, scope, path, upto, limit)):
-        for number in numbers:
-            (step,) = lineage.steps(number, number)
-            if isinstance(step, StateChanged):
-                found += _writes(step, path, states)
+        found += [
+            Write(step.number, step.by, step.origin, where, old, new)
+            for step in lineage.steps(numbers=numbers, backwards=True)
+            if isinstance(step, StateChanged)
+            for where, old, new in _writes(step, path, states)
+            if not same(old, new)
+        ]
         upto = numbers[-1] - 1
     if len(found) < limit and (initial := lookup(getattr(states.at(0), scope), path)) is not UNSET:
         found.append(Write(0, INITIAL, "live", path, new=initial))

@@ -9,12 +9,10 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
-import sqlite_utils
-
 from workbench.core.errors import ConflictError, StoreError
 from workbench.core.secrets import Secrets, find_secrets
 from workbench.core.values import clean_text
-from workbench.store.schema import APPLICATION_ID, VERSION, migrations
+from workbench.store.schema import APPLICATION_ID, VERSION, migrate
 
 WAIT_SECONDS = 15.0
 _ADVICE = {
@@ -60,7 +58,6 @@ class Connection:
         except sqlite3.Error as error:
             raise self._explain(error) from error
         try:
-            self._db = sqlite_utils.Database(self._conn, execute_plugins=False, recursive_triggers=False)
             self._prepare()
         except BaseException:
             self._conn.close()
@@ -72,7 +69,7 @@ class Connection:
             self._enable_wal()
             with self.writing(durable=True):
                 self._version()
-                migrations.apply(self._db)
+                migrate(self._conn)
         self.run("PRAGMA synchronous = NORMAL")
         self.run("PRAGMA secure_delete = ON")
 
@@ -94,7 +91,7 @@ class Connection:
         deadline = time.monotonic() + WAIT_SECONDS
         while True:
             try:
-                self._db.enable_wal()
+                self._conn.execute("PRAGMA journal_mode = WAL").fetchall()
             except sqlite3.Error as error:
                 if error.sqlite_errorcode & 0xFF != sqlite3.SQLITE_BUSY or time.monotonic() > deadline:
                     raise self._explain(error) from error
@@ -178,7 +175,7 @@ class Connection:
     def release_space(self) -> None:
         """Give free pages back, and empty the write-ahead log of what they held."""
         try:
-            self._db.executescript("PRAGMA incremental_vacuum")
+            self._conn.executescript("PRAGMA incremental_vacuum")
         except sqlite3.Error as error:
             raise self._explain(error) from error
         if self._checkpoint_blocked():
@@ -192,4 +189,4 @@ class Connection:
         return bool(blocked)
 
     def close(self) -> None:
-        self._db.close()
+        self._conn.close()

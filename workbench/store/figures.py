@@ -33,7 +33,7 @@ def tool_figures(session: Session, upto: int) -> list[ToolFigures]:
 
 def sampled_totals(session: Session, numbers: list[int]) -> list[Totals]:
     """The running totals at rising step numbers. Their differences say what happened between them."""
-    rows = session.lineage.select("totals", where=f"number IN ({','.join(map(str, numbers))})")
+    rows = session.lineage.select("totals", numbers=numbers)
     return [decode_totals(totals) for (totals,) in rows]
 
 
@@ -49,6 +49,10 @@ def next_step(session: Session, after: int, *kinds: Kind, failed: bool = False, 
         )
     ]
     return (max if backwards else min)(found, default=None)
+
+
+def count_steps(session: Session, kind: Kind, after: int) -> int:
+    return sum(count for (count,) in session.lineage.select("count(*)", after + 1, kinds=[kind]))
 
 
 def spent(session: Session, upto: int) -> float | None:

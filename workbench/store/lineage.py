@@ -8,6 +8,7 @@ import msgspec
 
 from workbench.core.errors import StoreError
 from workbench.core.steps import MessageAdded, ModelReplied, Step, decode_step
+from workbench.core.values import encode
 from workbench.store.connection import Connection
 
 Kind: TypeAlias = Literal[
@@ -57,6 +58,7 @@ class Lineage:
         last: int = END,
         *,
         kinds: Sequence[Kind] = (),
+        numbers: Sequence[int] = (),
         where: str = "",
         backwards: bool = False,
         limit: int = END,
@@ -65,16 +67,20 @@ class Lineage:
         """Rows in step order, or newest first, from any table that has `branch` and `number`."""
         if len(kinds) == 1:
             table += " INDEXED BY steps_by_kind"
-        tests = ["branch = ? AND number BETWEEN ? AND ?", where or "1"]
+        # With `numbers`, the plus makes SQLite look each one up and not scan the range.
+        tests = [f"branch = ? AND {'+' * bool(numbers)}number BETWEEN ? AND ?", where or "1"]
         if kinds:  # With several, the plus keeps SQLite on the index that is in step order.
             tests.append(f"{'+' * (len(kinds) > 1)}kind IN ({','.join('?' * len(kinds))})")
+        listed = [encode(numbers).decode()] if numbers else []
+        if listed:
+            tests.append("number IN (SELECT value FROM json_each(?))")
         sql = (
             f"SELECT {columns} FROM {table} WHERE {' AND '.join(tests)} "
             f"ORDER BY number {'DESC' if backwards else ''} LIMIT ?"
         )
         rows: list[Any] = []
         for piece in self.between(first, last, backwards=backwards):
-            rows += self.db.rows(sql, (*piece, *kinds, limit - len(rows)))
+            rows += self.db.rows(sql, (*piece, *kinds, *listed, limit - len(rows)))
             if len(rows) >= limit:
                 break
         return rows

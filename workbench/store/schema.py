@@ -1,11 +1,13 @@
 """The tables, as migrations. A released migration is never edited; the format version is their number."""
 
-from sqlite_utils import Database, Migrations
+import sqlite3
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from sqlite_utils import Database
 
 APPLICATION_ID = 0x574B4248
 VERSION = 1
-
-migrations = Migrations("workbench")
 
 _FIRST = """
 CREATE TABLE sessions (
@@ -77,9 +79,17 @@ INSERT INTO settings VALUES ('indexed', 0)
 """
 
 
-@migrations()
-def create_tables(db: Database) -> None:
+def create_tables(db: "Database") -> None:
     for statement in _FIRST.split(";"):
         db.execute(statement)
     db.execute(f"PRAGMA application_id = {APPLICATION_ID}")
     db.execute("PRAGMA user_version = 1")
+
+
+def migrate(connection: sqlite3.Connection) -> None:
+    """Importing sqlite-utils takes a third of a command's time, so only a file that needs migrating pays for it."""
+    from sqlite_utils import Database, Migrations
+
+    migrations = Migrations("workbench")
+    migrations()(create_tables)
+    migrations.apply(Database(connection, execute_plugins=False, recursive_triggers=False))

@@ -52,15 +52,17 @@ def index_backlog(db: Connection, at_least: int = _BACKLOG) -> None:
             db.run("UPDATE settings SET value = ? WHERE key = 'indexed'", (last,))
 
 
-def forget(db: Connection, branch: int) -> None:
-    """Take a branch's words out of the index. Call this before deleting its steps, and `compact` after."""
-    sql = f"SELECT id, body FROM steps WHERE branch = ? AND id <= {_INDEXED} AND {_SEARCHED}"
-    db.run_many("INSERT INTO search (search, rowid, text) VALUES ('delete', ?, ?)", _entries(db.rows(sql, (branch,))))
+def forget(db: Connection, branch: int) -> bool:
+    """Take a branch's words out of the index, and say if it had any. Delete its steps next, and then `compact`."""
+    rows = db.rows(f"SELECT id, body FROM steps WHERE branch = ? AND id <= {_INDEXED} AND {_SEARCHED}", (branch,))
+    db.run_many("INSERT INTO search (search, rowid, text) VALUES ('delete', ?, ?)", _entries(rows))
+    return bool(rows)
 
 
-def compact(db: Connection) -> None:
+def compact(db: Connection, *, forgot: bool) -> None:
     """FTS5 keeps deleted words until its segments merge, and SQLite hands out the ids of deleted rows again."""
-    db.run("INSERT INTO search (search) VALUES ('optimize')")
+    if forgot:
+        db.run("INSERT INTO search (search) VALUES ('optimize')")
     db.run("UPDATE settings SET value = min(value, (SELECT coalesce(max(id), 0) FROM steps)) WHERE key = 'indexed'")
 
 

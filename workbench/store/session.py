@@ -86,7 +86,7 @@ class Session:
     def head(self) -> int:
         return max(self.length - 1, 0)
 
-    @property
+    @cached_property
     def parent(self) -> "Session | None":
         return None if self._parent is None else Session(self.db, self._parent)
 

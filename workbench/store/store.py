@@ -81,25 +81,27 @@ class Store:
     def delete(self, *refs: str) -> None:
         """Delete sessions, or single branches that nothing forks from, and erase their text from the file."""
         with self.db.writing(durable=True):
-            for session in sorted(map(self.open_session, refs), key=lambda session: -session.id):
-                self._delete(session)
-            search.compact(self.db)
+            sessions = sorted(map(self.open_session, refs), key=lambda session: -session.id)
+            forgot = [self._delete(session) for session in sessions]
+            search.compact(self.db, forgot=any(forgot))
         self.db.release_space()
 
-    def _delete(self, session: Session) -> None:
-        whole = session.ref == session.root_ref
+    def _delete(self, session: Session) -> bool:
+        """Returns whether words were taken out of the search index."""
+        whole, forgot = session.ref == session.root_ref, False
         branches = sorted(session.branches(), key=lambda branch: -branch.id)
         if not whole and (forks := [branch.ref for branch in branches if branch.parent == session.id]):
             raise InputError(f"{session.ref} has forks that need its steps; delete {', '.join(forks)} first")
         for branch in [branch for branch in branches if whole or branch.id == session.id]:
             if pid := Session(self.db, branch.id).writer.other_holder:
                 raise ConflictError(f"A turn is running on {branch.ref} (pid {pid}); stop it first")
-            search.forget(self.db, branch.id)
+            forgot |= search.forget(self.db, branch.id)
             for table in ("steps", "writes", "snapshots", "notes"):
                 self.db.run(f"DELETE FROM {table} WHERE branch = ?", (branch.id,))
             self.db.run("DELETE FROM branches WHERE id = ?", (branch.id,))
         if whole:
             self.db.run("DELETE FROM sessions WHERE id = ?", (session.session_id,))
+        return forgot
 
     def setting(self, key: str) -> Any:
         stored = self.db.value("SELECT value FROM settings WHERE key = ?", (self.db.safe(key),))

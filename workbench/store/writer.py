@@ -112,7 +112,7 @@ class Writer(Ledger):
                 raise InputError(f"Step {step.number} is larger than the limit of {MAX_VALUE_BYTES >> 20} MB")
             if not self._totals.turns and is_turn(step):
                 self._entitle(step)
-            self._totals = self._totals.after(step)
+            self._totals.add(step)
             rows.append((self._branch, step.number, kind_of(step), *self._figures(step), encode(self._totals), body))
             if isinstance(step, StateChanged):
                 writes += [(self._branch, key, step.number) for key in index_keys(step)]

@@ -1,0 +1,81 @@
+"""How much work an operation does, counted in SQLite's instructions and statements."""
+
+import subprocess
+import sys
+from contextlib import contextmanager
+
+import pytest
+from msgspec.structs import replace
+
+from tests.support.storage import begin, say, write
+from workbench.core.changes import Change
+from workbench.core.messages import text_message
+from workbench.core.steps import MessageAdded, StateChanged
+from workbench.debugger import forks
+from workbench.store.figures import sampled_totals
+
+
+@contextmanager
+def statements(store):
+    store.db._conn.set_trace_callback((seen := []).append)
+    yield seen
+    store.db._conn.set_trace_callback(None)
+
+
+def instructions(store, work):
+    counted = []
+    store.db._conn.set_progress_handler(lambda: counted.append(1), 1)
+    work()
+    store.db._conn.set_progress_handler(None, 1)
+    return len(counted)
+
+
+def extend(session, steps):
+    session.append([replace(step, number=number) for number, step in enumerate(steps, session.length)])
+    return session
+
+
+def turns(count):
+    return [MessageAdded(message=text_message("user", f"turn {number}")) for number in range(count)]
+
+
+@pytest.mark.parametrize(
+    "read", [lambda session: session.blame("a"), lambda session: sampled_totals(session, [0, 50, session.head])]
+)
+def test_scattered_steps_are_looked_up_not_scanned_for(store, read):
+    def work(length):
+        write(session := begin(store), {"a": 1})
+        write(extend(session, turns(length)), {"a": 2})
+        return instructions(store, lambda: read(session))
+
+    assert work(3000) < 1.5 * work(100)
+
+
+def test_a_long_history_is_read_in_a_few_statements(store):
+    session = extend(begin(store, {"a": 0}), [StateChanged(changes=(Change(("a",), n, n + 1),)) for n in range(500)])
+    with statements(store) as seen:
+        assert len(session.blame("a")) == 501
+    assert len(seen) < 20
+
+
+def test_asking_whether_a_fork_can_go_on_reads_few_of_the_later_messages(store):
+    session = extend(begin(store), turns(5000))
+    early, whole = session.fork(0), extend(session.fork(0), turns(5000))
+    extend(whole, [MessageAdded(message=text_message("assistant", "Done."))])
+    with statements(store) as seen:
+        assert (forks.can_go_on(early), forks.can_go_on(whole)) == (True, False)
+    assert sum(sql.startswith("SELECT body") and "kind IN ('user')" in sql for sql in seen) <= 2
+
+
+def test_deleting_a_branch_without_messages_leaves_the_search_index_alone(store):
+    say(session := begin(store), "hello")
+    write(edited := session.fork(1), {"a": 1})
+    assert store.search("hello")
+    with statements(store) as seen:
+        store.delete(edited.ref)
+    assert not any("optimize" in sql for sql in seen)
+
+
+def test_opening_a_current_database_does_not_load_the_migration_library(store):
+    program = "import sys, workbench; workbench.open_store(sys.argv[1]).close(); print('sqlite_utils' in sys.modules)"
+    assert subprocess.check_output([sys.executable, "-c", program, store.path]).strip() == b"False"
