@@ -45,7 +45,7 @@ class ProfileFile:
     def save(self, fields: State) -> None:
         self.path.parent.mkdir(parents=True, exist_ok=True)
         draft = self.path.with_suffix(f".{os.getpid()}")
-        draft.write_text(json.dumps({"version": self.load()["version"] + 1, **fields}))
+        draft.write_text(json.dumps({"version": self.load()["version"] + 1, **fields}), "utf-8")
         draft.replace(self.path)
 
 

@@ -32,7 +32,7 @@ async def run_program(
     streams: dict[str, Any] = {"stdout": sys.stderr if keep_stdout else None}
     if on_output:
         streams = {"stdin": DEVNULL, "stdout": PIPE, "stderr": STDOUT, "start_new_session": True}
-        variables = {"PYTHONUNBUFFERED": "1", **variables}
+        variables = {"PYTHONUNBUFFERED": "1", "PYTHONIOENCODING": "utf-8", **variables}
     try:
         process = await asyncio.create_subprocess_exec(*command, cwd=folder, env={**os.environ, **variables}, **streams)
     except OSError as error:

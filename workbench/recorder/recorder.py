@@ -42,8 +42,10 @@ class Counts:
 
 
 def _words(command: str | Sequence[str]) -> list[str]:
-    try:
-        return shlex.split(command, posix=sys.platform != "win32") if isinstance(command, str) else list(command)
+    if not isinstance(command, str):
+        return list(command)
+    try:  # On Windows a backslash separates folders and escapes nothing.
+        return shlex.split(command.replace("\\", "\\\\") if sys.platform == "win32" else command)
     except ValueError as error:
         raise InputError(f"Cannot read the command: {error}") from error
 
