@@ -150,6 +150,8 @@ class _Worker:
 
 
 def _listen_for_debugger(port: int) -> None:
+    if getattr(sys, "frozen", False):
+        raise AgentLoadError("debugpy needs a Python interpreter, which the bundle is not; name one with --python")
     import debugpy
 
     address = "127.0.0.1", port
