@@ -1,6 +1,8 @@
 """PyInstaller's recipe for dist/workbench/. `make bundle` runs it."""
 
+import os
 import sys
+from importlib.util import find_spec
 from pathlib import Path
 
 from PyInstaller.building.api import COLLECT, EXE, PYZ
@@ -13,6 +15,8 @@ STAGE = ROOT / "build" / "bundle"
 LEFT_OUT = {"antigravity", "debugpy", "idlelib", "lib2to3", "this", "tkinter", "_tkinter", "turtle", "turtledemo"}
 DEVELOPMENT = {"hypothesis", "mypy", "pip", "pydantic.mypy", "pydantic.v1.mypy", "pytest", "setuptools"}
 
+# PyInstaller imports litellm to list its modules; with its defaults, that fetches a price map and loads a .env.
+os.environ.update(LITELLM_OFFLINE_MODE="true", LITELLM_LOCAL_MODEL_COST_MAP="True", LITELLM_MODE="PRODUCTION")
 # PyInstaller cannot see through an editable install, so it reads the package as a wheel lays it out.
 sys.path.insert(0, str(STAGE))
 
@@ -32,7 +36,7 @@ analysis = Analysis(
         *modules_in(STAGE / "workbench"),
         *collect_submodules("litellm"),
         # An agent that runs in the bundle may import any of the standard library.
-        *sorted(sys.stdlib_module_names - LEFT_OUT),
+        *filter(find_spec, sorted(sys.stdlib_module_names - LEFT_OUT)),
     ],
     datas=[*collect_data_files("workbench"), *collect_data_files("litellm"), *copy_metadata("conversation-workbench")],
     excludes=sorted(LEFT_OUT | DEVELOPMENT),
