@@ -48,6 +48,9 @@ async def photograph(store: Store) -> None:
 if __name__ == "__main__":
     app = QApplication([])
     app.setQuitOnLastWindowClosed(False)
-    with tempfile.TemporaryDirectory() as folder, open_store(Path(folder, "example.db")) as store:
-        with asyncio.Runner(loop_factory=lambda: qasync.QEventLoop(app)) as runner:
-            runner.run(photograph(store))
+    with (
+        tempfile.TemporaryDirectory() as folder,
+        open_store(Path(folder, "example.db")) as store,
+        asyncio.Runner(loop_factory=lambda: qasync.QEventLoop(app)) as runner,
+    ):
+        runner.run(photograph(store))
