@@ -10,9 +10,10 @@ await desk.reopen()                        # quit, and start again on the same d
 
 import asyncio
 import inspect
+import json
 from pathlib import Path
 
-from PySide6.QtCore import QAbstractItemModel, QEvent, Qt
+from PySide6.QtCore import QAbstractItemModel, QEvent, QPoint, Qt
 from PySide6.QtGui import QKeySequence
 from PySide6.QtTest import QAbstractItemModelTester, QTest
 from PySide6.QtWidgets import (
@@ -29,6 +30,7 @@ from PySide6.QtWidgets import (
     QWidget,
 )
 
+from tests.support.terminal import import_chat
 from workbench.agent.launch import Launch
 from workbench.store import open_store
 from workbench.ui import spans
@@ -53,6 +55,16 @@ async def outside_task(act):
     await done.wait()
 
 
+def covers(*commands):
+    """Say which commands' effects a test asserts; `*` stands for any text. It fails if one is not triggered."""
+
+    def mark(test):
+        test.commands = commands
+        return test
+
+    return mark
+
+
 def text_of(widget):
     """What the labels and buttons in a widget say."""
     shown = [each for each in (widget, *widget.findChildren(QWidget)) if each.isVisible()]
@@ -67,6 +79,10 @@ def row_text(row):
     badges = " ".join(text for text, _ in row.row.badges)
     body = row.body.toPlainText() * row.body.isVisible()
     return "\n".join(filter(None, [spans.plain(row.row.head), spans.plain(row.row.meta), badges, body]))
+
+
+def lines_of(view):
+    return [view.model().index(row).data() for row in range(view.model().rowCount())]
 
 
 def named(parent, name):
@@ -97,6 +113,7 @@ def put(field, value):
 class Desk:
     def __init__(self, folder):
         self.folder, self.window = folder, None
+        self.triggered, self.commands = set(), set()
 
     @property
     def bench(self):
@@ -131,9 +148,13 @@ class Desk:
         options = {"api_base": api_base} if api_base else {}
         launch = Launch(target=launch.target, folder=launch.folder, model=model, options=options)
         self.window = open_window(open_store(), Opening(launch=launch, ref=ref, files=files))
+        self.window.resize(1440, 900)  # The offscreen platform's screen is smaller than any real one.
         for view in self.window.findChildren(QAbstractItemView):
             if isinstance(model := view.model(), QAbstractItemModel) and type(model).__module__.startswith("workbench"):
                 QAbstractItemModelTester(model, QAbstractItemModelTester.FailureReportingMode.Warning, view)
+        for name, action in self.window.commands.all.items():
+            self.commands.add(name)
+            action.triggered.connect(lambda _=False, name=name: self.triggered.add(name))
         await self.activate()
         if wait:
             await self.settle()
@@ -214,6 +235,49 @@ class Desk:
     async def _after(self, wait):
         await (self.settle() if wait else asyncio.sleep(0))
 
+    def row(self, text):
+        """The last row on screen that has this text."""
+        rows = [row for row in self.window.transcript.rows if text in row_text(row)]
+        assert rows, f"No row has {text!r} in:\n{self.chat()}"
+        return rows[-1]
+
+    async def select(self, text):
+        """Click beside a row's text, which selects it."""
+        row = self.row(text)
+        await self.click(row, QPoint(row.width() - 8, max(row.height() // 2, 8 - row.y())))
+
+    async def follow(self, text, **options):
+        """Click the link with this text in the chat."""
+        row = self.row(text)
+        for label in row.findChildren(spans.SpanLabel):
+            for place, span in enumerate(label.spans):
+                if span.link and text in span.text:
+                    x = spans.width_of(label.spans[:place]) + spans.width_of([span]) // 2
+                    return await self.click(label, QPoint(x, label.height() // 2), **options)
+        cursor = row.body.document().find(text)
+        cursor.setPosition(cursor.selectionStart() + 1)
+        return await self.click(row.body.viewport(), row.body.cursorRect(cursor).center(), **options)
+
+    async def choose(self, view, text, **options):
+        """Click the first line of a list that has this text."""
+        await until(lambda: any(text in line for line in lines_of(view)))
+        index = view.model().index(next(n for n, line in enumerate(lines_of(view)) if text in line))
+        view.scrollTo(index)
+        await self.click(view.viewport(), view.visualRect(index).center(), **options)
+
+    async def node(self, *path, column=0, **options):
+        """Click a value in the tree that is showing."""
+        tree = self.window.tree
+        tree.scrollTo(index := tree.nodes.index_of(tree.nodes.find(path), column))
+        await self.click(tree.viewport(), tree.visualRect(index).center(), **options)
+
+    async def menu(self, text):
+        """Click an item of the menu that is open."""
+        menu = await until(QApplication.activePopupWidget)
+        action = next(action for action in menu.actions() if action.text() == text)
+        assert action.isEnabled()
+        await self.click(menu, menu.actionGeometry(action).center())
+
     def chat(self):
         return "\n".join(map(row_text, self.window.transcript.rows))
 
@@ -230,6 +294,8 @@ class Desk:
         form = await self.dialog()
         for name, value in dict(values).items():
             put(named(form, name), value)
+            if suggestions := QApplication.activePopupWidget():
+                suggestions.close()
         if accept:
             await until(lambda: form.ok.isEnabled() or form.error.text().strip())
             assert form.ok.isEnabled(), form.error.text()
@@ -243,3 +309,11 @@ class Desk:
         dialog.findChild(QLineEdit, "fileNameEdit").setText(names)
         dialog.accept()
         await self._after(wait)
+
+    def file(self, content, name="chat.json"):
+        (path := self.folder / name).write_text(content if isinstance(content, str) else json.dumps(content))
+        return path
+
+    async def show(self, *messages):
+        """Open on an import of texts, said in turn by the user and the assistant, or of whole messages."""
+        return await self.open(ref=import_chat(self.folder, *messages))

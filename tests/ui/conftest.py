@@ -1,6 +1,7 @@
 """Every test here fails on a Qt warning, an exception in a slot or task, a logged bug or a leaked worker."""
 
 import asyncio
+import fnmatch
 import gc
 import logging
 
@@ -32,12 +33,15 @@ def _children():
 
 
 @pytest.fixture
-def desk(qt_loop, qapp, tmp_path, caplog, private_folders):
+def desk(qt_loop, qapp, tmp_path, caplog, private_folders, request):
     """A place to open windows on the test's own database."""
     before, desk = _children(), Desk(tmp_path)
+    failures = request.session.testsfailed
     qapp.clipboard().clear()
     yield desk
     qt_loop.run_until_complete(desk.close())
     bugs = [record.getMessage() for record in caplog.get_records("call") if record.levelno >= logging.ERROR]
     assert not bugs, bugs[0]
     assert not psutil.wait_procs(_children() - before, timeout=10)[1], "A worker outlived the window"
+    for pattern in getattr(request.function, "commands", ()) if request.session.testsfailed == failures else ():
+        assert not set(fnmatch.filter(desk.commands, pattern) or [pattern]) - desk.triggered, "Never triggered"

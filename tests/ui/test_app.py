@@ -1,7 +1,180 @@
+"""Starting, quitting, and what goes wrong on the way."""
+
+import asyncio
+import os
+import signal
+import sqlite3
+import time
+from contextlib import closing
+
+import psutil
+import pytest
+from PySide6.QtWidgets import QApplication
+
+from tests.support import terminal
+from tests.support.storage import dump
+from tests.support.terminal import cli
+from tests.support.window import covers, lines_of, named, text_of, until
+from workbench.store import open_store
+
+
+@covers("file.rename", "file.quit")
 async def test_the_last_session_is_there_after_a_restart(qt_loop, desk):
     await desk.shop('put {"path": "a", "value": 1}')
     await desk.run("file.rename")
     await desk.fill({"Rename session": "Tea"})
+    await desk.type("half a thou")
+    await desk.press("Ctrl+Q", wait=False)
+    assert not desk.window.isVisible()
     window = await desk.reopen()
     assert "re: stored" in desk.chat()
-    assert window.windowTitle() == "Tea · Workbench"
+    assert (window.windowTitle(), window.tree.tree["a"]) == ("Tea · Workbench", 1)
+    assert window.composer.text() == "half a thou"
+
+
+def test_no_display_is_one_line(monkeypatch):
+    for name in ("DISPLAY", "WAYLAND_DISPLAY", "QT_QPA_PLATFORM"):
+        monkeypatch.delenv(name, raising=False)
+    cli().refused("There is no display")
+    cli("missing.json").refused("missing.json is not a file")
+    cli("missing.py").refused("There is no agent file missing.py")
+
+
+def test_a_platform_that_cannot_start_is_one_line():
+    terminal.real(env=os.environ | {"QT_QPA_PLATFORM": "absent"}).refused("Qt cannot open a window")
+
+
+@pytest.mark.parametrize("stop", [signal.SIGTERM, signal.SIGINT])
+def test_the_real_process_ends_cleanly_and_takes_its_worker_along(store, stop):
+    with terminal.start() as process:
+        try:
+            deadline = time.monotonic() + 60
+            while not store.setting("window:tour"):
+                assert process.poll() is None and time.monotonic() < deadline
+                time.sleep(0.02)
+            workers = psutil.Process(process.pid).children()
+            process.send_signal(stop)
+            out, err = process.communicate(timeout=30)
+        finally:
+            process.kill()
+    assert (process.returncode, out) == (0, "")
+    assert [line for line in err.splitlines() if "This plugin does not support" not in line] == []
+    assert workers and not psutil.wait_procs(workers, timeout=10)[1]
+    assert store.setting("window:layout")
+    assert store.open_session(store.sessions()[0].ref).totals().turns == 3
+
+
+@covers("debug.reload")
+async def test_a_broken_agent_file_shows_its_traceback_and_loads_once_it_is_saved(qt_loop, desk):
+    good = "from workbench import *\nimport words\nagent = create_agent(name='a', model=function_model(words.say))\n"
+    desk.agent("def say(request):\n    return 'one'\n", "words.py")
+    window = await desk.open(desk.agent("x = 1\nraise ValueError('no <b>luck</b>')\n"))
+    assert "no <b>luck</b>" in desk.notice and "line 2" in text_of(window.notice)
+    await desk.click(named(window.notice, "Open file at line"))
+    assert desk.open_dialog().page.textCursor().selectedText() == "raise ValueError('no <b>luck</b>')"
+    await desk.press("Esc")
+    await desk.send("Hello")
+    assert window.composer.text() == "Hello"
+
+    desk.agent(good)
+    await until(lambda: desk.session)
+    await desk.press("Return")
+    assert "one" in desk.chat() and not desk.notice
+
+    desk.agent("def say(request):\n    return 'second'\n", "words.py")
+    await until(lambda: "Reloaded agent.py" in text_of(window.status))
+    desk.agent("def say(:\n", "words.py")
+    await desk.run("debug.reload")
+    assert "SyntaxError" in desk.notice and "still in use" in desk.notice
+    await desk.send("Again")
+    assert [message.content for message in desk.session.messages()] == ["Hello", "one", "Again", "second"]
+
+
+@covers("view.source", "view.next_error", "view.focus.Log")
+async def test_failures_of_the_agents_code_show_where_they_happened(qt_loop, desk):
+    window = await desk.shop("fail {}")
+    assert "out of stock" in desk.chat()
+    await desk.follow("Open file at line")
+    assert "out of stock" in desk.open_dialog().page.textCursor().selectedText()
+    await desk.press("Esc")
+    for message in ("crash {}", "break"):
+        await desk.send(message)
+    assert "the script broke" in desk.chat()
+    await desk.follow("Retry")
+    assert desk.session.totals().errors == 4
+    await desk.send("book {}")
+    await desk.press("Ctrl+8")
+    await until(lambda: "Booked <b>it</b>" in window.log.toPlainText())
+    await desk.press("F8")
+    assert desk.bench.step.message.content.endswith("out of stock")
+
+
+async def test_what_another_process_does_shows_in_an_idle_window(qt_loop, desk):
+    window = await desk.shop("Hello")
+    await asyncio.to_thread(cli, "edit", desk.session.ref, "--set", 'tenant="t2"')
+    await until(lambda: window.tree.tree["tenant"] == "t2")
+    await desk.send('get {"key": "tenant"}')
+    assert "t2" in desk.session.messages()[-1].content
+    await desk.node("tenant")
+    await desk.press("Ctrl+5", "Ctrl+7")
+    cli("delete", desk.session.ref)
+    window.grab()
+    await desk.press("Ctrl+3", "Down", "Ctrl+2", "Home", "Up", "Alt+Left")
+    await until(lambda: desk.session is None and not lines_of(window.sessions.list))
+    assert desk.chat() == ""
+
+
+@pytest.mark.parametrize("fault", ["read-only", "full"])
+async def test_a_store_that_stops_taking_writes_loses_nothing(qt_loop, desk, fault):
+    window = await desk.shop("First")
+    first = desk.session
+    await desk.run("file.new")
+    await desk.send("Second")
+    db, long = desk.bench.store.db, "word " * 20_000
+    before = dump(db.path)
+    db.run("PRAGMA query_only = ON" if fault == "read-only" else "PRAGMA max_page_count = 1")
+
+    await desk.send(long)
+    assert fault in desk.notice and window.composer.text() == long.strip()
+    second = desk.session
+    desk.bench.open(first)
+    desk.bench.open(second)
+    assert window.composer.text() == long.strip()
+    desk.bench.post(None)
+    await desk.node("tenant")
+    await desk.run("edit.json")
+    await desk.fill({"Edit tenant": f'"{long}"'})
+    assert fault in desk.notice and window.tree.tree["tenant"] == "t1"
+    desk.bench.post(None)
+    await desk.run("edit.note")
+    await desk.fill({f"Note on step {desk.bench.head}": long})
+    assert fault in desk.notice and "word" not in desk.chat()
+    assert dump(db.path)[2:] == before[2:]
+
+    for pragma in ("query_only = OFF", "max_page_count = 1000000"):
+        db.run(f"PRAGMA {pragma}")
+    window.composer.setFocus()
+    await desk.press("Return")
+    assert desk.session.messages()[-1].content == f"re: {long.strip()}"
+    assert not desk.notice
+
+
+async def test_a_session_stays_open_if_it_cannot_be_deleted(qt_loop, desk):
+    await desk.show("Keep me", "Kept")
+    with closing(sqlite3.connect(desk.bench.store.path)) as other:
+        other.execute("PRAGMA user_version = 999")
+        await desk.run("file.delete")
+        await desk.fill()
+    assert "newer Workbench" in desk.notice and "Kept" in desk.chat()
+
+
+@covers("help.about", "help.keys", "file.copy_ref")
+async def test_help_says_where_things_are(qt_loop, desk):
+    await desk.show("Hi", "Hello")
+    await desk.run("help.about")
+    assert str(desk.bench.store.path) in desk.notice
+    await desk.run("file.copy_ref")
+    with open_store() as store:
+        assert store.open_session(QApplication.clipboard().text()).title == "Hi"
+    await desk.press("F1")
+    assert "F5 or Ctrl+Shift+Return" in desk.open_dialog().page.toPlainText()

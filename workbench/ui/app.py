@@ -13,6 +13,7 @@ from PySide6.QtWidgets import QApplication
 from workbench.store import Store
 from workbench.ui.bench import Bench
 from workbench.ui.commands import file
+from workbench.ui.garbage import collect_when_idle
 from workbench.ui.start import X11_PACKAGES, Opening
 from workbench.ui.window import MainWindow
 
@@ -50,6 +51,7 @@ async def _live(app: QApplication, store: Store, opening: Opening) -> None:
     closed = asyncio.Event()
     app.lastWindowClosed.connect(closed.set)
     window = open_window(store, opening)
+    collect_when_idle(window)
     for stop in (signal.SIGINT, signal.SIGTERM):
         signal.signal(stop, lambda *_: asyncio.get_running_loop().call_soon_threadsafe(window.close))
     await closed.wait()

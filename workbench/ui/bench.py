@@ -171,7 +171,7 @@ class Bench(QObject):
     def can_go_on(self) -> bool:
         """Whether the branch has an open turn to finish, or later messages to resend."""
         if self._can_go_on is None and (session := self.session):
-            self._can_go_on = forks.is_unfinished(session) or bool(forks.later_messages(session))
+            self._can_go_on = forks.can_go_on(session)
         return bool(self.session and self._can_go_on)
 
     def poll(self) -> None:
@@ -209,8 +209,9 @@ class Bench(QObject):
             self.notice = notice
             self.noticed.emit()
 
-    def withdraw(self, topic: str) -> None:
-        if self.notice and self.notice.topic == topic:
+    def withdraw(self, topic: str = "") -> None:
+        """Take back the notice on a topic; with none, the complaint about whatever was last tried."""
+        if self.notice and self.notice.topic == topic and (topic or self.notice.problem):
             self.post(None)
 
     def fail(self, error: BaseException, *offers: Offer, topic: str = "") -> None:

@@ -4,13 +4,15 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
 
-from PySide6.QtCore import QByteArray, Qt
+from PySide6.QtCore import QByteArray, QSize, Qt
 from PySide6.QtWidgets import QDockWidget, QMainWindow, QStackedWidget, QTabBar, QWidget
 
 from workbench.ui import theme
 from workbench.ui.widgets import frame, label, row
 
 Area = Qt.DockWidgetArea
+_FRAME = QSize(8, 40)
+"""Room for the title bar and borders, whose size is not known until the window is shown."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -67,6 +69,7 @@ class Docks:
         for page, to_front in self._fronts.items():
             if page is widget or page.isAncestorOf(widget):
                 to_front()
+        widget.activateWindow()
         widget.setFocus(Qt.FocusReason.ShortcutFocusReason)
 
     def reset(self) -> None:
@@ -76,7 +79,8 @@ class Docks:
             self._window.addDockWidget(place.area, place.dock)
             place.dock.show()
         sides = [place for place in self.all.values() if place.share]
-        widths = [236 if place.area == Area.LeftDockWidgetArea else 390 for place in sides]
+        scale = min(self._window.width() / 1280, 1)
+        widths = [round(scale * (236 if place.area == Area.LeftDockWidgetArea else 390)) for place in sides]
         heights = [place.share * self._window.height() // 115 for place in sides]
         self._window.resizeDocks([place.dock for place in sides], widths, Qt.Orientation.Horizontal)
         self._window.resizeDocks([place.dock for place in sides], heights, Qt.Orientation.Vertical)
@@ -89,6 +93,6 @@ class Docks:
     def restore(self, saved: list[str] | None) -> None:
         geometry, state = (QByteArray.fromBase64(part.encode()) for part in saved or ("", ""))
         if not self._window.restoreGeometry(geometry):
-            self._window.resize(self._window.screen().availableSize().boundedTo(self._window.size()))
+            self._window.resize((self._window.screen().availableSize() - _FRAME).boundedTo(self._window.size()))
         if not self._window.restoreState(state):
             self.reset()

@@ -14,11 +14,11 @@ from workbench.core.messages import ToolCall
 from workbench.core.values import Tree
 from workbench.debugger import forks
 from workbench.debugger.edits import Edit
-from workbench.debugger.run import Outcome
 from workbench.store import Session
 from workbench.ui.bench import Bench
 
 if TYPE_CHECKING:
+    from workbench.debugger.run import Outcome
     from workbench.recorder.recorder import Recorder
 
 TOUR = ("I want to return order A-1001.", "I have opened it, but it works fine.", "How much do I get back?")
@@ -70,6 +70,7 @@ class Driver(QObject):
     async def use(self, launch: Launch) -> None:
         """Go on with another agent or model in the open branch."""
         self.session.launch = launch.encode()
+        self.bench.withdraw()
         self.bench.refresh()
         await self.load()
 
@@ -114,16 +115,17 @@ class Driver(QObject):
 
     def _at_cursor(self) -> Session:
         """The branch to go on with: this one, or a fork if the cursor is in the past."""
+        session = self.session
         if not self.bench.launch.runnable:
             raise InputError("This conversation has no agent or model yet; choose one in the toolbar to go on")
-        session = self.session
         if not self.bench.at_head and forks.span_end(session, self.bench.cursor) < session.head:
             return forks.fork(session, self.bench.cursor)
         return session
 
-    async def send(self, text: str, give_back: Callable[[str], object]) -> None:
-        """Send a message. If it does not get as far as being stored, its text is given back."""
-        turns = None
+    async def send(self, text: str, give_back: Callable[[str, Session | None], object]) -> None:
+        """Send a message. If it does not get as far as being stored, it is given back with its branch."""
+        turns, session = None, None
+        self.bench.withdraw()
         try:
             async with self._opening:
                 session = self.debugger.branch_for_message(self._at_cursor())
@@ -135,8 +137,8 @@ class Driver(QObject):
             run.gate.stepping = False
             self._check(outcome)
         finally:
-            if turns is None or session.name is None or session.totals().turns == turns:
-                give_back(text)
+            if session is None or turns is None or session.name is None or session.totals().turns == turns:
+                give_back(text, session)
 
     async def go_on(self, decision: Decision | None = None, *, step: bool = False) -> None:
         bench = self.bench
@@ -152,13 +154,14 @@ class Driver(QObject):
     async def finish_turn(self) -> None:
         self._check(await self.debugger.run(self.session).resume())
 
-    def _check(self, outcome: Outcome) -> None:
+    def _check(self, outcome: "Outcome") -> None:
         """The model's and the agent's failures are steps, and show in the chat; others are raised."""
         if outcome.error and not isinstance(outcome.error, ModelError | AgentError | SuspendedError):
             raise outcome.error
 
     async def edit(self, edit: Edit) -> None:
         session, bench = self.session, self.bench
+        bench.withdraw()
         if bench.activity and not bench.pause and bench.at_head:
             bench.say("The edit applies before the next model or tool call")
         branch = await self.debugger.edit(session, edit, None if bench.at_head else bench.cursor)

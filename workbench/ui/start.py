@@ -1,5 +1,6 @@
 """Starting the window. Qt is imported here, where a machine without it or without a display gets a clear message."""
 
+import gc
 import os
 import sys
 from collections.abc import Callable, Sequence
@@ -38,6 +39,7 @@ def start(open_store: Callable[[], Store], opening: Opening) -> int:
     displays = ("DISPLAY", "WAYLAND_DISPLAY", "QT_QPA_PLATFORM")
     if sys.platform not in ("win32", "darwin") and not any(map(os.environ.get, displays)):
         raise InputError("There is no display (DISPLAY is not set); run this on a desktop, or use `workbench run`")
+    gc.disable()  # Until the window is made: starting makes many objects and little garbage.
     require_qt()
     from workbench.ui.app import run
 

@@ -68,6 +68,9 @@ class StatusBar(QStatusBar):
         self.addPermanentWidget(holder)
         try:
             yield advance
+        except asyncio.CancelledError:
+            self._bench.say(f"Cancelled: {what}. What was already done stays.")
+            raise
         finally:
             shown = False
             self.removeWidget(holder)

@@ -34,6 +34,7 @@ class Toolbar(QToolBar):
         self.setObjectName("toolbar")
         self.setIconSize(QSize(14, 14))
         self.setContextMenuPolicy(Qt.ContextMenuPolicy.PreventContextMenu)
+        self.toggleViewAction().setVisible(False)
         self._w, commands = w, w.commands
         self.agent = _drop_down("Agent", self._fill_agents)
         self.model = _drop_down("Model", lambda menu: commands.fill(menu, ["file.model", "file.key"]))

@@ -20,7 +20,7 @@ from PySide6.QtWidgets import (
 )
 
 from workbench.ui import theme
-from workbench.ui.spans import json_tokens
+from workbench.ui.spans import json_tokens, printable
 
 Box = TypeVar("Box", bound=QBoxLayout)
 Item = QWidget | QLayout | None
@@ -74,11 +74,25 @@ def label(text: str = "", tone: str = "", *, wrap: bool = False) -> QLabel:
 
 def literal(text: str) -> str:
     """Text for a button or a menu, where an ampersand would mark a shortcut."""
-    return text.replace("&", "&&")
+    return printable(text).replace("&", "&&")
+
+
+def window_title(text: str) -> str:
+    """Qt would take [*] as the place for a mark of unsaved changes."""
+    return printable(text[:200]).replace("[*]", "[*][*]")
+
+
+class _Button(QPushButton):
+    def keyPressEvent(self, event: QKeyEvent) -> None:
+        """Enter presses this button. Passed on, it would accept the dialog from Cancel."""
+        if event.key() in (Qt.Key.Key_Return, Qt.Key.Key_Enter):
+            self.click()
+        else:
+            super().keyPressEvent(event)
 
 
 def button(text: str, clicked: Callable[[], object], *, primary: bool = False) -> QPushButton:
-    made = QPushButton(literal(text))
+    made = _Button(literal(text))
     made.setProperty("primary", primary)
     made.setAutoDefault(False)
     made.clicked.connect(lambda: clicked())

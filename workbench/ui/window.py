@@ -34,7 +34,7 @@ from workbench.ui.state.tree import StateTree
 from workbench.ui.status import StatusBar
 from workbench.ui.subject import Subject
 from workbench.ui.toolbars import Toolbar, Transport
-from workbench.ui.widgets import IconButton, column, frame
+from workbench.ui.widgets import IconButton, column, frame, window_title
 
 _MENUS = {"&File": file, "&Edit": edit, "&View": view, "&Debug": debug, "&Replay": replay, "&Help": help}
 _LINKS = {
@@ -164,7 +164,7 @@ class MainWindow(QMainWindow):
             if session
             else []
         )
-        self.setWindowTitle(" · ".join(filter(None, [*parts, "Workbench"])).replace("[*]", "[*][*]"))
+        self.setWindowTitle(window_title(" · ".join(filter(None, [*parts, "Workbench"]))))
 
     def _empty_words(self) -> str:
         bench = self.bench

@@ -9,6 +9,7 @@ from workbench.core.steps import ModelReplied
 from workbench.debugger.summaries import clip
 from workbench.ui import theme
 from workbench.ui.bench import Bench, Notice, Offer
+from workbench.ui.spans import printable
 from workbench.ui.widgets import IconButton, button, column, empty, label, restyle, row
 
 FEE = ("refund", "fee_pct")
@@ -37,8 +38,8 @@ class NoticeBar(QFrame):
         empty(self._offers)
         if notice:
             restyle(self, "look", "problem" if notice.problem else "hint")
-            self.text.setText(notice.text[:800])
-            self._details.setText("\n".join(line[:200] for line in notice.details.strip().splitlines()[-5:]))
+            self.text.setText(printable(notice.text[:800]))
+            self._details.setText("\n".join(printable(line[:200]) for line in notice.details.strip().splitlines()[-5:]))
             self._details.setVisible(bool(notice.details))
             for offer in (*notice.offers, *self._extra_offers(notice)):
                 self._offers.addWidget(button(clip(offer[0], 40), self._taking(offer)))

@@ -20,6 +20,7 @@ class Composer(TextEdit):
         self.setObjectName("composer")
         self._driver, self._bench = driver, driver.bench
         self._owner: Session | None = None
+        self._unsaved: dict[str, str] = {}
         self._saver = timer(self, 400, self.save)
         self.textChanged.connect(self._saver.start)
         self.document().documentLayout().documentSizeChanged.connect(self._fit)
@@ -29,16 +30,26 @@ class Composer(TextEdit):
 
     def save(self) -> None:
         self._saver.stop()
-        with suppress(StoreError):  # The text is still in the box, and is saved at the next key.
-            if self._owner and self._owner.unsent not in (self.text(), None):
-                self._owner.unsent = self.text()
+        if self._owner:
+            self._keep(self._owner, self.text())
+
+    def _keep(self, owner: Session, text: str) -> None:
+        """A draft that the store refuses stays in memory."""
+        self._unsaved[owner.ref] = text
+        with suppress(StoreError):
+            if owner.unsent not in (text, None):
+                owner.unsent = text
+            del self._unsaved[owner.ref]
+
+    def _draft_of(self, owner: Session | None) -> str:
+        return self._unsaved.get(owner.ref, owner.unsent or "") if owner else ""
 
     def _reopen(self) -> None:
         self.save()
         typed_early = self._owner is None and self.text()
         self._owner = self._bench.session
         if not typed_early:
-            self._show(self._owner.unsent if self._owner else "")
+            self._show(self._draft_of(self._owner))
 
     def _show(self, text: str) -> None:
         self.put(text)
@@ -66,9 +77,12 @@ class Composer(TextEdit):
             self.save()
             bench.spawn(self._driver.send(text, self._take_back), "send a message")
 
-    def _take_back(self, text: str) -> None:
-        self._show("\n".join(filter(None, [text, self.text()])))
-        self.save()
+    def _take_back(self, text: str, owner: Session | None) -> None:
+        if owner and owner.name is not None and owner.ref != (self._owner and self._owner.ref):
+            self._keep(owner, "\n".join(filter(None, [text, self._draft_of(owner)])))
+        else:
+            self._show("\n".join(filter(None, [text, self.text()])))
+            self.save()
 
     def _fit(self) -> None:
         lines = min(max(int(self.document().size().height()), 1), _MOST_LINES)

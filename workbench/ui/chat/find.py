@@ -93,7 +93,11 @@ class FindBar(QFrame):
         self.verdict.setText(f"step {number}")
         if number > self._bench.cursor:
             self._bench.go_to(None)
-        self._transcript.source.unfold(self._transcript.source.home(number))
+        source = self._transcript.source
+        if source.neighbour(source.home(number) - 1, 1) != source.home(number):
+            source.hidden.clear()
+            source.forget()
+        source.unfold(source.home(number))
         self._bench.select(number, reveal=True)
         self._transcript.reveal_text(number)
 

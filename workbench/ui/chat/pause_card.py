@@ -154,6 +154,8 @@ class PauseCard(QFrame):
         except InputError as error:
             self._error.setText(str(error))
         self._error.setVisible(bool(self._error.text()))
+        if (first := self._buttons.itemAt(0)) and (go := first.widget()):
+            go.setEnabled(not self._error.text())
         self._bench.touch()
 
     def fit(self, width: int, room: int) -> None:

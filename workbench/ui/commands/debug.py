@@ -3,8 +3,6 @@
 from functools import partial
 from typing import TYPE_CHECKING
 
-from PySide6.QtGui import QKeySequence
-
 from workbench.core.paths import format_path
 from workbench.core.steps import ModelReplied, ToolFinished
 from workbench.debugger import forks
@@ -101,7 +99,7 @@ def commands(w: "MainWindow") -> list[Command]:
             "debug.remove",
             "Remove breakpoint",
             lambda: panel.put(panel.current, None),
-            [QKeySequence.StandardKey.Delete],
+            ["Del"],
             lambda: panel.current,
             within=[panel],
         ),

@@ -28,7 +28,7 @@ def commands(w: "MainWindow") -> list[Command]:
     bench, debugger, trees, chat = w.bench, w.bench.debugger, [w.state.tree, w.metadata.tree], [w.transcript]
 
     def node() -> object:
-        return w.tree.node
+        return w.tree.isVisible() and w.tree.node
 
     def message() -> object:
         return w.subject.message_step
@@ -66,7 +66,7 @@ def commands(w: "MainWindow") -> list[Command]:
             "edit.delete",
             "Delete value",
             lambda: _set(w, w.tree.path or (), UNSET),
-            [Standard.Delete],
+            ["Del"],
             node,
             within=trees,
         ),
@@ -87,7 +87,7 @@ def commands(w: "MainWindow") -> list[Command]:
             "edit.remove",
             "Remove message or result",
             partial(remove_message, w),
-            [Standard.Delete],
+            ["Del"],
             message,
             within=chat,
         ),

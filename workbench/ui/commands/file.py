@@ -62,14 +62,14 @@ def commands(w: "MainWindow") -> list[Command]:
         Command(
             "file.copy_ref",
             "Copy ref",
-            lambda: QGuiApplication.clipboard().setText(w.driver.session.ref),
+            lambda: QGuiApplication.clipboard().setText(" ".join(each.ref for each in w.sessions.targets())),
             enabled=lambda: bench.session,
         ),
         Command(
             "file.delete",
             "Delete session or branch…",
             partial(delete, w),
-            [Standard.Delete],
+            ["Del"],
             lambda: bench.session,
             within=sessions,
         ),
@@ -230,7 +230,9 @@ def file_stem(title: str) -> str:
 async def export(w: "MainWindow") -> None:
     from workbench.ui.dialogs.export import ExportForm
 
-    session = w.driver.session
+    session, *others = w.sessions.targets()
+    if others:
+        raise InputError("Export one conversation at a time here; `workbench export` takes many")
     if made := await ExportForm(w, w.bench, session).prepared():
         await save_as(w, "Export", f"{file_stem(session.title)}{made[1]}", made[0].data)
 
@@ -277,14 +279,14 @@ async def delete(w: "MainWindow") -> None:
     roots = {target.ref for target in targets}
     for ref in [ref for ref in bench.debugger.activities if ref in roots or ref.partition(".")[0] in roots]:
         await bench.debugger.activities[ref].stop()
-    was = bench.session
-    if was and {was.ref, was.root_ref} & roots:
+    was = bench.session if bench.session and {bench.session.ref, bench.session.root_ref} & roots else None
+    if was:
         bench.open(None if was.root_ref in roots else was.parent or bench.store.open_session(was.root_ref))
     try:
         with w.status.working("Deleting"):
             await Job(bench.store).run(Store.delete, *roots)
-    except InputError:
-        bench.open(was)
-        raise
+    finally:
+        if was and was.name is not None:
+            bench.open(was)
     if bench.session is None and (left := bench.store.sessions()):
         bench.open(bench.store.open_session(left[0].ref))

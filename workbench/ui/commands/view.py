@@ -164,7 +164,7 @@ def cursor_here(w: "MainWindow") -> None:
 
 async def go_to(w: "MainWindow") -> None:
     def read(text: str) -> None:
-        if not (text.strip().isdecimal() and int(text) <= w.bench.head):
+        if not (text.strip().isdecimal() and len(text) < 20 and int(text) <= w.bench.head):
             raise InputError(f"Give a number from 0 to {w.bench.head}")
 
     if number := await ask_line(w, "Go to step", str(w.bench.cursor), read=read):

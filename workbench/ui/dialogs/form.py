@@ -2,6 +2,7 @@
 
 import asyncio
 from collections.abc import Callable
+from itertools import pairwise
 from typing import TypeVar
 
 from PySide6.QtCore import Qt
@@ -21,7 +22,8 @@ from PySide6.QtWidgets import (
 
 from workbench.core.errors import InputError
 from workbench.ui import theme
-from workbench.ui.widgets import button, column, label, literal, row
+from workbench.ui.spans import printable
+from workbench.ui.widgets import button, column, label, literal, row, window_title
 
 T = TypeVar("T")
 W = TypeVar("W", bound=QWidget)
@@ -45,15 +47,16 @@ class Form(QDialog):
 
     def __init__(self, parent: QWidget, title: str, accept: str = "Save", about: str = "", width: int = 520) -> None:
         super().__init__(parent)
-        self.setWindowTitle(title)
+        self.setWindowTitle(window_title(title))
         self.setMinimumWidth(width)
         self.fields = QFormLayout()
         self.fields.setVerticalSpacing(theme.S)
         self.fields.setFieldGrowthPolicy(QFormLayout.FieldGrowthPolicy.AllNonFixedFieldsGrow)
-        self.about, self.error = label(about, "muted", wrap=True), label(tone="red", wrap=True)
+        self.about, self.error = label(printable(about), "muted", wrap=True), label(tone="red", wrap=True)
         self.ok = button(accept, self.accept, primary=True)
         self.ok.setDefault(True)
-        buttons = row(self.error, button("Cancel", self.reject), self.ok, grow=self.error)
+        self._cancel_button = button("Cancel", self.reject)
+        buttons = row(self.error, self._cancel_button, self.ok, grow=self.error)
         self.setLayout(column(self.about, self.fields, buttons, margins=theme.L, spacing=theme.M, grow=self.fields))
         self.about.setVisible(bool(about))
         self._read: Callable[[], object] = lambda: None
@@ -104,10 +107,20 @@ class Form(QDialog):
         else:
             super().keyPressEvent(event)
 
+    def _order_focus(self) -> None:
+        """The buttons were made before the fields, but Tab reaches them last and typing starts in the first field."""
+        buttons = [self._cancel_button, self.ok]
+        tabbed = [each for each in self.findChildren(QWidget) if each.focusPolicy() & Qt.FocusPolicy.TabFocus]
+        fields = [each for each in tabbed if each.parent() is self and each not in buttons and each.isEnabled()]
+        for first, second in pairwise([*fields, *buttons]):
+            self.setTabOrder(first, second)
+        (self.focusWidget() or next(iter(fields), self.ok)).setFocus()
+
     async def ask(self, read: Callable[[], T]) -> T | None:
         """`read` makes the answer from the fields, or raises InputError. None means the user cancelled."""
         self._read = read
         self.check(quietly=True)
+        self._order_focus()
         return read() if await closed(self) else None
 
 

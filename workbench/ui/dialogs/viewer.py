@@ -8,9 +8,10 @@ from PySide6.QtGui import QGuiApplication, QTextCursor
 from PySide6.QtWidgets import QDialog, QPlainTextEdit, QWidget
 
 from workbench.ui import theme
-from workbench.ui.widgets import TextEdit, button, column, label, line_edit, row
+from workbench.ui.widgets import TextEdit, button, column, label, line_edit, row, window_title
 
-_LINE = re.compile(r"[^\n\r\u2028\u2029]{0,160}(?:\r\n|[\n\r\u2028\u2029])?")
+_LINE = r"[^\n\r\u2028\u2029]{0,%d}(?:\r\n|[\n\r\u2028\u2029])?"
+_LONGEST_WRAPPED = 200_000
 _LINES_AT_ONCE = 1500
 
 
@@ -24,16 +25,17 @@ class Viewer(QDialog):
     def __init__(self, parent: QWidget, title: str, text: str, *, line: int = 0) -> None:
         super().__init__(parent)
         self.setAttribute(Qt.WidgetAttribute.WA_DeleteOnClose)
-        self.setWindowTitle(title)
+        self.setWindowTitle(window_title(title))
         self.resize(900, 640)
-        self._text, self._pieces = text, _LINE.finditer(text)
+        wrapped = len(text) < _LONGEST_WRAPPED
+        self._text, self._pieces = text, re.finditer(_LINE % (10_000 if wrapped else 100), text)
         self._starts: list[int] = []
         self._hit = -1
         self.page = TextEdit(title, json=len(text) < 40_000 and text[:1] in ("{", "["), mono=True)
         self.page.setReadOnly(True)
         self.page.setUndoRedoEnabled(False)
         self.page.setLineWrapMode(
-            QPlainTextEdit.LineWrapMode.WidgetWidth if len(text) < 200_000 else QPlainTextEdit.LineWrapMode.NoWrap
+            QPlainTextEdit.LineWrapMode.WidgetWidth if wrapped else QPlainTextEdit.LineWrapMode.NoWrap
         )
         self.box, self.verdict = line_edit("Find", "Find"), label(f"{len(text):,} characters", "muted")
         self.box.returnPressed.connect(self.find_next)

@@ -1,21 +1,25 @@
 """The Request tab: one model call as it goes over the wire."""
 
 import asyncio
+from typing import TYPE_CHECKING
 
 from PySide6.QtGui import QShowEvent
 from PySide6.QtWidgets import QComboBox, QWidget
 
 from workbench.core.steps import ModelReplied
 from workbench.debugger.jobs import Job
-from workbench.debugger.requests import CallReport, describe_call
 from workbench.store import Session
+from workbench.store.figures import stored_bytes
 from workbench.ui import theme
 from workbench.ui.bench import Bench
 from workbench.ui.dialogs.viewer import Viewer
 from workbench.ui.spans import Span, SpanLabel
 from workbench.ui.widgets import TextEdit, button, column, row, timer
 
-_READ_IN_PLACE = 400
+if TYPE_CHECKING:
+    from workbench.debugger.requests import CallReport
+
+_READ_IN_PLACE, _BYTES_IN_PLACE = 400, 400_000
 _SHOWN = 30_000
 _PARTS = ("What is sent", "Raw reply", "What changed")
 
@@ -74,13 +78,17 @@ class RequestPanel(QWidget):
             self._shown, self.report = wanted, None
             if self._loading:
                 self._loading.cancel()
-            if session and number > _READ_IN_PLACE:
+            if session and (number > _READ_IN_PLACE or stored_bytes(session, number) > _BYTES_IN_PLACE):
                 self._loading = self._bench.spawn(self._load(session.ref, number), "read the request")
             elif session and number:
+                from workbench.debugger.requests import describe_call
+
                 self.report = describe_call(self._bench.store, session.ref, number)
             self._present()
 
     async def _load(self, ref: str, number: int) -> None:
+        from workbench.debugger.requests import describe_call
+
         self.verdict.show_spans([Span("Reading…", "muted", small=True)])
         self.report = await Job(self._bench.store).run(describe_call, ref, number)
         self._present()

@@ -90,8 +90,8 @@ class SessionsPanel(QWidget):
             else "No sessions yet. Start one with New, or drop an exported conversation here."
         )
         self.list.lines.show(self._lines(text))
-        current = self.list.current_key
-        if session and not (self.list.hasFocus() and current and (current[0] != "session" or session.info.forks == 1)):
+        # While the user is in the list their row stays current, since Rename and Delete act on it.
+        if session and not (self.list.hasFocus() and self.list.current_key):
             self.list.select_key(("branch" if len(session.branches()) > 1 else "session", session.ref))
 
     def _lines(self, text: str) -> Iterator[Line]:
@@ -164,9 +164,9 @@ class SessionsPanel(QWidget):
             self._bench.open(self._bench.store.open_session(key[1]), int(key[2]) if key[0] == "hit" else None)
 
     def targets(self) -> list[Session]:
-        """What Rename and Delete act on: the row that has the keyboard, else the open branch."""
+        """What the File menu acts on: the row that has the keyboard, else the open branch."""
         key, store = (
-            self.list.current_key if self.list.hasFocus() or self.list.underMouse() else None,
+            self.list.current_key if self.window().focusWidget() is self.list else None,
             self._bench.store,
         )
         if key is None:

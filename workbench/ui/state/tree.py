@@ -63,7 +63,12 @@ class StateTree(QTreeView):
         self._bench.spawn(self._driver.edit(Edit.setting([(path, value)], self.scope)), "set a value")
 
     def _rename(self, path: Path, key: str) -> None:
-        self._bench.spawn(self._driver.edit(Edit.renaming(path, key, self.scope)), "rename a key")
+        async def rename() -> None:
+            await self._driver.edit(Edit.renaming(path, key, self.scope))
+            self._bench.refresh()
+            self.choose((*path[:-1], key))
+
+        self._bench.spawn(rename(), "rename a key")
 
     @property
     def node(self) -> Node | None:

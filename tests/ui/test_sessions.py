@@ -1,0 +1,71 @@
+"""The list of sessions: search, rename, delete, and the drafts that go with each."""
+
+from PySide6.QtCore import Qt
+from PySide6.QtWidgets import QApplication
+
+from tests.support.storage import on_disk
+from tests.support.terminal import import_chat
+from tests.support.window import covers, lines_of, named, text_of, until
+
+
+@covers("edit.search", "view.palette")
+async def test_search_jumps_to_the_step_and_drafts_stay_with_their_session(qt_loop, desk):
+    other = import_chat(desk.folder, "Trip", "Go to 東京 by train", "Thanks", "Welcome", name="trip.json")
+    window = await desk.show("Tea", "Green")
+    await desk.type("about tea")
+    await desk.press("Ctrl+Shift+F")
+    window.sessions.filter.insert("東京")
+    await desk.choose(window.sessions.list, "by train")
+    assert (desk.session.ref, desk.bench.cursor, window.composer.text()) == (other, 2, "")
+
+    await desk.press("Ctrl+K")
+    await desk.type("green")
+    await desk.press("Return")
+    assert (desk.session.title, window.composer.text()) == ("Tea", "about tea")
+    await desk.press("Ctrl+K")
+    await desk.type("go to the start")
+    await desk.press("Return")
+    assert desk.bench.cursor == 0
+
+
+async def test_the_lists_commands_act_on_the_row_that_was_chosen(qt_loop, desk):
+    other = import_chat(desk.folder, "Other", "Unmistakable words", name="other.json")
+    window = await desk.show("Open", "Yes")
+    sessions, store = window.sessions.list, desk.bench.store
+    await desk.run("debug.fork")
+    fork = desk.session
+    await desk.choose(sessions, "Other", button=Qt.MouseButton.RightButton)
+    await desk.menu("Copy ref")
+    assert QApplication.clipboard().text() == other
+
+    await desk.press("F2")
+    await desk.fill({"Rename session": "Renamed"})
+    await until(lambda: "Renamed" in str(lines_of(sessions)))
+    await desk.press("Del")
+    assert "“Renamed”" in text_of(form := await desk.dialog())
+    named(form, "Cancel").setFocus()
+    await desk.press("Return")
+    assert store.find_session(other)
+    await desk.press("Del", "Return")
+    assert not store.find_session(other) and b"Unmistakable" not in on_disk(store.path)
+
+    await desk.choose(sessions, fork.name)
+    await desk.press("F2")
+    await desk.fill({"Rename branch": "Second try"})
+    assert window.windowTitle() == "Open · Second try · Workbench"
+    await desk.press("Del", "Return")
+    assert desk.session.ref == fork.root_ref and len(desk.session.branches()) == 1
+
+
+async def test_a_message_that_was_not_sent_goes_back_to_its_own_session(qt_loop, desk):
+    await desk.shop()
+    first, store = desk.session, desk.bench.store
+    desk.bench.debugger.agents.close()
+    desk.agent("raise ValueError('broken')")
+    await desk.send("For the shop", wait=False)
+    await until(lambda: desk.bench.activity)
+    desk.bench.open(store.open_session(import_chat(desk.folder, "Hi", "Hello")))
+    await desk.settle()
+    assert "broken" in desk.notice and not desk.window.composer.text()
+    desk.bench.open(first)
+    assert desk.window.composer.text() == "For the shop"
