@@ -3,7 +3,7 @@ import json
 
 import pytest
 
-from tests.support.model_server import Call
+from tests.support.model_server import Call, Reply, Tokens
 from tests.support.replays import answer, corrected_refund, get, imported, write_refund_agent
 from tests.support.terminal import cli, import_chat, real
 
@@ -75,3 +75,14 @@ def test_rules_can_be_saved_and_bad_input_is_refused(store, tmp_path):
     cli("replay", ref, "--ignore", "(").refused("regular expression")
     cli("replay", ref, "--live", "model").refused("no model")
     cli("save-test", ref, "-o", tmp_path / "test.json").refused(".replay.json")
+
+
+def test_one_cap_holds_for_several_conversations(store, model_server):
+    refs = [imported(store, name, answer("Fine")).ref for name in ("dear", "cheap", "dear again")]
+    model_server.queue(*(Reply("Fine", usage=Tokens(input=tokens, output=0)) for tokens in (100_000, 10, 100_000)))
+    model = "--live", "model", "--model", "openai/gpt-4.1-mini", "--api-base", model_server.url
+    result = cli("replay", *refs, *model, "--max-cost", "0.080002", "--json")
+    assert (result.code, [run["same"] for run in lines(result)]) == (1, [True, True, False])
+    assert len(model_server.requests) == 2 and "Spent $0.0400 in all" in result.err
+    assert len(store.open_session(refs[2]).branches()) == 1
+    cli("replay", *refs, *model, "--max-cost", "nan").refused("nan")

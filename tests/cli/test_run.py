@@ -1,4 +1,5 @@
 import json
+import os
 import signal
 import socket
 
@@ -189,3 +190,39 @@ def test_an_edit_reaches_the_agents_hook_and_a_hook_that_overwrites_it_is_flagge
     cli("edit", ref, "--at", 1, "--set", "a=2")
     assert json.loads((tmp_path / "hooked.json").read_text()) == {"a": 1}
     assert "before_respond overwrote your edit of a" in real("run", "--session", ref, "-m", "hi").err
+
+
+def test_going_on_from_a_fork_says_what_it_leaves_out(agent):
+    ref = real("run", agent, "-m", "one", "-m", "two", "--json").json["ref"]
+    write = cli("blame", ref, "last", "--json").json[-1]["step"]
+    fork = cli("edit", ref, "--at", write, "--set", "a=2", "--json").json["ref"]
+    resumed = real("run", "--session", fork)
+    assert resumed.out == "Own: one\n"
+    assert "1 message that came after" in resumed.err and f"--session {fork} --resend" in resumed.err
+    assert real("run", "--session", fork, "--resend").out == "Own: two\n"
+    assert "no later message" in real("run", "--session", fork, "--resend").err
+    before_the_call = cli("fork", ref, "--at", write - 2, "--json").json["ref"]
+    assert "unanswered call to remember" in real("run", "--session", before_the_call, "-m", "other").err
+
+
+STREAMING = """
+import os
+from workbench import create_agent, function_model
+
+async def script(request):
+    for character in f"It is {os.environ['SHOP_API_KEY']}, yes":
+        yield character
+
+agent = create_agent(name="a", model=function_model(script))
+"""
+
+
+def test_a_key_is_masked_while_it_streams_to_a_terminal(tmp_path):
+    pty = pytest.importorskip("pty")
+    (tmp_path / ".env").write_text(f"SHOP_API_KEY={KEY}\n")
+    (tmp_path / "agent.py").write_text(STREAMING)
+    ours, theirs = pty.openpty()
+    with os.fdopen(ours, "rb", buffering=0) as screen, os.fdopen(theirs, "wb") as terminal:
+        with start("run", tmp_path / "agent.py", "-m", "hi", stdout=terminal) as process:
+            assert process.wait() == 0, process.stderr.read()
+        assert screen.readline().strip() == b"It is [secret], yes"

@@ -67,13 +67,19 @@ class _Worker:
         if packet.op == "steps":
             self._view = fold(packet.read(list[Step]), self._view if packet.id else None)
         elif packet.op == "written":
-            written, fault = self._writes.pop(packet.id), packet.read(Fault | None)
-            if not written.done():
-                written.set_exception(fault.error()) if fault else written.set_result(self._view)
+            self._finish_write(self._writes.pop(packet.id), packet.read(Fault | None))
         elif packet.op == "cancel":
             self._tasks.spawn(self._cancel(packet.id), "cancel")
         else:
             self._running[packet.id] = self._tasks.spawn(self._serve(packet, self._view), packet.op)
+
+    def _finish_write(self, written: asyncio.Future[View], fault: Fault | None) -> None:
+        if written.done():
+            return
+        if fault:
+            written.set_exception(fault.error())
+        else:
+            written.set_result(self._view)
 
     async def _cancel(self, id: int) -> None:
         """Confirm only once the work has really stopped; without that the parent kills this process."""
@@ -152,6 +158,8 @@ class _Worker:
 def _listen_for_debugger(port: int) -> None:
     if getattr(sys, "frozen", False):
         raise AgentLoadError("debugpy needs a Python interpreter, which the bundle is not; name one with --python")
+    # Otherwise it warns of missed breakpoints in frozen modules, which are Python's own and never the agent's.
+    os.environ.setdefault("PYDEVD_DISABLE_FILE_VALIDATION", "1")
     import debugpy
 
     address = "127.0.0.1", port

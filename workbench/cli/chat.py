@@ -13,13 +13,14 @@ from workbench.conversation.frames import Frame, FrameType
 from workbench.conversation.tasks import Tasks
 from workbench.core.errors import WorkbenchError
 from workbench.core.messages import ToolCall
+from workbench.core.secrets import StreamMask
 from workbench.core.steps import Failed, Interrupted, ToolFinished
 from workbench.core.values import Tree
 from workbench.debugger import forks
 from workbench.debugger.debugger import Debugger, Options
 from workbench.debugger.edits import Edit
 from workbench.debugger.run import Outcome
-from workbench.debugger.summaries import call_line, step_line
+from workbench.debugger.summaries import call_line, clip, plural, step_line
 from workbench.store import Session, Store
 
 _INTERRUPTED = 130
@@ -31,7 +32,7 @@ class Chat:
         self._debugger = Debugger(store, dataclasses.replace(options, on_frame=self._show, on_log=progress))
         self._secrets, self._as_json = store.db.secrets, as_json
         self._streams = sys.stdout.isatty() and not as_json
-        self._mid_line = False
+        self._stream_mask, self._mid_line = StreamMask(self._secrets), False
         self._replies: list[str] = []
         self._session: Session | None = None
         self._tasks = Tasks()
@@ -52,10 +53,9 @@ class Chat:
         try:
             self._session = session = await self._open(session, launch, state, hooks)
             if resend:
-                for outcome in await self._debugger.go_on(session):
-                    self._take(outcome)
-            elif not messages and forks.is_unfinished(session):
-                self._take(await self._debugger.run(session).resume())
+                await self._resend(session)
+            elif not messages:
+                await self._finish_turn(session)
             await self._converse(session, messages)
         except asyncio.CancelledError:
             self._code = _INTERRUPTED
@@ -64,7 +64,7 @@ class Chat:
             raise
         finally:
             await self._debugger.aclose()
-            self._finish()
+            self._say_result()
         return self._code
 
     async def _open(self, session: Session | None, launch: Launch, state: Tree | None, hooks: bool) -> Session:
@@ -77,16 +77,29 @@ class Chat:
         updates = [((key,), value) for key, value in (state or {}).items()]
         return await self._debugger.edit(session, Edit.setting(updates)) if updates else session
 
+    async def _resend(self, session: Session) -> None:
+        if not forks.can_go_on(session):
+            progress(f"{session.ref} has no open turn, and no later message to resend.")
+        for outcome in await self._debugger.go_on(session):
+            self._take(outcome)
+
+    async def _finish_turn(self, session: Session) -> None:
+        if forks.is_unfinished(session):
+            self._take(await self._debugger.run(session).resume())
+        if later := forks.later_messages(session):
+            progress(
+                f"Not sent: {plural(len(later), 'message')} that came after the fork point, from "
+                f'"{clip(later[0].content, 60)}". To send: workbench run --session {session.ref} --resend'
+            )
+
     async def _converse(self, session: Session, messages: Sequence[str]) -> None:
         if self._code:
             return
         async for text in _each(messages):
             branch = self._debugger.branch_for_message(session)
-            if branch is not session:
-                unanswered = ", ".join(call.name for call in forks.open_calls(session))
-                progress(
-                    f"{session.ref} ends in an unanswered call to {unanswered}; {branch.ref} closes it and goes on."
-                )
+            if unanswered := ", ".join(call.name for call in forks.open_calls(session)):
+                closer = "this message" if branch is session else branch.ref
+                progress(f"{session.ref} ends in an unanswered call to {unanswered}; {closer} closes it and goes on.")
             self._session = session = branch
             run = self._debugger.run(session)
             self._take(await run.send(text), at_keyboard=not messages and sys.stdin.isatty())
@@ -122,7 +135,7 @@ class Chat:
     def _show(self, frame: Frame) -> None:
         if frame.type == FrameType.TEXT:
             if self._streams:
-                say(frame.get("text"), end="")
+                say(self._stream_mask.feed(frame.get("text")), end="")
                 self._mid_line = True
         elif frame.type != FrameType.REASONING:
             self._end_line()
@@ -146,10 +159,10 @@ class Chat:
 
     def _end_line(self) -> None:
         if self._mid_line:
-            say("")
+            say(self._stream_mask.flush())
             self._mid_line = False
 
-    def _finish(self) -> None:
+    def _say_result(self) -> None:
         if self._session and self._as_json:
             say_json({"ref": self._session.ref, "replies": self._replies})
         elif self._session:

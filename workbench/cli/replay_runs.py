@@ -7,7 +7,7 @@ from workbench.cli.output import progress, say, say_json, say_table
 from workbench.core.errors import InputError, ModelError
 from workbench.debugger.debugger import Debugger
 from workbench.debugger.replay.plan import Plan, check_plan, needs_agent
-from workbench.debugger.replay.repeat import repeat
+from workbench.debugger.replay.repeat import Group, repeat
 from workbench.debugger.replay.replay import Replay
 from workbench.debugger.replay.report import Report
 from workbench.debugger.replay.sources import recordings_in
@@ -43,18 +43,23 @@ class Replays:
     async def run(self) -> int:
         try:
             for recording, plan in self._queue:
-                if needs_agent(plan):
-                    await self._debugger.agents.ready(plan.launch)
-                if self._times:
-                    await self._repeat(recording, plan, self._times)
-                elif plan.live_model and plan.system_prompt is not None:
-                    await self._tune(recording, plan)
-                else:
-                    self._show(await Replay(self._debugger, recording, plan).run())
+                await self._run_one(recording, plan)
         finally:
             await self._debugger.aclose()
             self._show_tuned()
         return self._code
+
+    async def _run_one(self, recording: Session, plan: Plan) -> None:
+        if needs_agent(plan) and not plan.refusal():
+            await self._debugger.agents.ready(plan.launch)
+        if plan.live_model and plan.system_prompt is not None and not self._times:
+            await self._tune(recording, plan)
+        elif refusal := plan.refusal():
+            self._show(Report(recording.ref, recording.ref, inconclusive=refusal))
+        elif self._times:
+            await self._repeat(recording, plan, self._times)
+        else:
+            self._show(await Replay(self._debugger, recording, plan).run())
 
     def _judge(self, report: Report) -> None:
         """A wrong key or model name would fail every other run too, so it ends the command."""
@@ -68,12 +73,12 @@ class Replays:
         if self._as_json:
             say_json(report.as_json())
         else:
-            lacked = [f"The import lacks: {', '.join(report.lacked)}"] * bool(report.lacked)
-            say(
-                "\n".join(
-                    [f"{report.ref} (replay of {report.recording}): {report.summary}", *lacked, *report.findings()]
-                )
-            )
+            about = "not replayed" if report.ref == report.recording else f"replay of {report.recording}"
+            say(f"{report.ref} ({about}): {report.summary}")
+            if report.lacked:
+                say(f"The import lacks: {', '.join(report.lacked)}")
+            for finding in report.findings():
+                say(finding)
         self._judge(report)
 
     async def _repeat(self, recording: Session, plan: Plan, times: int) -> None:
@@ -85,16 +90,11 @@ class Replays:
             self._judge(reports[-1])
 
         groups = await repeat(self._debugger, recording, plan, times, on_progress=advance)
-        if (done := sum(group.count for group in groups)) < times and plan.budget:
-            progress(f"Stopped after {done} of {times} runs. {plan.budget.refusal()}")
+        if (done := sum(group.count for group in groups)) < times:
+            progress(f"Stopped after {done} of {times} runs. {plan.refusal()}")
             self._code = 1
         if not self._as_json:
-            rows = [
-                (each.count, money(each.cost), each.refs[0], clip(" → ".join(each.tools), 100) or "none", outcome)
-                for each in groups
-                for outcome in [f"inconclusive: {each.problem}" if each.problem else clip(each.answer, 100)]
-            ]
-            say_table([("runs", "cost", "example", "tools", "answer"), *rows])
+            say_table([("runs", "cost", "example", "tools", "answer"), *map(_group_row, groups)])
 
     async def _tune(self, recording: Session, plan: Plan) -> None:
         tuning = await tune(self._debugger, recording, plan)
@@ -112,3 +112,8 @@ class Replays:
         ]
         if rows:
             say_table([("ref", "result", "tools", "arguments", "answers", "cost", "conversation"), *rows])
+
+
+def _group_row(group: Group) -> tuple[object, ...]:
+    outcome = f"inconclusive: {group.problem}" if group.problem else clip(group.answer, 100)
+    return group.count, money(group.cost), group.refs[0], clip(" → ".join(group.tools), 100) or "none", outcome

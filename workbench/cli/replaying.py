@@ -80,6 +80,7 @@ def replay(
     from workbench.debugger.debugger import Debugger, Options
     from workbench.debugger.replay.differences import Rules
     from workbench.debugger.replay.plan import Budget, Plan
+    from workbench.debugger.summaries import money
 
     if agent and no_agent:
         raise InputError("Give --agent or --no-agent, not both")
@@ -109,7 +110,10 @@ def replay(
         replays.save_rules(ignore)
     if times and times > 1 and plan.live_tools and not (yes or (allowed_tools and not sys.stdin.isatty())):
         _confirm_live_repeats(times)
-    return asyncio.run(replays.run())
+    code = asyncio.run(replays.run())
+    if plan.budget and plan.budget.spent:
+        progress(f"Spent {money(plan.budget.spent)} in all, with a cap of {money(plan.budget.limit)}.")
+    return code
 
 
 @click.command()

@@ -82,6 +82,13 @@ class Secrets:
             text = text.replace(spelling, MASK)
         return text
 
+    def unfinished(self, text: str) -> str:
+        """The longest end of a text that could be the start of a key."""
+        longest = max(map(len, self._spellings), default=0)
+        initials = {spelling[0] for spelling in self._spellings}
+        ends = (text[start:] for start in range(max(len(text) - longest, 0), len(text)) if text[start] in initials)
+        return next((end for end in ends if any(spelling.startswith(end) for spelling in self._spellings)), "")
+
     def mask_json(self, data: bytes) -> bytes:
         """JSON as `encode` writes it, still valid afterwards. Without a key in it, it is the very same object."""
         return _JSON_VALUE.sub(self._mask_match, data) if self._occur_in(data) else data
@@ -99,3 +106,19 @@ class Secrets:
         if not self._occur_in(token):
             return token
         return encode(self.mask(json.loads(token) if token.startswith(b'"') else token.decode()))
+
+
+class StreamMask:
+    """Masks text that comes in pieces. What may be the start of a key is held back until the next piece tells."""
+
+    def __init__(self, secrets: Secrets) -> None:
+        self._secrets, self._held = secrets, ""
+
+    def feed(self, piece: str) -> str:
+        text = self._secrets.mask(self._held + piece)
+        self._held = self._secrets.unfinished(text)
+        return text.removesuffix(self._held)
+
+    def flush(self) -> str:
+        held, self._held = self._held, ""
+        return held

@@ -1,36 +1,44 @@
 """What the window needs of anything that is adding steps to a branch."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, field
-from typing import Protocol
+from typing import TYPE_CHECKING, Protocol
 
-from workbench.conversation.reports import Progress
 from workbench.core.deltas import Delta
+from workbench.core.messages import Message
+from workbench.core.secrets import Secrets, StreamMask
 from workbench.core.steps import StateChanged
 from workbench.debugger.edits import Edit
 from workbench.debugger.gate import DebugGate
 
+if TYPE_CHECKING:
+    from workbench.conversation.reports import Progress
 
-@dataclass(slots=True)
+
 class Stream:
-    """The reply that is on its way. It is current only while the branch still has `length` steps."""
+    """The reply that is on its way, with keys masked. It is current only while the branch still has `length` steps."""
 
-    length: int = -1
-    text: list[str] = field(default_factory=list)
-    reasoning: list[str] = field(default_factory=list)
+    def __init__(self, secrets: Secrets) -> None:
+        self._secrets = secrets
+        self.begin(-1)
 
     def begin(self, length: int) -> None:
-        self.length, self.text, self.reasoning = length, [], []
+        self.length = length
+        self.text: list[str] = []
+        self.reasoning: list[str] = []
+        self._masks = {kind: StreamMask(self._secrets) for kind in ("text", "reasoning")}
+
+    def show_whole(self, reply: Message) -> None:
+        self.text, self.reasoning = [self._secrets.mask(reply.content)], [self._secrets.mask(reply.reasoning)]
 
     def add(self, delta: Delta, length: int) -> None:
         if length != self.length:
             self.begin(length)
-        getattr(self, delta.kind).append(delta.text)
+        getattr(self, delta.kind).append(self._masks[delta.kind].feed(delta.text))
 
-    def follow(self, length: Callable[[], int]) -> Callable[[Progress], None]:
+    def follow(self, length: Callable[[], int]) -> Callable[["Progress"], None]:
         """A listener for a loop's progress."""
 
-        def listen(progress: Progress) -> None:
+        def listen(progress: "Progress") -> None:
             if progress.type == "thinking":
                 self.begin(length())
             elif progress.type in ("text_delta", "reasoning_delta"):

@@ -15,23 +15,26 @@ class LiveEdits:
         self._loop = loop
         self._waiting: list[tuple[Edit, asyncio.Future[StateChanged | None]]] = []
 
-    async def now(self, edit: Edit) -> StateChanged | None:
+    async def apply(self, edit: Edit, *, mid_step: bool) -> StateChanged | None:
+        """While a model or a tool is at work, the edit waits for the next gate."""
+        if not mid_step:
+            return await self._now(edit)
+        applied = asyncio.Future[StateChanged | None]()
+        self._waiting.append((edit, applied))
+        return await applied
+
+    async def _now(self, edit: Edit) -> StateChanged | None:
         await self._loop.add_steps([])  # Takes in what others have stored.
         if step := edit.step(getattr(self._loop.get_view(), edit.scope)):
             await self._loop.add_steps([step])
         return step
-
-    async def at_next_gate(self, edit: Edit) -> StateChanged | None:
-        applied = asyncio.Future[StateChanged | None]()
-        self._waiting.append((edit, applied))
-        return await applied
 
     async def flush(self) -> None:
         while self._waiting:
             edit, applied = self._waiting.pop(0)
             if not applied.done():
                 try:
-                    applied.set_result(await self.now(edit))
+                    applied.set_result(await self._now(edit))
                 except WorkbenchError as error:
                     applied.set_exception(error)
 

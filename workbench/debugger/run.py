@@ -46,7 +46,7 @@ class Run:
         system_prompt: str = "",
         max_turns: int | None = None,
     ) -> None:
-        self.session, self.gate, self.stream = session, gate, Stream()
+        self.session, self.gate, self.stream = session, gate, Stream(session.db.secrets)
         self._prepare, self._on_frame = prepare, on_frame
         self._system_prompt, self._max_turns = system_prompt, max_turns
         self._built: tuple[Duplex, LiveEdits] | None = None
@@ -139,4 +139,4 @@ class Run:
         if self._preparing:
             await asyncio.wait([self._preparing])
         _, edits = self._built or await self._ready()
-        return await (edits.at_next_gate if self.busy and not self.gate.pause else edits.now)(edit)
+        return await edits.apply(edit, mid_step=self.busy and not self.gate.pause)

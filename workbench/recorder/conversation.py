@@ -41,8 +41,10 @@ class Conversation:
     user wrote before the request came. `replayed` is the recorded call that was served last.
     """
 
-    def __init__(self, branch: Branch, history: History, gate: DebugGate, on_change: Callable[[], object]) -> None:
-        self.branch, self.history, self.gate, self.stream = branch, history, gate, Stream()
+    def __init__(
+        self, branch: Branch, history: History, gate: DebugGate, stream: Stream, on_change: Callable[[], object]
+    ) -> None:
+        self.branch, self.history, self.gate, self.stream = branch, history, gate, stream
         self.asking: Asking | None = None
         self.asked = b""
         self.reply: ModelReplied | None = None

@@ -7,6 +7,7 @@ from msgspec.structs import replace
 
 from workbench.core.steps import Started
 from workbench.core.view import View
+from workbench.debugger.activity import Stream
 from workbench.debugger.debugger import Debugger
 from workbench.debugger.gate import Permissions
 from workbench.recorder.branch import Branch
@@ -137,7 +138,8 @@ class Conversations:
 
         debugger = self._debugger
         gate = debugger.new_gate(debugger.breakpoints_of(self._agent), Permissions())
-        conversation = Conversation(branch(announce), history, gate, debugger.options.on_change)
+        stream = Stream(debugger.store.db.secrets)
+        conversation = Conversation(branch(announce), history, gate, stream, debugger.options.on_change)
         conversation.on_busy = lambda: self._register(conversation)
         self.all.append(conversation)
         return conversation

@@ -7,6 +7,7 @@ from typing import cast
 
 from msgspec.structs import asdict, replace
 
+from workbench.agent.prices import priced
 from workbench.conversation.draft import Draft
 from workbench.conversation.gate import Point, SuspendedError
 from workbench.core.deltas import Delta
@@ -116,7 +117,7 @@ class Exchange:
             return await self._fail(error)
         finally:
             saving.cancel()
-        self._as_given = replace(self._timed(reply), repairs=repairs)
+        self._as_given = replace(self._measured(reply), repairs=repairs)
         return self._as_given
 
     def _begin(self) -> None:
@@ -128,8 +129,8 @@ class Exchange:
     def _elapsed(self) -> float:
         return round(time.perf_counter() - self._sent_at, 4)
 
-    def _timed(self, reply: ModelReplied) -> ModelReplied:
-        return replace(reply, seconds=self._elapsed(), first_token=self._first_token)
+    def _measured(self, reply: ModelReplied) -> ModelReplied:
+        return replace(priced(reply, self.request.model), seconds=self._elapsed(), first_token=self._first_token)
 
     def _on_delta(self, delta: Delta) -> None:
         self._first_token = self._first_token or self._elapsed()
@@ -177,8 +178,7 @@ class Exchange:
     def _hold(self, reply: ModelReplied) -> ModelReplied:
         self._pending = reply
         self._draft.hold(reply)
-        stream = self.conversation.stream
-        stream.text, stream.reasoning = [reply.message.content], [reply.message.reasoning]
+        self.conversation.stream.show_whole(reply.message)
         return reply
 
     def _keep(self) -> ModelReplied | None:
@@ -199,7 +199,7 @@ class Exchange:
         """Keep all that has come. A reply that is whole is a step; part of one is shown, and is no history."""
         conversation, gone = self.conversation, self.client.gone
         if self._pending is None and self._relay and (whole := self._relay.reply_so_far()):
-            self._pending = self._as_given = self._timed(whole)
+            self._pending = self._as_given = self._measured(whole)
         kept = self._keep()
         if gone and not kept:
             self._add_failure("The program hung up before it had the reply", "connection", by=PROGRAM)

@@ -1,5 +1,6 @@
 """What a replay is asked to do, and what it may spend."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Literal
@@ -14,22 +15,30 @@ from workbench.store import Session
 @dataclass(slots=True)
 class Budget:
     """A cap in USD, which several replays may share. A call's price is known only afterwards, so each is taken to
-    cost as much as the one before it.
+    cost as much as the dearest so far.
     """
 
     limit: float
     spent: float = 0.0
-    _last: float | None = 0.0
+    _dearest: float = 0.0
+    _unpriced: bool = False
+
+    def __post_init__(self) -> None:
+        if math.isnan(self.limit):
+            raise InputError("The cap on the cost must be a number of USD, not nan")
 
     def charge(self, cost: float | None) -> None:
-        self.spent += cost or 0
-        self._last = cost
+        if cost is None:
+            self._unpriced = True
+        else:
+            self.spent += cost
+            self._dearest = max(self._dearest, cost)
 
     def refusal(self) -> str:
         """Why no further call may be made, if none may."""
-        if self._last is None:
+        if self._unpriced:
             return f"The model's price is unknown, so the spend cannot be kept within {money(self.limit)}"
-        if self.spent >= self.limit or round(self.spent + self._last, 12) > self.limit:
+        if self.spent >= self.limit or round(self.spent + self._dearest, 12) > self.limit:
             return f"Another call would pass the cap of {money(self.limit)}; {money(self.spent)} is spent"
         return ""
 
@@ -62,6 +71,10 @@ class Plan:
     finish: bool = False
     as_test: bool = False
     name: str = "replay"
+
+    def refusal(self) -> str:
+        """Why the budget allows no further run, if it does not. A recorded model is free."""
+        return self.budget.refusal() if self.budget and self.live_model else ""
 
 
 def has_tools(launch: Launch) -> bool:

@@ -62,7 +62,7 @@ async def repeat(
 
     async def work() -> None:
         for number in numbers:
-            if reports and plan.budget and plan.budget.refusal():
+            if reports and plan.refusal():
                 return
             replay = Replay(debugger, recording, replace(plan, name=f"repeat {number} of {times}"))
             on_start(replay)

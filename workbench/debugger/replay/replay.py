@@ -52,7 +52,8 @@ class Replay:
                 self.session.launch = plan.launch.encode()
         foreign = recording.from_elsewhere and not plan.live_tools
         permissions = Permissions(foreign=foreign, derived=True, allowed=debugger.options.allowed_tools)
-        self.gate, self.stream = debugger.new_gate(debugger.breakpoints(self.session), permissions), Stream()
+        self.gate = debugger.new_gate(debugger.breakpoints(self.session), permissions)
+        self.stream = Stream(debugger.store.db.secrets)
         if not plan.breakpoints:
             self.gate.breakpoints = None
         self.report = Report(self.session.ref, recording.ref)
@@ -139,8 +140,7 @@ class Replay:
                 self._stage.edited.setdefault(change.path, change.old)
             return made
 
-        waits = self.busy and not self.gate.pause
-        return await (self._edits.at_next_gate if waits else self._edits.now)(Edit(changes, edit.scope))
+        return await self._edits.apply(Edit(changes, edit.scope), mid_step=self.busy and not self.gate.pause)
 
     @property
     def choices(self) -> Collection[Choice]:

@@ -25,7 +25,9 @@ class Tuning:
     def _changed(self, *paths: str) -> str:
         count = sum(any(each.path.split(".")[0] in paths for each in turn.differences) for turn in self.turns)
         unknown = not self.turns or any(turn.inconclusive or turn.error for turn in self.turns)
-        return f"changed in {count} of {plural(len(self.turns), 'turn')}" if count else "unknown" if unknown else "same"
+        if count:
+            return f"changed in {count} of {plural(len(self.turns), 'turn')}"
+        return "unknown" if unknown else "same"
 
     @property
     def columns(self) -> dict[str, str]:
@@ -49,7 +51,7 @@ async def tune(debugger: Debugger, recording: Session, plan: Plan) -> Tuning:
     turns: list[Report] = []
     untried = ""
     for number, turn in enumerate(answered, 1):
-        if untried := plan.budget.refusal() if plan.budget else "":
+        if untried := plan.refusal():
             break
         one = replace(plan, start=turn.first, turns=1, on_difference="stop", name=f"new prompt, turn {number}")
         turns.append(await Replay(debugger, recording, one).run())

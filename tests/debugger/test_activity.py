@@ -1,0 +1,31 @@
+from hypothesis import given
+from hypothesis import strategies as st
+
+from tests.support.debugging import Bench, Shop
+from workbench import function_model
+from workbench.core.secrets import Secrets, StreamMask
+
+KEY = "sk-sk-0q7w2e9r4t1y6u3i8os"
+
+
+@given(st.lists(st.sampled_from([KEY, KEY[:4], "s", "é "])).map("".join), st.integers(1, 40))
+def test_masking_in_pieces_equals_masking_the_whole(text, size):
+    secrets = Secrets([KEY])
+    mask = StreamMask(secrets)
+    shown = [mask.feed(text[start : start + size]) for start in range(0, len(text), size)]
+    assert "".join(shown) + mask.flush() == secrets.mask(text)
+
+
+async def test_a_streaming_reply_never_shows_a_key(store):
+    seen = []
+
+    async def script(_):
+        for piece in ("It is ", KEY[:9], KEY[9:], "."):
+            yield piece
+            seen.append("".join(bench.debugger.activity(session).stream.text))
+
+    store.db.secrets.add([KEY])
+    bench = Bench(store, Shop(model=function_model(script)))
+    session = await bench.session()
+    await bench.send(session, "hi")
+    assert seen == ["It is ", "It is ", "It is [secret]", "It is [secret]."]
