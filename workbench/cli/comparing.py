@@ -22,7 +22,7 @@ def as_json(comparison: Comparison, everything: bool) -> dict[str, Any]:
     return {
         "same": comparison.same,
         "first_difference": first.as_json() if first else None,
-        "rows": [row._asdict() for row in comparison.rows if everything or row.status != "same"],
+        "rows": [row for row in comparison.rows if everything or row.status != "same"],
         "state": comparison.state,
         "a": _figures(comparison.a),
         "b": _figures(comparison.b),

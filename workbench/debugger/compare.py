@@ -3,7 +3,7 @@
 from collections.abc import Hashable, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import groupby
-from typing import Any, Literal, NamedTuple
+from typing import Any, Literal
 
 import msgspec
 from msgspec import UNSET
@@ -24,7 +24,7 @@ from workbench.store.lineage import kind_of
 _encode = msgspec.json.Encoder(order="sorted").encode
 
 
-class Row(NamedTuple):
+class Row(msgspec.Struct, frozen=True, gc=False):
     """`a` and `b` are step numbers, and `left` and `right` those steps in a line. Changed rows have `words`."""
 
     status: Literal["same", "changed", "removed", "added"]

@@ -4,11 +4,10 @@ import time
 from collections import defaultdict
 from collections.abc import Callable, Collection
 from dataclasses import dataclass
-from typing import TypeVar
+from typing import TYPE_CHECKING, TypeVar
 
 from workbench.agent.launch import Launch
 from workbench.conversation.agent import Agent
-from workbench.conversation.frames import Frame
 from workbench.core.errors import InputError, StoreError
 from workbench.core.steps import Started, StateChanged
 from workbench.core.values import Tree, freeze
@@ -19,8 +18,11 @@ from workbench.debugger.breakpoints import Breakpoints
 from workbench.debugger.edits import Edit, edit_stored
 from workbench.debugger.gate import DebugGate, Permissions
 from workbench.debugger.keys import protect_project_keys
-from workbench.debugger.run import Outcome, Run
 from workbench.store import Session, Store
+
+if TYPE_CHECKING:
+    from workbench.conversation.frames import Frame
+    from workbench.debugger.run import Outcome, Run
 
 T = TypeVar("T")
 
@@ -38,7 +40,7 @@ class Options:
     system_prompt: str = ""
     max_turns: int | None = None
     debug_port: int = 0
-    on_frame: Callable[[Frame], object] = _ignore
+    on_frame: Callable[["Frame"], object] = _ignore
     on_change: Callable[[], object] = _ignore
     on_log: Callable[[str], object] = _ignore
 
@@ -90,7 +92,7 @@ class Debugger:
             self.store.save_setting(key, agent.info.watches_updates)
         return agent
 
-    def run(self, session: Session) -> Run:
+    def run(self, session: Session) -> "Run":
         """The branch's live conversation, built when it is first needed and again if its agent or model changes."""
         launch = Launch.decode(session.launch)
         if not launch.runnable:
@@ -111,7 +113,9 @@ class Debugger:
         shared = self._in_use(launch, but=session.ref) and self.agents.get(launch).loaded
         return self.agents.get(launch) if shared else await self._ready(launch)
 
-    def _new_run(self, session: Session, launch: Launch) -> Run:
+    def _new_run(self, session: Session, launch: Launch) -> "Run":
+        from workbench.debugger.run import Run
+
         async def prepare() -> Agent:
             agent = await self.agent_for(session, launch)
             permissions.effectful = {tool.name for tool in agent.info.tools if tool.side_effects}
@@ -141,7 +145,7 @@ class Debugger:
             return session.fork(session.head, "continued")
         return session
 
-    async def go_on(self, session: Session, *, step: bool = False) -> list[Outcome]:
+    async def go_on(self, session: Session, *, step: bool = False) -> list["Outcome"]:
         """Finish the open turn, then resend the user's later messages, until one of them fails or is stopped."""
         run = self.run(session)
         run.gate.stepping = step
@@ -199,7 +203,7 @@ class Debugger:
             return session, await activity.apply(edit)
         return edit_stored(session, edit)
 
-    async def _run_with_update_hook(self, session: Session) -> Run | None:
+    async def _run_with_update_hook(self, session: Session) -> "Run | None":
         """An agent that is known to have no such hook is not loaded for an edit."""
         launch = Launch.decode(session.launch)
         if not (session.hooks and launch.target):

@@ -55,6 +55,10 @@ def count_steps(session: Session, kind: Kind, after: int) -> int:
     return sum(count for (count,) in session.lineage.select("count(*)", after + 1, kinds=[kind]))
 
 
+def stored_bytes(session: Session, upto: int) -> int:
+    return sum(int(size) for (size,) in session.lineage.select("total(length(body))", 0, upto))
+
+
 def spent(session: Session, upto: int) -> float | None:
     """What this branch's own live model calls cost, up to a step; None if any one's price is unknown."""
     now, inherited = session.totals(upto), session.totals(min(upto, session.forked_at))

@@ -3,11 +3,10 @@
 from collections.abc import Iterator, Sequence
 from contextlib import AbstractContextManager
 from functools import cached_property
-from typing import Any, Generic, TypeVar
+from typing import TYPE_CHECKING, Any, Generic, TypeVar
 
 import msgspec
 
-from workbench.conversation.handlers import ContextHandlers, HistoryHandlers, LoopHandlers, ManagerHandlers
 from workbench.core.errors import InputError
 from workbench.core.messages import Message, ToolCall
 from workbench.core.paths import PathLike, parse_path
@@ -23,6 +22,9 @@ from workbench.store.connection import Connection
 from workbench.store.lineage import END, Kind, Lineage
 from workbench.store.states import States, Trees
 from workbench.store.writer import Writer, decode_totals
+
+if TYPE_CHECKING:
+    from workbench.conversation.handlers import LoopHandlers
 
 T = TypeVar("T")
 _MESSAGES: tuple[Kind, ...] = ("system", "user", "assistant", "message", "tool_result")
@@ -72,8 +74,10 @@ class Session:
         self._states = States(self.lineage)
 
     @cached_property
-    def handlers(self) -> LoopHandlers:
+    def handlers(self) -> "LoopHandlers":
         """Handlers that persist a loop here. The groups inside serve the other primitives."""
+        from workbench.conversation.handlers import ContextHandlers, HistoryHandlers, LoopHandlers, ManagerHandlers
+
         history, context = HistoryHandlers(on_steps=self.writer), ContextHandlers(on_steps=self.writer)
         manager = ManagerHandlers(on_steps=self.writer, history=history, context=context)
         return LoopHandlers(on_steps=self.writer, manager=manager)

@@ -86,7 +86,7 @@ class Hint(QFrame):
                 "Fixed, and no earlier tool ran again. Replay > Save as test keeps this as a test. "
                 "Ctrl+K lists every command."
             )
-        if fee == 15 and not bench.can_go_on and not bench.activity:
+        if fee == 15 and not bench.activity and not bench.can_go_on:
             return (
                 "The fee is right from here on. Ask again, "
                 "or select it and pick assess_return in its history to fix the past."
