@@ -118,3 +118,37 @@ async def test_state_can_name_its_conversation_by_a_tool_call(model_server):
         first, second = rig.recorder.sessions
         assert (first.blame("sum")[0].by, second.state()) == ("add", {})
         assert rig.debugger.activity(first) and not rig.debugger.activity(second)
+
+
+@pytest.mark.parametrize("named", ["conv_1", {"id": "conv_1"}])
+async def test_a_kept_conversation_is_followed_and_sent_in_full_once_edited(model_server, named):
+    model_server.queue("A", "X", "B", "C")
+    async with recording(model_server.url) as rig:
+
+        def ask(text, conversation=named):
+            body = {"model": "m", "input": text, "conversation": conversation}
+            return asyncio.create_task(rig.http.post(f"{rig.url()}/responses", json=body))
+
+        await ask("a")
+        await ask("a", "conv_2")
+        await ask("b")
+        first, other = rig.recorder.sessions
+        assert (said(first), said(other)) == (["a", "A", "b", "B"], ["a", "X"])
+        rig.break_at("before_model")
+        asked = ask("c")
+        gate = await rig.paused()
+        rig.recorder.edit_history(first, next(iter(first.steps(kinds=["user"]))).number, "edited")
+        gate.release()
+        await asked
+    untouched, edited = model_server.bodies[2:]
+    assert (untouched["conversation"], untouched["input"]) == (named, "b")
+    assert [item["content"] for item in edited["input"][::2]] == ["edited", "b", "c"]
+    assert "conversation" not in edited
+
+
+async def test_a_call_to_a_listed_model_has_its_cost(model_server):
+    model_server.queue("One.", "Two.")
+    async with recording(model_server.url) as rig:
+        await rig.post("a", model="gpt-4.1-mini")
+        await rig.post("b", model="home-made")
+        assert [session.totals().cost for session in rig.recorder.sessions] == [pytest.approx(1.2e-5), None]

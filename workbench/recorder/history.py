@@ -78,12 +78,15 @@ class History:
             system = [first.with_text(prompt.system)] if prompt.system else []
         elif not changed:
             return request.body, ()
+        base = self.base
         if request.follows:
-            # What the upstream keeps is not what the model should see, so it is all sent.
-            options = {name: value for name, value in options.items() if name not in LINKS} | self.base
+            # What the upstream keeps is not what the model should see, so it is all sent. A response stays as it
+            # was, but a conversation has since taken in the unedited messages.
+            base = {name: value for name, value in base.items() if name != "conversation"}
+            options = {name: value for name, value in options.items() if name not in LINKS} | base
         pairs = zip(self.entries, request.history, strict=True)
         messages = [*system, *filter(None, (entry.seen if entry.edited else sent for entry, sent in pairs))]
         repairs: tuple[str, ...] = ()
-        if not self.base:  # Otherwise a result may answer a call that only the upstream knows.
+        if not base:  # Otherwise a result may answer a call that only the upstream knows.
             messages, repairs = repair(messages, len(system) + self.stale if self.stale else 0)
         return encode(WIRES[request.wire].write_request(messages, request.tools, request.model, options)), repairs

@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from workbench.agent.prices import price_list
 from workbench.core.errors import InputError
 from workbench.core.messages import ToolCall
 from workbench.core.secrets import find_secrets
@@ -111,6 +112,7 @@ class Recorder:
             if self._router:
                 await self._router.handle(client)
 
+        price_list()  # Now, so that no request waits for it.
         self._http = await self._closing.enter_async_context(new_http())
         self._route()
         server = Server(handle)

@@ -11,14 +11,14 @@ from workbench.core.errors import FormatError, ModelError
 from workbench.core.secrets import MASK
 from workbench.core.steps import ModelReplied
 from workbench.core.values import parse_json
-from workbench.core.wire import StreamReader, WireShape
+from workbench.core.wire import WireShape
 from workbench.core.wire.envelope import error_text
 from workbench.recorder.client import Client, Headers
+from workbench.recorder.events import ServerEvents
 from workbench.recorder.upstreams import Upstream
 
 _HOP_BY_HOP = {b"connection", b"keep-alive", b"te", b"trailer", b"transfer-encoding", b"upgrade"}
 _NOT_FORWARDED = _HOP_BY_HOP | {b"host", b"content-length", b"accept-encoding", b"expect", b"proxy-authorization"}
-_LAST_EVENTS = ("message_stop", "response.completed", "response.incomplete", "response.failed")
 _CODES = {401: "auth", 403: "auth", 404: "model", 413: "too_long", 429: "rate_limit"}
 _ERROR_LENGTH = 4000
 _SHORTEST_KEY = 8
@@ -27,37 +27,6 @@ _SHORTEST_KEY = 8
 def new_http() -> httpx.AsyncClient:
     """Time limits are the program's own: when it gives up, so does the relay."""
     return httpx.AsyncClient(timeout=None, limits=httpx.Limits(max_connections=None))
-
-
-class _Events:
-    """Server-sent events, read from chunks that may end anywhere."""
-
-    def __init__(self, reader: StreamReader, on_delta: Callable[[Delta], None]) -> None:
-        self.reader, self._on_delta = reader, on_delta
-        self.ended = False
-        self._rest = bytearray()
-        self._data: list[bytearray] = []
-
-    def feed(self, chunk: bytes) -> None:
-        self._rest += chunk
-        if b"\n" not in chunk:
-            return
-        *lines, self._rest = self._rest.split(b"\n")
-        for line in lines:
-            if line.startswith(b"data:"):
-                self._data.append(line[5:].strip())
-            elif not line.strip():
-                self._dispatch(b"\n".join(self._data))
-
-    def _dispatch(self, data: bytes) -> None:
-        self._data = []
-        if data == b"[DONE]":
-            self.ended = True
-        elif data:
-            event = parse_json(data)
-            for delta in self.reader.feed(event):
-                self._on_delta(delta)
-            self.ended |= event.get("type") in _LAST_EVENTS
 
 
 class Relay:
@@ -75,7 +44,7 @@ class Relay:
         self._response: httpx.Response | None = None
         self._chunks: AsyncIterator[bytes] | None = None
         self._unsent: list[bytes] = []
-        self._events: _Events | None = None
+        self._events: ServerEvents | None = None
         self._fault: ModelError | None = None
 
     def _broken(self, error: httpx.HTTPError) -> ModelError:
@@ -128,7 +97,7 @@ class Relay:
         await self._pass(client)
         if "text/event-stream" not in response.headers.get("content-type", ""):
             return shape.read_reply(parse_json(await self._whole(response, client)))
-        events = self._events = _Events(shape.StreamReader(), on_delta)
+        events = self._events = ServerEvents(shape.StreamReader(), on_delta)
         while not events.ended and (chunk := await self._next()) is not None:
             await self._pass(client)
             events.feed(chunk)
