@@ -190,3 +190,30 @@ def test_the_docs_name_every_format_and_their_example_reads():
     assert [name for name in (*READERS, *WRITERS) if f"`{name}`" not in page] == []
     example = read_one(page.split("```json")[1].split("```")[0].encode())
     assert fold(example.lineage()).state == {"user": {"name": "Zoë"}}
+
+
+def test_an_unknown_role_is_exported_and_what_cannot_be_is_reported():
+    messages = [{"role": "critic", "content": "Weak"}, {"role": "assistant", "content": None}]
+    messages.append({"role": "user", "content": [{"type": "text", "text": "Hear"}, {"type": "input_audio"}]})
+    recordings = [read_one(messages)]
+    result = export(recordings, "openai-chat")
+    assert json.loads(result.data)["messages"][0] == {"role": "user", "name": "critic", "content": "Weak"}
+    assert result.notes == ("Left out a message with nothing to send",)
+    assert export(recordings, "anthropic").notes[1].endswith("does not take: input_audio")
+
+
+@pytest.mark.parametrize("through", ["anthropic", "workbench"])
+def test_masked_thinking_is_never_sent_with_its_signature(through):
+    blocks = [{"type": "thinking", "thinking": f"Use {KEY}", "signature": "c2ln"}, {"type": "text", "text": "Done"}]
+    recording = read_one([{"role": "user", "content": "Go"}, {"role": "assistant", "content": blocks}])
+    data = export([recording], through).data
+    assert b"c2ln" not in data
+    assert json.loads(export([read_one(data)], "anthropic").data)["messages"][1]["content"] in ("Done", blocks[1:])
+
+
+@pytest.mark.parametrize(("before", "after", "kept"), [(KEY, "", False), ("", KEY, True)])
+def test_masking_withholds_only_thinking_that_was_signed_over_the_secret(before, after, kept):
+    blocks = [{"type": "thinking", "thinking": "Hm", "signature": "c2ln"}, {"type": "text", "text": "Done"}]
+    first, last = ({"role": "user", "content": f"Use {words}"} for words in (before, after))
+    result = export([read_one([first, {"role": "assistant", "content": blocks}, last])], "anthropic")
+    assert (b"c2ln" in result.data, not result.notes) == (kept, kept)

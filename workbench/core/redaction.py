@@ -3,11 +3,12 @@
 import re
 from collections import Counter
 from collections.abc import Iterable, Sequence
-from typing import Any, NamedTuple
+from typing import Any
 
 import msgspec
 
 from workbench.core.changes import Change
+from workbench.core.credential_shapes import AWS_SECRET, AWS_SECRET_NAME, KNOWN, Pattern
 from workbench.core.errors import InputError
 from workbench.core.messages import Opaque, Reasoning, ToolCall
 from workbench.core.values import freeze
@@ -15,63 +16,6 @@ from workbench.core.wire.fields import HINT
 
 REDACTED = "[redacted]"
 
-
-class Pattern(NamedTuple):
-    """A kind of credential. Where `regex` has a group called `secret`, only that is masked."""
-
-    kind: str
-    regex: re.Pattern[str]
-
-
-def _token(kind: str, prefix: str, rest: str) -> Pattern:
-    """A token that starts a word, or follows an escape such as `\\n` or `%3D`.
-
-    The prefix comes before the look-behind because the regex engine scans fast only for a leading literal.
-    """
-    starts = rf"(?:(?<![A-Za-z0-9]{prefix})|(?<=\\[nrt]{prefix})|(?<=%[0-9A-F]{{2}}{prefix}))"
-    return Pattern(kind, re.compile(prefix + starts + rest, re.ASCII))
-
-
-_KEY_BODY = r"(?:[A-Za-z0-9+/=\r\n]|\\+[nr/]|(?<=\n)[ \t]+|(?<=Proc)-Type: 4,ENCRYPTED|(?<=DEK)-Info: [\w,-]+)++"
-_PRIVATE = r"[A-Z ]{0,20}PRIVATE KEY(?: BLOCK)?-----"
-_AWS_SECRET = Pattern("AWS secret key", re.compile(r"\A[A-Za-z0-9+/]{40}\Z"))
-_AWS_SECRET_NAME = r"(?i:secret_?access_?key)"
-
-KNOWN: tuple[Pattern, ...] = (
-    Pattern(
-        "private key",
-        re.compile(rf"-----BEGIN {_PRIVATE}(?:(?:[^-]|-(?!----))*+-----END {_PRIVATE}|{_KEY_BODY})"),
-    ),
-    _token("Anthropic key", "sk-ant-", r"[\w-]{16,}"),
-    _token("OpenAI key", "sk-", r"(?:(?:proj|svcacct|admin|or|lf)-[\w-]{16,}|[\w-]{0,40}?[A-Za-z0-9]{20}[\w-]*)"),
-    _token("AWS access key", "A[KS]IA", r"[A-Z0-9]{16}(?![A-Za-z0-9])"),
-    Pattern(_AWS_SECRET.kind, re.compile(rf"{_AWS_SECRET_NAME}[\\\"' ]*[:=][\\\"' ]*(?P<secret>[A-Za-z0-9+/]{{40}})")),
-    _token("GitHub token", "gh[pousr]_", r"[A-Za-z0-9]{30,}"),
-    _token("GitHub token", "github_pat_", r"\w{22,}"),
-    _token("GitLab token", "glpat-", r"[\w-]{20,}"),
-    _token("Slack token", "xox[abeprs]-", r"[A-Za-z0-9-]{10,}"),
-    _token("Slack token", "xapp-", r"\d-[A-Za-z0-9-]{10,}"),
-    Pattern("Slack webhook", re.compile(r"hooks\.slack\.com/(?:services|workflows)/(?P<secret>[A-Za-z0-9/]{20,})")),
-    _token("Google key", "AIza", r"[\w-]{30,}"),
-    _token("Google token", r"ya29\.", r"[\w.-]{20,}[\w-]"),
-    _token("Google token", "GOCSPX-", r"[\w-]{20,}"),
-    _token("Stripe key", "[sr]k_(?:live|test)_", r"[A-Za-z0-9]{16,}"),
-    _token("Hugging Face token", "hf_", r"[A-Za-z0-9]{30,}"),
-    _token("Groq key", "gsk_", r"[A-Za-z0-9]{40,}"),
-    _token("xAI key", "xai-", r"[A-Za-z0-9]{40,}"),
-    _token("npm token", "npm_", r"[A-Za-z0-9]{36,}"),
-    _token("PyPI token", "pypi-AgE", r"[\w-]{40,}"),
-    _token("JWT", "eyJ", r"(?<![_-]eyJ)[\w-]{8,}+\.[\w-]{8,}+\.[\w-]*"),
-    Pattern(
-        "bearer token",
-        re.compile(r"(?:Bearer|bearer|BEARER) +(?![a-z-]+(?![\w.~+/-]))(?P<secret>[\w.~+/-]{15,}[\w=]=*)", re.ASCII),
-    ),
-    Pattern(
-        "basic credentials",
-        re.compile(r"Basic +(?![A-Z]?[a-z]+\b)(?P<secret>(?=[a-zA-Z+/]*[0-9=])[A-Za-z0-9+/]{14,}=*)"),
-    ),
-    Pattern("URL password", re.compile(r"://[^/:@\s\"'\\]*+:(?P<secret>[^/\s\"'\\?#]+)@(?=[\w\[])")),
-)
 
 # Struct fields that hold the conversation together, or that take fixed words only.
 _STRUCTURE = frozenset({"role", "wire", "origin", "finish", "scope", "source", "id", "call_id", "signature", "format"})
@@ -144,6 +88,8 @@ class Masker:
                 fields[name] = self._value(item, "", name in _PROVIDERS_OWN or isinstance(value, Opaque))
         if isinstance(value, ToolCall) and not value.invalid and freeze(fields["args"]) != value.args:
             fields["raw"] = None  # The provider's spelling may hide the credential behind escapes.
+        if isinstance(value, Reasoning) and fields["text"] != value.text:
+            fields["signature"] = None  # It vouched for other words.
         return type(value)(**fields)
 
     def _key(self, key: Any) -> Any:
@@ -160,8 +106,8 @@ class Masker:
     def _text(self, text: str, name: object) -> str:
         if _INLINE_FILE.fullmatch(text):
             return text
-        if len(text) == 40 and KNOWN[0] in self._patterns and re.search(_AWS_SECRET_NAME, str(name)):
-            text = self._replace(_AWS_SECRET, text)
+        if len(text) == 40 and KNOWN[0] in self._patterns and re.search(AWS_SECRET_NAME, str(name)):
+            text = self._replace(AWS_SECRET, text)
         for pattern in self._patterns:
             if pattern.regex.search(text):
                 text = self._replace(pattern, text)
@@ -184,5 +130,5 @@ def _holds_bytes(block: dict[str, Any]) -> bool:
 
 
 def mask_value(value: Any, patterns: Sequence[Pattern] = KNOWN) -> Any:
-    """A copy of a JSON value, message or step with each match replaced. Ids, signatures and images stay intact."""
+    """A copy of a JSON value, message or step with each match replaced. Ids and images stay intact."""
     return Masker(patterns).mask(value)

@@ -18,10 +18,11 @@ _UNSAFE_IN_JSON = re.compile(rb"\xc2[\x80-\x9f]|\xe2\x80[\xa8\xa9]")
 
 @dataclass(frozen=True, slots=True)
 class Export:
-    """`masked` counts the different credentials that were masked, by kind."""
+    """`masked` counts the different credentials that were masked, by kind. `notes` say what a request body lacks."""
 
     data: bytes
     masked: dict[str, int]
+    notes: tuple[str, ...] = ()
 
 
 def export(
@@ -41,10 +42,13 @@ def export(
     if format == "markdown":
         pages = [masker.mask((each.title, each.lineage(), lineage_notes(each))) for each in recordings]
         return Export("\n".join(write_markdown(*page) for page in pages).encode(errors="replace"), masker.counts)
+    notes: tuple[str, ...] = ()
     if format == "workbench":
         data = write_native(map(masker.mask, recordings)) + b"\n"
     else:
         from workbench.formats.requests import write_request
 
-        data = b"".join(write_request(recording, format, masker) + b"\n" for recording in recordings)
-    return Export(_UNSAFE_IN_JSON.sub(lambda match: b"\\u%04x" % ord(match[0].decode()), data), masker.counts)
+        written = [write_request(recording, format, masker) for recording in recordings]
+        data = b"".join(body + b"\n" for body, _ in written)
+        notes = tuple(dict.fromkeys(masker.mask(note) for _, own in written for note in own))
+    return Export(_UNSAFE_IN_JSON.sub(lambda match: b"\\u%04x" % ord(match[0].decode()), data), masker.counts, notes)

@@ -2,10 +2,11 @@
 
 from typing import cast
 
-from workbench.core.messages import Wire
+from workbench.core.messages import Message, Opaque, Reasoning, ToolSpec, Wire
 from workbench.core.recording import Recording
 from workbench.core.redaction import Masker
-from workbench.core.request import build_request
+from workbench.core.repair import repair
+from workbench.core.request import Request, build_request
 from workbench.core.steps import ModelReplied, PromptSet
 from workbench.core.values import Tree, encode
 from workbench.core.view import fold
@@ -21,20 +22,39 @@ _REQUIRED: dict[str, Tree] = {
 }
 
 
-def write_request(recording: Recording, format: str, masker: Masker) -> bytes:
-    """Options are written only for the API that they were read from: the three spell them differently."""
+def write_request(recording: Recording, format: str, masker: Masker) -> tuple[bytes, list[str]]:
+    """The body, and what had to be mended or left out.
+
+    Options are written only for the API that they were read from: the three spell them differently.
+    """
     steps = recording.lineage()
     request = build_request(fold(steps))
     replied = (step.model for step in reversed(steps) if isinstance(step, ModelReplied) and step.model)
     model = request.model or next(replied, "")
     options = {key: value for key, value in request.options.items() if key in OPTIONS and recording.format == format}
     prompt = masker.mask(PromptSet(tools=request.tools, model=model, options=options))
-    messages = masker.mask(list(request.messages))
+    messages, notes = masker.mask(list(request.messages)), list(request.repairs)
+    if _breaks_a_seal(request, messages, prompt.tools):
+        messages, _ = repair(messages, stale=len(messages))
+        notes.append("Withheld signed reasoning that masking made invalid")
+    foreign = (part for message in messages if message.wire != format for part in message.parts)
+    if labels := sorted({part.label for part in foreign if isinstance(part, Opaque)}):
+        notes.append(f"Left out parts that this API does not take: {', '.join(labels)}")
     body = WIRES[cast(Wire, format)].write_request(messages, prompt.tools, prompt.model, prompt.options)
     if "input" in body:
         completed = complete_items(body["input"], "0" * 22)
         body["input"] = [new if _needs_id(old) else old for old, new in zip(body["input"], completed, strict=True)]
-    return encode(body | {key: value for key, value in _REQUIRED[format].items() if not body.get(key)})
+    return encode(body | {key: value for key, value in _REQUIRED[format].items() if not body.get(key)}), notes
+
+
+def _breaks_a_seal(request: Request, masked: list[Message], tools: tuple[ToolSpec, ...]) -> bool:
+    """A provider checks sealed reasoning against all that came before it."""
+    changed = tools != request.tools
+    for before, after in zip(request.messages, masked, strict=True):
+        changed = changed or encode(before) != encode(after)
+        if changed and any(isinstance(part, Reasoning) and part.sealed for part in before.parts):
+            return True
+    return False
 
 
 def _needs_id(item: Tree) -> bool:

@@ -15,7 +15,14 @@ def test_a_request_and_its_bare_messages(format):
     prompt = fold(whole.lineage()).prompt
     assert (prompt.model, [tool.name for tool in prompt.tools]) == (sample["model"], ["weather"])
     bare = sample.get("messages") or sample["input"]
-    for data in (bare, lines(bare), [bare], {"request": sample}, {"custom_id": "1", "body": sample}):
+    for data in (
+        bare,
+        lines(bare),
+        [bare],
+        {"request": sample},
+        {"request": {"body": sample}},
+        {"custom_id": "1", "body": sample},
+    ):
         recording = read_one(data)
         assert (recording.format, said(recording)[-4:]) == (format, said(whole)[-4:])
 
@@ -36,10 +43,10 @@ def test_the_spellings_of_agents_own_logs():
         {"role": "exit", "content": "done"},
     ]
     recording = read_one({"history": messages})
-    call, result, _ = history(recording)
+    call, result, _, unknown = history(recording)
     assert (call.tool_calls[0].args, result.tool_name, result.content) == (OSLO, "weather", '{"degrees": 4}')
     assert fold(recording.lineage()).totals.input_tokens == 14
-    assert of_kind(recording, "remark")[0].data["content"] == "done"
+    assert (unknown.name, unknown.content, unknown.is_turn) == ("exit", "done", False)
 
 
 def test_a_chat_response_adds_its_usage_and_a_branch_for_each_further_choice():
@@ -85,3 +92,50 @@ def test_a_whole_anthropic_response_in_a_history_keeps_its_usage():
     recording = read_one([ASK, response | {"usage": {"input_tokens": 2, "cache_read_input_tokens": 3}}])
     [reply] = of_kind(recording, "model")
     assert (recording.format, reply.usage.input_tokens, reply.finish) == ("anthropic", 5, "length")
+
+
+def test_the_results_of_batches():
+    choice = {"message": {"role": "assistant", "content": "Yes."}}
+    completion = {"object": "chat.completion", "choices": [choice], "usage": {"prompt_tokens": 7}}
+    message = {"type": "message", "content": [text("Yes.")], "stop_reason": "end_turn", "usage": {"input_tokens": 7}}
+    for good, bad in (
+        ({"response": {"status_code": 200, "body": completion}}, {"response": None, "error": {"message": "Expired"}}),
+        (
+            {"result": {"type": "succeeded", "message": message}},
+            {"result": {"error": {"type": "error", "error": {"message": "Expired"}}}},
+        ),
+    ):
+        answered, failed = read_all(lines([{"custom_id": "1", **good}, {"custom_id": "2", **bad}]))
+        view = fold(answered.lineage())
+        assert (said(answered), view.totals.input_tokens, view.metadata["custom_id"]) == (
+            [("assistant", "Yes.")],
+            7,
+            "1",
+        )
+        assert of_kind(failed, "error")[0].text == "Expired"
+
+
+def test_a_preference_pair_is_two_branches():
+    good, bad = ([{"role": "assistant", "content": words}] for words in ("Yes.", "No."))
+    recording = read_one({"input": {"messages": [ASK]}, "preferred_output": good, "non_preferred_output": bad})
+    assert [said(recording, index)[-1][1] for index in (0, 1)] == ["Yes.", "No."]
+
+
+@pytest.mark.parametrize(
+    "record",
+    [
+        {"conversation": [ASK, {"role": "assistant", "content": "Yes."}], "usage": {"prompt_tokens": 7}},
+        {"input": [ASK, ANSWER], "usage": {"input_tokens": 7}},
+        {"system": "S", "messages": [ASK, {"role": "assistant", "content": "Yes."}], "usage": {"input_tokens": 7}},
+        {"object": "response", "status": "incomplete", "output": [], "usage": {"input_tokens": 7}},
+    ],
+)
+def test_a_usage_beside_the_messages_is_the_last_replys(record):
+    assert [step.usage.input_tokens for step in of_kind(read_one(record), "model")] == [7]
+
+
+def test_blocks_that_hold_a_value():
+    values = {"reasoning": "Hm", "text": "Wait", "tool_call": '{"name": "weather", "arguments": {"city": "Oslo"}}'}
+    blocks = [{"type": kind, "value": value} for kind, value in values.items()]
+    (reply,) = history(read_one([{"role": "assistant", "content": blocks}]))
+    assert (reply.reasoning, reply.content, reply.tool_calls[0].args) == ("Hm", "Wait", OSLO)

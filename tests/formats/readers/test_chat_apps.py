@@ -116,3 +116,43 @@ def test_sharegpt_system_images_and_preferences():
     assert history(recording)[1].parts[1] == Image("a.jpg")
     assert said(recording, 1)[-1] == ("assistant", "rejected")
     assert recording.id == ""
+
+
+def test_chatgpt_thoughts_that_are_logged_as_a_tool_are_reasoning():
+    nodes = node("user", "Cold?"), node("tool", "Oslo is north", name="a8km123"), node("assistant", "Yes.")
+    _, reply = history(read_one(chatgpt(*nodes)))
+    assert (reply.reasoning, reply.content) == ("Oslo is north", "Yes.")
+
+
+def test_a_chatgpt_upload_does_not_answer_a_call_of_an_earlier_turn():
+    nodes = node("assistant", "Note", recipient="bio"), node("user", "Read"), node("tool", "File", name="file_search")
+    upload = history(read_one(chatgpt(*nodes)))[-1]
+    assert (upload.role, upload.name, upload.injected) == ("user", "file_search", True)
+
+
+def test_claude_ai_search_results_voice_notes_and_summarised_thinking_are_words():
+    page = {"type": "knowledge", "title": "Met", "url": "https://met.example", "text": "4 °C"}
+    thinking = {"type": "thinking", "thinking": "", "summaries": [{"summary": "Looking"}]}
+    messages = [
+        {"sender": "human", "content": [{"type": "voice_note", "text": "Cold?"}]},
+        {"sender": "assistant", "content": [thinking, tool_use("c1"), tool_result("c1", [page])]},
+    ]
+    asked, reply, result = history(read_one({"uuid": "u", "chat_messages": messages}))
+    assert (asked.content, reply.reasoning, result.content) == ("Cold?", "Looking", "Met\nhttps://met.example\n4 °C")
+
+
+@pytest.mark.parametrize(
+    ("sender", "value"),
+    [
+        ("function-call", """{"name": "weather", "arguments": '{"city": "Oslo"}'}"""),
+        ("gpt", """<functioncall> {"name": "weather", "arguments": '{"city": "Oslo"}'}"""),
+        ("gpt", "<tool_call>\n{'arguments': {'city': 'Oslo'}, 'name': 'weather'}\n</tool_call>"),
+    ],
+)
+def test_sharegpt_calls_in_pythons_quotes(sender, value):
+    (reply,) = history(read_one([{"from": sender, "value": value, "weight": 0}]))
+    assert ([(call.name, call.args) for call in reply.tool_calls], reply.extra) == ([("weather", OSLO)], {"weight": 0})
+
+
+def test_an_expression_in_a_sharegpt_call_stays_text():
+    assert said(read_one([{"from": "function_call", "value": "dict(name='f')"}])) == [("assistant", "dict(name='f')")]

@@ -145,3 +145,42 @@ def test_an_odd_line_is_shown_and_the_rest_is_read(log, odd):
     recording = read_one([*log, odd])
     assert said(recording) == said(read_one(log))
     assert [step.data for step in of_kind(recording, "remark")] == [odd]
+
+
+def test_what_other_sessions_and_tasks_send_to_claude_code_is_no_turn():
+    queued = {"type": "queued_command", "commandMode": "prompt", "prompt": "Review", "origin": {"kind": "peer"}}
+    log = [
+        line("a", None, "Go", origin={"kind": "human"}),
+        line("b", "a", "Done", origin={"kind": "task-notification"}),
+        {"type": "attachment", "attachment": queued},
+    ]
+    assert [each.is_turn for each in history(read_one(log))] == [True, False, False]
+
+
+def test_codex_tells_typed_words_from_goals_editors_and_other_agents():
+    report = [{"type": "input_text", "text": "Built"}]
+    log = [
+        codex_says("user", "# Context from my IDE setup:\n\na.py\n\n## My request for Codex:\nFix it\n"),
+        codex_says("user", '<codex_internal_context source="goal">Go on</codex_internal_context>'),
+        codex_line("response_item", type="agent_message", author="/root/worker", recipient="/root", content=report),
+    ]
+    editor, typed, goal, agent = history(read_one(log))
+    assert (typed.content, typed.is_turn, agent.name, agent.content) == ("Fix it", True, "/root/worker", "Built")
+    assert editor.injected and goal.injected and agent.injected
+
+
+def test_a_codex_usage_record_and_the_count_that_repeats_it_are_one():
+    first, second = (codex_line("token_usage_record", usage={"input_tokens": tokens}) for tokens in (5, 8))
+    log = [codex_says("assistant", "a"), first, codex_count(5, 5), codex_says("assistant", "b"), second]
+    recording = read_one(log)
+    assert [step.usage.input_tokens for step in of_kind(recording, "model")] == [5, 8]
+    assert not of_kind(recording, "remark")
+
+
+def test_codexs_first_logs():
+    header = {"id": "s1", "timestamp": "2025-05-07T17:24:21Z", "instructions": "Be brief."}
+    items = [codex_says("user", "Go")["payload"]]
+    for log in ([header, *items], {"session": header, "items": items}):
+        recording = read_one(log)
+        assert (recording.format, recording.id) == ("codex", "s1")
+        assert said(recording) == [("system", "Be brief."), ("user", "Go")]

@@ -2,8 +2,11 @@ import io
 import json
 import zipfile
 
+import pytest
+
 from tests.support.framework_logs import read_all, read_one, view_of, writes_of
 from tests.support.sample_files import of_kind, said
+from workbench.core.errors import FormatError
 from workbench.core.steps import Usage
 
 SPEC = {"task": "shop", "task_id": "t"}
@@ -87,3 +90,15 @@ def test_a_zip_is_read_in_sample_order_past_a_broken_sample():
     whole, broken, chunked = read_all(archive(members), "inspect")
     assert (said(whole), said(chunked)) == ([("user", "Go")], [("user", "In chunks")])
     assert "samples/3_epoch_1.json" in broken.why and whole.id != chunked.id
+
+
+def test_a_log_from_before_events_and_scores_had_their_names():
+    transcript = {"events": [{"event": "info", "data": "tc://a"}], "content": {"a": "Long"}}
+    sample = {"id": 1, "messages": [], "score": {"value": "C"}, "transcript": transcript}
+    info, score = read_one({"eval": {"task": "t"}, "samples": [sample]}, "inspect").lineage()[1:]
+    assert (info.data, score.text) == ({"data": "Long"}, "Score from scorer: C")
+
+
+def test_a_log_without_samples_says_so():
+    with pytest.raises(FormatError, match="holds no samples"):
+        read_one({"status": "started", "eval": {"task": "t"}}, "inspect")

@@ -135,3 +135,33 @@ def test_a_result_whose_id_was_made_up_answers_the_call_in_its_place():
     spans = current(1, [ASK], CALL), span(2, RUN), current(3, [ASK, CALL, {**RESULT, "tool_call_id": "add_0"}], ANSWER)
     (result,) = of_kind(read_one(document(*spans), "otel"), "tool_result")
     assert (result.message.tool_call_id, result.message.content) == ("c1", "3")
+
+
+EXCHANGE = [("user", "Add"), ("assistant", "Three")]
+SIDES = {"gen_ai.input.messages": json.dumps([ASK]), "gen_ai.output.messages": json.dumps([ANSWER])}
+
+
+def test_elided_events_give_way_to_the_span_that_has_the_words():
+    events = [(name, {"content": "<elided>"}) for name in ("gen_ai.user.message", "gen_ai.choice")]
+    assert said(read_one(document(current(1, [ASK], ANSWER), span(2, CHAT, 1, events=events)), "otel")) == EXCHANGE
+
+
+def test_log_records_with_geminis_contents_and_no_span_id():
+    def record(name, role, words):
+        content = {"role": role, "parts": [{"text": words, "function_call": None}]}
+        attributes = pairs({"gen_ai.event.content": {"content": content}})
+        return {"traceId": "aa", "timeUnixNano": 1_700_000_011 * 10**9, "eventName": name, "attributes": attributes}
+
+    logs = [record("gen_ai.user.message", "user", "Add"), record("gen_ai.choice", "model", "Three")]
+    data = document(span(1, CHAT)) | {"resourceLogs": [{"scopeLogs": [{"logRecords": logs}]}]}
+    assert said(read_one(data, "otel")) == EXCHANGE
+
+
+def test_jaegers_download_and_the_sdks_console_output():
+    tags = [{"key": key, "value": value} for key, value in (CHAT | SIDES).items()]
+    jaeger = {"traceID": "aa", "spanID": "01", "operationName": "chat", "startTime": 17 * 10**14, "duration": 2 * 10**6}
+    printed = {"context": {"trace_id": "0xaa", "span_id": "0x01"}, "attributes": CHAT | SIDES}
+    times = {"start_time": "2025-01-02T03:04:05Z", "end_time": "2025-01-02T03:04:07Z"}
+    for data in ({"data": [{"spans": [jaeger | {"tags": tags}]}]}, printed | times):
+        recording = read_one(data, "otel")
+        assert (recording.id, said(recording), of_kind(recording, "model")[0].seconds) == ("aa", EXCHANGE, 2)

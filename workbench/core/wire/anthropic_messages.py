@@ -83,7 +83,7 @@ def write_block(part: Part) -> Any:
 def sendable(message: Message) -> Sequence[Part]:
     """The API refuses blank text, and thinking that it did not sign."""
     if message.wire == WIRE:
-        return message.parts
+        return [part for part in message.parts if not isinstance(part, Reasoning) or content.is_thinking_block(part)]
     return [
         part
         for part in message.parts

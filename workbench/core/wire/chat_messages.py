@@ -137,7 +137,7 @@ def write_message(message: Message) -> Tree:
 def _put_reasoning(part: Reasoning, fields: Tree) -> None:
     if part.id:
         fields.setdefault("reasoning_items", []).append(content.write_reasoning_item(part))
-    elif part.sealed or hint(part.extra, "type"):
+    elif content.is_thinking_block(part):
         fields.setdefault("thinking_blocks", []).append(content.write_thinking(part))
     elif part.text:
         key = hint(part.extra, FIELD) or "reasoning_content"

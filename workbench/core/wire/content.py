@@ -87,6 +87,11 @@ def read_thinking(block: Tree) -> Reasoning:
     return Reasoning(text_at(block, "thinking"), signature, data, extra=extra or None)
 
 
+def is_thinking_block(part: Reasoning) -> bool:
+    """Whether it is sealed, or came as a block from a server that signs nothing."""
+    return part.sealed or bool(hint(part.extra, "type"))
+
+
 def write_thinking(part: Reasoning) -> Tree:
     if part.data:
         return {"type": "redacted_thinking", "data": part.data, **rest(part.extra)}

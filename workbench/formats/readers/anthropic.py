@@ -7,6 +7,7 @@ from workbench.core.recording import Recording
 from workbench.core.wire import anthropic
 from workbench.formats.readers import api
 from workbench.formats.readers.api import assume as assume
+from workbench.formats.readers.common import objects
 
 _BLOCKS = ("tool_use", "tool_result", "thinking", "redacted_thinking", "server_tool_use", "mcp_tool_use")
 
@@ -17,15 +18,17 @@ def conversations(data: Any) -> list[Any] | None:
 
 def _fits(found: api.Exchange) -> bool:
     """Some gateways put Anthropic's thinking blocks into OpenAI's messages, so OpenAI's calls decide first."""
-    messages = list(api.objects(found.items))
+    messages = list(objects(found.items))
+    if _is_response(found.reply):
+        return True
     if not api.has_messages(found) or any(each.get("tool_calls") or each.get("role") == "tool" for each in messages):
         return False
-    blocks = (block for message in messages for block in api.objects(message.get("content")))
+    blocks = (block for message in messages for block in objects(message.get("content")))
     return (
         any(block.get("type") in _BLOCKS or "source" in block for block in blocks)
         or "system" in found.request
-        or any("input_schema" in tool for tool in api.objects(found.request.get("tools")))
-        or any(map(_is_response, [*messages, found.reply]))
+        or any("input_schema" in tool for tool in objects(found.request.get("tools")))
+        or any(map(_is_response, messages))
     )
 
 
@@ -44,4 +47,4 @@ def read(item: Any) -> Recording:
         else:
             api.add_messages(thread, anthropic.read_messages(list(run)))
     api.add_response(thread, anthropic, found.reply)
-    return builder.finish()
+    return api.finish(builder, anthropic, found)

@@ -1,16 +1,20 @@
 """What files of the three API shapes share: a list of messages, bare or in a request, and perhaps the reply."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
+from contextlib import suppress
 from typing import Any, NamedTuple
+
+from msgspec.structs import replace
 
 from workbench.core.builder import RecordingBuilder, Thread
 from workbench.core.errors import FormatError
 from workbench.core.messages import Message
-from workbench.core.steps import ModelReplied, PromptSet
+from workbench.core.recording import Recording
+from workbench.core.steps import ModelReplied, PromptSet, Usage
 from workbench.core.values import Tree
 from workbench.core.wire import WireRequest, WireShape
 from workbench.core.wire.envelope import error_text
-from workbench.formats.readers.common import records, timestamp, without
+from workbench.formats.readers.common import objects, records, timestamp, without
 
 # The fields of a request that are settings. Whatever else stands beside the messages is the file's own metadata.
 OPTIONS = frozenset({
@@ -21,8 +25,8 @@ OPTIONS = frozenset({
     "tool_choice", "top_k", "top_logprobs", "top_p", "truncation", "verbosity",
 })  # fmt: skip
 # Where logs, batch files and NeMo Gym keep the request.
-_REQUESTS = ("request", "body", "params", "responses_create_params")
-_LISTS = ("messages", "traj", "history", "input")
+_REQUESTS = ("request", "body", "params", "responses_create_params", "input")
+_LISTS = ("messages", "traj", "history", "conversations", "conversation", "input")
 
 
 class Exchange(NamedTuple):
@@ -60,11 +64,24 @@ def exchange(record: Any) -> Exchange:
         return Exchange([], "", {}, record, {})
     outer = next((key for key in _REQUESTS if isinstance(record.get(key), dict) and "messages" not in record), "")
     request = record[outer] if outer else record
+    if outer and isinstance(request.get("body"), dict):  # An HTTP log. Its headers may hold a key, and are left out.
+        request = request["body"]
     key = next((key for key in _LISTS if isinstance(request.get(key), list)), "input")
-    reply: Any = record["response"] if isinstance(record.get("response"), dict) else {}
-    used = ["response"] if reply else []
-    beside = without(record, outer, *used) if outer else {}
-    return Exchange(request.get(key), key, without(request, key, *used), reply.get("body", reply), beside)
+    answer_key, reply = _reply(record)
+    beside = without(record, outer, answer_key) if outer else {}
+    return Exchange(request.get(key), key, without(request, key, answer_key), reply, beside)
+
+
+def _reply(record: Tree) -> tuple[str, Tree]:
+    """The key under which a log or a batch's results keep the response, and its body."""
+    match record:
+        case {"response": {"body": dict(body)}} | {"response": dict(body)}:
+            return "response", body
+        case {"custom_id": _, "result": {"message": dict(body)} | {"error": dict(body)}}:
+            return "result", body
+        case {"custom_id": _, "error": dict(error)}:
+            return "error", {"error": error}
+    return "", {}
 
 
 def select(data: Any, fits: Callable[[Exchange], object]) -> list[Any] | None:
@@ -73,15 +90,13 @@ def select(data: Any, fits: Callable[[Exchange], object]) -> list[Any] | None:
     return found if any(fits(exchange(record)) for record in found if isinstance(record, dict | list)) else None
 
 
-def objects(value: Any) -> Iterator[Tree]:
-    return (item for item in (value if isinstance(value, list) else ()) if isinstance(item, dict))
-
-
 def has_messages(found: Exchange) -> bool:
     return any("role" in item for item in objects(found.items))
 
 
 def messages_of(found: Exchange) -> list[Any]:
+    if found.items is None and found.reply:
+        return []
     if not isinstance(found.items, list):
         raise FormatError("It has no list of messages")
     return found.items
@@ -122,3 +137,14 @@ def add_response(thread: Thread, wire: WireShape, body: Tree) -> None:
         add_reply(thread, wire.read_reply(body), time)
     elif body:
         thread.remark("The response", body)
+
+
+def finish(builder: RecordingBuilder, wire: WireShape, found: Exchange) -> Recording:
+    """A usage beside the messages goes to the last reply, unless the replies have their own."""
+    steps, given = builder.main.steps, found.request.get("usage") or found.beside.get("usage")
+    replies = [step for step in steps if isinstance(step, ModelReplied)]
+    if isinstance(given, dict) and replies and not any(reply.usage for reply in replies):
+        with suppress(FormatError):  # In a shape of the file's own, it stays in the metadata only.
+            if (usage := wire.read_usage(given)) != Usage():
+                steps[replies[-1].number] = replace(replies[-1], usage=usage)
+    return builder.finish()

@@ -9,10 +9,11 @@ from workbench.core.builder import RecordingBuilder, Thread
 from workbench.core.messages import Image, Message, Opaque, Part, Reasoning, Text, ToolCall, ToolReturn, parse_call
 from workbench.core.recording import Recording
 from workbench.formats.readers.common import as_text, exported_conversations, matching, timestamp, without
+from workbench.formats.readers.frameworks import finish_of
 from workbench.formats.readers.tree import grow
 
 _MARKUP = re.compile("\ue200[^\ue200\ue201]*\ue201|[\ue200-\ue206]")
-_FINISH = {"max_tokens": "length", "interrupted": "interrupted", "content_filter": "refusal"}
+_THINKER = "a8km123"  # The first reasoning models' thoughts are the output of a tool of this name.
 # The fields that hold the words, in the content types that have no `parts`.
 _WORDS = {
     "code": ("text",),
@@ -52,7 +53,7 @@ def read(item: Any) -> Recording:
 
 
 def _add_messages(thread: Thread, nodes: list[Any]) -> None:
-    for (role, name), group in groupby(nodes, key=lambda node: (node["author"]["role"], node["author"].get("name"))):
+    for (role, name), group in groupby(nodes, key=_speaker):
         if role == "assistant":
             _add_reply(thread, list(group))
         elif role == "tool":
@@ -60,6 +61,11 @@ def _add_messages(thread: Thread, nodes: list[Any]) -> None:
         else:
             for node in group:
                 _add_prompt(thread, role, node)
+
+
+def _speaker(node: Any) -> tuple[str, str | None]:
+    name = node["author"].get("name")
+    return ("assistant", None) if name == _THINKER else (node["author"]["role"], name)
 
 
 def _add_prompt(thread: Thread, role: str, node: Any) -> None:
@@ -83,6 +89,8 @@ def _add_reply(thread: Thread, nodes: list[Any]) -> None:
         if node["content"].get("content_type") == "model_editable_context":
             if memory := _text(list(_parts(node))):
                 thread.message(Message("user", (Text(memory),), injected=True))
+        elif node["author"].get("name") == _THINKER:
+            parts += [Reasoning(thought)] if (thought := _text(list(_parts(node)))) else []
         elif (recipient := node.get("recipient") or "all") != "all":
             parts.append(_call(recipient, _text(list(_parts(node)))))
         else:
@@ -95,7 +103,7 @@ def _add_reply(thread: Thread, nodes: list[Any]) -> None:
             Message("assistant", tuple(parts)),
             time=timestamp(nodes[-1].get("create_time")),
             model=metadata.get("model_slug") or "",
-            finish=_FINISH.get((metadata.get("finish_details") or {}).get("type", ""), "done"),
+            finish=finish_of((metadata.get("finish_details") or {}).get("type")),
         )
 
 
@@ -110,7 +118,7 @@ def _add_result(thread: Thread, name: str, nodes: list[Any]) -> None:
     parts = [part for node in nodes for part in _parts(node)]
     time = timestamp(nodes[-1].get("create_time"))
     rest = [part for part in parts if not isinstance(part, Text)]
-    if calls := thread.view.open_calls:
+    if (calls := thread.view.open_calls) and not thread.view.messages[-1].is_turn:
         call = next((call for call in calls if call.name == name), calls[-1])
         result = ToolReturn(call.id, call.name, _text(parts), any(map(_failed, nodes)))
         thread.message(Message("tool", (result, *rest)), time=time)

@@ -6,13 +6,13 @@ from itertools import groupby
 from typing import Any
 
 from workbench.core.builder import RecordingBuilder, Thread
-from workbench.core.messages import Image, Message, Opaque, Part, Reasoning, Text, ToolReturn, parse_call
+from workbench.core.messages import Image, Message, Opaque, Part, Reasoning, Text, parse_call
 from workbench.core.recording import Recording
 from workbench.formats.readers.common import as_text, exported_conversations, matching, timestamp, without
+from workbench.formats.readers.frameworks import finish_of, result_message
 from workbench.formats.readers.tree import grow
 
 _INLINE_THINKING = re.compile(r"<antThinking>((?:[^<]|<(?!/?antThinking>))*+)</antThinking>")
-_FINISH = {"max_tokens": "length", "user_canceled": "interrupted", "refusal": "refusal"}
 
 
 def conversations(data: Any) -> list[Any] | None:
@@ -48,8 +48,7 @@ def _add_message(thread: Thread, message: Any, model: str) -> None:
     if not blocks and message.get("text"):
         blocks = [{"type": "text", "text": message["text"]}]
     if message["sender"] != "assistant":
-        parts = [Text(block["text"]) if block["type"] == "text" else Opaque(block["type"], block) for block in blocks]
-        thread.message(Message("user", (*parts, *_uploads(message))), time=time)
+        thread.message(Message("user", (*map(_plain_part, blocks), *_uploads(message))), time=time)
         return
     # One message holds a whole turn: replies, and between them the results of their calls.
     runs = [list(run) for _, run in groupby(blocks, key=lambda block: block["type"] == "tool_result")] or [[]]
@@ -68,7 +67,7 @@ def _add_message(thread: Thread, message: Any, model: str) -> None:
             time=stop or time,
             seconds=round(max(0.0, stop - start), 3) if start else 0.0,
             model=model,
-            finish=_FINISH.get(message.get("stop_reason"), "done") if last else "done",
+            finish=finish_of(message.get("stop_reason")) if last else "done",
         )
 
 
@@ -81,20 +80,28 @@ def _reply_parts(block: Any) -> Iterator[Part]:
             if block.get("citations"):
                 yield Opaque("citations", block["citations"])
         case "thinking":
-            yield Reasoning(as_text(block.get("thinking")))
+            summaries = (as_text(each.get("summary")) for each in block.get("summaries") or ())
+            yield Reasoning(as_text(block.get("thinking")) or "\n\n".join(summaries))
         case "tool_use":
             yield parse_call(block["name"], block.get("input"), block.get("id") or "")
-        case kind:
-            yield Opaque(kind, without(block))
+        case _:
+            yield _plain_part(block)
+
+
+def _plain_part(block: Any) -> Part:
+    match block:
+        case {"type": "text", "text": str(text)}:
+            return Text(text)
+        case {"type": "knowledge" | "voice_note", "text": str()}:
+            words = "\n".join(as_text(block[key]) for key in ("title", "url", "text") if block.get(key))
+            return Text(words, without(block, "title", "url", "text"))
+    return Opaque(as_text(block.get("type")), without(block))
 
 
 def _result(block: Any) -> Message:
     content = block.get("content") or []
-    pieces = content if isinstance(content, list) else [{"type": "text", "text": as_text(content)}]
-    text = "\n".join(piece["text"] for piece in pieces if piece.get("type") == "text")
-    rest = [Opaque(as_text(piece.get("type")), piece) for piece in pieces if piece.get("type") != "text"]
-    result = ToolReturn(block.get("tool_use_id") or "", block.get("name") or "", text, bool(block.get("is_error")))
-    return Message("tool", (result, *rest))
+    parts = map(_plain_part, content) if isinstance(content, list) else [Text(as_text(content))]
+    return result_message(block.get("tool_use_id"), block.get("name"), parts, is_error=block.get("is_error"))
 
 
 def _uploads(message: Any) -> Iterator[Part]:

@@ -10,14 +10,14 @@ from workbench.core.messages import Message, Text
 from workbench.core.recording import Recording
 from workbench.core.steps import Interrupted
 from workbench.core.wire import anthropic
-from workbench.formats.readers.api import add_reply, objects
+from workbench.formats.readers.api import add_reply
 from workbench.formats.readers.claude_code_lines import Lane, is_line, session_id, split_lanes, split_sessions
-from workbench.formats.readers.common import as_text, kept_if_malformed, matching, timestamp, without
+from workbench.formats.readers.common import as_text, kept_if_malformed, matching, objects, timestamp, without
 from workbench.formats.readers.tree import grow
 
 _INJECTED = re.compile(
     r"\s*(?:<(?:system-reminder|local-command-\w+|bash-std\w+|task-notification|ide_\w+|user-prompt-submit-hook"
-    r"|teammate-message)[ >]|Caveat: The messages below were generated)"
+    r"|teammate-message|cross-session-message)[ >]|Caveat: The messages below were generated)"
 )
 _TITLES = ("customTitle", "aiTitle", "summary")
 # Lines that repeat other lines, or only serve the program's own undo and display.
@@ -116,7 +116,7 @@ def _add_line(thread: Thread, line: Any) -> None:
     if kind == "user":
         _add_user_line(thread, line, time)
     elif attachment.get("type") == "queued_command":  # Typed while the model was working.
-        meta = attachment.get("commandMode", "prompt") != "prompt"
+        meta = attachment.get("commandMode", "prompt") != "prompt" or _is_untyped(attachment)
         _add_user_line(thread, {"message": {"content": attachment["prompt"]}, "isMeta": meta}, time)
     elif kind == "system" and line.get("subtype") == "api_error":
         thread.error(as_text(line.get("error") or line.get("content")), time=time)
@@ -136,11 +136,17 @@ def _add_user_line(thread: Thread, line: Any, time: float) -> None:
             thread.message(message, time=time, seconds=seconds)
         elif message.content.startswith("[Request interrupted by user"):
             thread.add(Interrupted(reason="user", text=message.content, time=time, by="user"))
-        elif line.get("isMeta") or line.get("isCompactSummary"):
+        elif _is_untyped(line):
             thread.message(replace(message, injected=True), time=time)
         else:
             for piece in _typed_apart(message):
                 thread.message(piece, time=time)
+
+
+def _is_untyped(line: Any) -> bool:
+    """Whether a prompt came from the program, a finished task or another session."""
+    origin = line["origin"].get("kind") if isinstance(line.get("origin"), dict) else None
+    return bool(line.get("isMeta") or line.get("isCompactSummary")) or origin not in (None, "human")
 
 
 def _typed_apart(message: Message) -> list[Message]:

@@ -9,7 +9,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import Any
 
-from workbench.formats.readers.api import objects
+from workbench.formats.readers.common import objects
 
 
 @dataclass

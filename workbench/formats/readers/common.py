@@ -34,6 +34,10 @@ def records(data: Any) -> list[Any]:
     return data if isinstance(data, list) else [data]
 
 
+def objects(value: Any) -> Iterator[dict[str, Any]]:
+    return (item for item in (value if isinstance(value, list) else ()) if isinstance(item, dict))
+
+
 def matching(data: Any, fits: Callable[[dict[str, Any]], object]) -> list[Any] | None:
     """All of a file's records if any is an object that fits, so that the broken ones among them get reported."""
     found = records(data)

@@ -1,4 +1,4 @@
-"""What the readers of agent frameworks' logs share."""
+"""Parts, results and figures from the loose fields of an app's or a framework's log."""
 
 from collections.abc import Callable, Iterable
 from typing import Any
@@ -11,7 +11,7 @@ from workbench.formats.readers.common import data_image, matching, records
 _FINISHES: dict[str, Finish] = {
     **dict.fromkeys(("length", "max_tokens", "model_length"), "length"),
     **dict.fromkeys(("refusal", "content_filter", "safety", "prohibited_content"), "refusal"),
-    "interrupted": "interrupted",
+    **dict.fromkeys(("interrupted", "user_canceled"), "interrupted"),
 }
 
 

@@ -25,6 +25,8 @@ def conversations(data: Any) -> list[Any] | None:
     match data:
         case {"eval": {"task": _} as spec, "samples": list(samples)}:
             return [(spec, sample) for sample in samples]
+        case {"eval": {"task": _}, "status": _}:
+            raise FormatError("This Inspect log holds no samples")
     return None
 
 
@@ -60,6 +62,7 @@ def read(item: Any) -> Recording:
     if isinstance(sample, FormatError):
         raise sample
     sample = _unchunked(sample) if "message_refs" in sample else sample
+    sample = _with_current_names(sample)
     attachments = sample.get("attachments") or {}
     messages = _resolved(sample.get("messages") or [], attachments)
     pool = _resolved((sample.get("events_data") or {}).get("messages") or [], attachments)
@@ -81,6 +84,13 @@ def read(item: Any) -> Recording:
     )
 
 
+def _with_current_names(sample: Tree) -> Tree:
+    """The first logs had one score, and kept events and attachments in a transcript."""
+    transcript = sample.get("transcript") or {}
+    scores = {"scorer": sample["score"]} if sample.get("score") else {}
+    return {"events": transcript.get("events"), "attachments": transcript.get("content"), "scores": scores, **sample}
+
+
 def _unchunked(shell: Tree) -> Tree:
     """In the layout with a folder per sample, `messages` is a pool and attachments go by position."""
     pool = shell.get("messages", [])
@@ -90,8 +100,8 @@ def _unchunked(shell: Tree) -> Tree:
 
 
 def _resolved(value: Any, attachments: Tree) -> Any:
-    if isinstance(value, str) and value.startswith("attachment://"):
-        return attachments.get(value.removeprefix("attachment://"), value)
+    if isinstance(value, str) and value.startswith(("attachment://", "tc://")):
+        return attachments.get(value.partition("://")[2], value)
     if isinstance(value, list):
         return [_resolved(item, attachments) for item in value]
     if isinstance(value, dict):

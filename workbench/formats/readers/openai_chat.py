@@ -4,12 +4,14 @@ from typing import Any
 
 from workbench.core.builder import Thread
 from workbench.core.errors import FormatError
+from workbench.core.messages import Message
 from workbench.core.recording import Recording
 from workbench.core.values import parse_json
 from workbench.core.wire import chat
 from workbench.formats.readers import api
 from workbench.formats.readers.api import assume as assume
-from workbench.formats.readers.common import as_text, timestamp, without
+from workbench.formats.readers.blocks import read_blocks
+from workbench.formats.readers.common import as_text, objects, timestamp, without
 
 _ROLES = {role: role for role in ("system", "developer", "user", "assistant", "tool", "function")} | {
     "human": "user",
@@ -31,17 +33,24 @@ def read(item: Any) -> Recording:
     tools = found.request.get("tools") or found.request.get("functions")
     head = without(found.request, "functions") | {"tools": parse_json(tools) if isinstance(tools, str) else tools}
     builder = api.begin(chat.read_request(head | {"messages": []}), found)
-    for number, message in enumerate(api.messages_of(found), 1):
-        try:
-            _add_message(builder.main, message)
-        except FormatError as error:
-            raise FormatError(f"Message {number}: {error}") from error
+    _add_messages(builder.main, api.messages_of(found))
+    if rejected := found.beside.get("non_preferred_output"):
+        _add_messages(builder.fork(builder.main, "rejected"), rejected)
+    _add_messages(builder.main, found.beside.get("preferred_output") or [])
     reply = found.reply
     for number, choice in enumerate((reply.get("choices") or [])[1:], 2):
         fork = builder.fork(builder.main, f"choice {number}")
         api.add_response(fork, chat, without(reply, "usage") | {"choices": [choice]})
     api.add_response(builder.main, chat, reply)
-    return builder.finish()
+    return api.finish(builder, chat, found)
+
+
+def _add_messages(thread: Thread, items: list[Any]) -> None:
+    for number, item in enumerate(items, 1):
+        try:
+            _add_message(thread, item)
+        except FormatError as error:
+            raise FormatError(f"Message {number}: {error}") from error
 
 
 def _add_message(thread: Thread, item: Any) -> None:
@@ -49,7 +58,8 @@ def _add_message(thread: Thread, item: Any) -> None:
         raise FormatError("It has no role")
     time = timestamp(item.get("timestamp"))
     if not (role := _ROLES.get(item["role"].lower())):
-        thread.remark(f"A message with the role {item['role']}", item, time=time)
+        parts, extra = tuple(read_blocks(item.get("content"))), without(item, "role", "content") or None
+        thread.message(Message("user", parts, name=item["role"], injected=True, extra=extra), time=time)
         return
     if item.get("parts") and "content" not in item:
         raise FormatError("It has parts in place of content, which is another format")
@@ -57,6 +67,8 @@ def _add_message(thread: Thread, item: Any) -> None:
     if "message_type" in item:
         answered = {"tool_call_id": item["tool_call_ids"][0]} if item.get("tool_call_ids") else {}
         item = {key: value for key, value in item.items() if key not in _ANNOTATIONS} | answered
+    if any("value" in block for block in objects(item.get("content"))) and _is_content(item["content"]):
+        item |= _from_value_blocks(item["content"])
     if not _is_content(item.get("content")):
         item["content"] = as_text(item["content"])
     if calls := item.get("tool_calls"):
@@ -69,6 +81,22 @@ def _add_message(thread: Thread, item: Any) -> None:
         details["model"] = as_text(response.get("model")) or thread.view.prompt.model
         details["usage"] = chat.read_usage(response["usage"]) if isinstance(response.get("usage"), dict) else None
     thread.message(message, time=time, **details)
+
+
+def _from_value_blocks(blocks: list[Any]) -> dict[str, Any]:
+    """LLaMA-Factory keeps words, reasoning and calls alike as blocks with a `value`."""
+    content, thoughts, calls = [], [], []
+    for block in blocks:
+        match block:
+            case {"type": "reasoning", "value": str(thought)}:
+                thoughts.append(thought)
+            case {"type": "tool_call", "value": str(call)}:
+                calls.append(parse_json(call))
+            case {"type": "text" | "image_url" as kind, "value": value}:
+                content.append({"type": kind, kind: value})
+            case _:
+                content.append(block)
+    return {"content": content} | without({"reasoning_content": "\n\n".join(thoughts), "tool_calls": calls})
 
 
 def _is_content(content: Any) -> bool:

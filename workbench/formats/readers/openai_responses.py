@@ -6,12 +6,13 @@ from msgspec.structs import replace
 
 from workbench.core.builder import Thread
 from workbench.core.errors import FormatError
+from workbench.core.messages import Message
 from workbench.core.recording import Recording
 from workbench.core.values import Tree
 from workbench.core.wire import responses
 from workbench.core.wire.envelope import error_text
 from workbench.formats.readers import api
-from workbench.formats.readers.common import timestamp, without
+from workbench.formats.readers.common import objects, timestamp, without
 
 _BLOCKS = ("input_text", "output_text", "input_image", "input_file")
 _ECHOED = {"model": str, "tools": list, "instructions": str}
@@ -26,11 +27,11 @@ def assume(data: Any) -> list[Any] | None:
 
 
 def _fits(found: api.Exchange) -> bool:
-    output = [*api.objects(found.request.get("output")), *api.objects(found.reply.get("output"))]
+    output = [*objects(found.request.get("output")), *objects(found.reply.get("output"))]
     if isinstance(found.items, str):
         return "model" in found.request or any(map(api.is_item, output))
-    items = [*api.objects(found.items), *output]
-    blocks = (block for item in items for block in api.objects(item.get("content")))
+    items = [*objects(found.items), *output]
+    blocks = (block for item in items for block in objects(item.get("content")))
     return (
         found.reply.get("object") == "response"
         or any(api.is_item(item) and "role" not in item for item in items)
@@ -52,18 +53,20 @@ def read(item: Any) -> Recording:
     builder = api.begin(responses.read_request(echoed | request | {"input": found.items}), found)
     if reply:
         _add_response(builder.main, reply)
-    return builder.finish()
+    return api.finish(builder, responses, found)
 
 
 def _add_response(thread: Thread, body: Tree) -> None:
     """A rollout's output holds several replies and the tool results between them; its usage is the last reply's."""
     time = timestamp(body.get("created_at"))
     messages = responses.read_messages(body.get("output") or [])
+    if not messages and body.get("usage"):  # It ran out of tokens before its first item.
+        messages = [Message("assistant")]
     last = max((index for index, message in enumerate(messages) if message.role == "assistant"), default=len(messages))
     api.add_messages(thread, messages[:last])
     if messages[last:]:
         ended = without(body, "status") if body.get("status") == "failed" else body
-        envelope = responses.read_reply(ended if len(messages) == 1 else ended | {"output": []})
+        envelope = responses.read_reply(ended | {"output": (ended.get("output") or []) if len(messages) == 1 else []})
         api.add_reply(thread, replace(envelope, message=messages[last]), time)
         api.add_messages(thread, messages[last + 1 :])
     if body.get("error"):

@@ -10,24 +10,24 @@ from workbench.core.errors import FormatError
 from workbench.core.messages import Message, Opaque
 from workbench.core.recording import Recording
 from workbench.core.values import Tree
-from workbench.formats.readers.common import matching, without
-from workbench.formats.readers.frameworks import elapsed, holds
-from workbench.formats.readers.otel_calls import details_of, read_model_call, read_tool_run
-from workbench.formats.readers.otel_spans import Span, read_spans
+from workbench.formats.readers.common import matching, objects, without
+from workbench.formats.readers.frameworks import elapsed
+from workbench.formats.readers.otel_calls import read_model_call, read_tool_run
+from workbench.formats.readers.otel_files import has_spans, read_spans
+from workbench.formats.readers.otel_spans import Span
 from workbench.formats.readers.resent import Chain, Key, ModelCall, ToolRun
 from workbench.formats.registry import MALFORMED, cause
 
 _CONVERSATION = ("gen_ai.conversation.id", "session.id", "gcp.vertex.agent.session_id")
 _AGENT = ("gen_ai.agent.name", "agent.name")
-_SCOPES = {"scopeSpans", "instrumentationLibrarySpans"}
 
 
 def conversations(data: Any) -> list[Any] | None:
     """Which conversation a span belongs to shows only in its messages, so they are read here."""
-    if (documents := matching(data, _is_document)) is None:
+    if (documents := matching(data, has_spans)) is None:
         return None
     try:
-        spans = read_spans([document for document in documents if isinstance(document, dict)])
+        spans = read_spans(list(objects(documents)))
     except MALFORMED as error:
         raise FormatError(f"Cannot read this trace: {cause(error)}") from error
     sorter = _Sorter()
@@ -40,10 +40,6 @@ def conversations(data: Any) -> list[Any] | None:
         raise FormatError("This trace has no spans of model calls or tools")
     sorter.note_the_rest(spans)
     return [*sorter.all, *sorter.unread]
-
-
-def _is_document(record: Tree) -> bool:
-    return "resourceSpans" in record or holds(record.get("batches"), lambda batch: batch.keys() & _SCOPES)
 
 
 def read(item: Any) -> Recording:
@@ -110,7 +106,8 @@ def _fullest(group: dict[Span, ModelCall]) -> Iterator[tuple[Span, ModelCall]]:
     for span in chosen:
         call = group[span]
         for other in group if len(chosen) == 1 else ():
-            call.details = without(details_of(other)) | without(call.details)
+            call.details = without(group[other].details) | without(call.details)
+            call.tools = call.tools or group[other].tools
         if not call.outputs and not call.error:
             call.outputs = [Message("assistant", (Opaque("a reply that was not recorded", span.attributes),))]
         yield span, call

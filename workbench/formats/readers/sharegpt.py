@@ -1,8 +1,12 @@
 """ShareGPT training data, with LLaMA-Factory's roles for tools and the Hermes data sets' tags for them."""
 
+import ast
 import re
 from collections.abc import Iterator
+from contextlib import suppress
 from typing import Any
+
+from msgspec.structs import replace
 
 from workbench.core.builder import RecordingBuilder, Thread
 from workbench.core.errors import FormatError
@@ -21,11 +25,13 @@ from workbench.core.messages import (
 from workbench.core.recording import Recording
 from workbench.core.values import parse_json
 from workbench.formats.readers.common import as_text, matching, records, without
+from workbench.formats.registry import MALFORMED
 
 _PEOPLE = {"human", "user"}
 _MODELS = {"gpt", "assistant", "chatgpt", "bing", "bard", "model"}
 _CALLS = {"function_call", "function-call", "tool_call"}
 _RESULTS = {"observation", "tool", "function_response", "function-response", "tool_response"}
+_CALL_MARK = "<functioncall>"
 _TAGGED = re.compile(r"<(think|tool_call)>((?:[^<]|<(?!/?\1>))*+)</\1>")
 _RESPONSE = re.compile(r"<tool_response>((?:[^<]|<(?!/?tool_response>))*+)</tool_response>")
 _TURN_KEYS = ("conversations", "conversation", "items", "messages")
@@ -72,31 +78,34 @@ def _tool(tool: Any) -> ToolSpec:
 
 
 def _add_turn(thread: Thread, turn: Any, images: list[Any]) -> None:
+    extra = without(turn, "from", "value") or None
+    for message in _messages(turn["from"], as_text(turn["value"]), images, len(thread.view.open_calls)):
+        thread.message(replace(message, extra=extra))
+
+
+def _messages(sender: str, text: str, images: list[Any], open_calls: int) -> list[Message]:
     """Each `<image>` in a person's words takes the next of `images`."""
-    sender, text = turn["from"].lower(), as_text(turn["value"])
-    if sender in _PEOPLE:
+    role = sender.lower()
+    if role in _PEOPLE:
         shown = [Image(as_text(images.pop(0))) for _ in range(min(text.count("<image>"), len(images)))]
-        thread.message(Message("user", (*text_message("user", text).parts, *shown)))
-    elif sender == "system":
-        thread.message(text_message("system", text))
-    elif sender in _MODELS:
-        thread.message(Message("assistant", tuple(_reply_parts(text))))
-    elif sender in _CALLS:
-        thread.message(Message("assistant", tuple(_calls(text) or _reply_parts(text))))
-    elif sender in _RESULTS and thread.view.open_calls:
-        for result in _results(text, len(thread.view.open_calls)):
-            thread.message(tool_message("", "", result))
-    else:
-        injected = sender in _RESULTS
-        thread.message(Message("user", (Text(text),), name=turn["from"], injected=injected))
+        return [Message("user", (*text_message("user", text).parts, *shown))]
+    if role == "system":
+        return [text_message("system", text)]
+    if role in _CALLS or (role in _MODELS and text.startswith(_CALL_MARK)):
+        return [Message("assistant", tuple(_calls(text.removeprefix(_CALL_MARK)) or _reply_parts(text)))]
+    if role in _MODELS:
+        return [Message("assistant", tuple(_reply_parts(text)))]
+    if role in _RESULTS and open_calls:
+        return [tool_message("", "", result) for result in _results(text, open_calls)]
+    return [Message("user", (Text(text),), name=sender, injected=role in _RESULTS)]
 
 
 def _calls(text: str) -> list[ToolCall]:
-    """The one call or the several that JSON text describes; none if it is something else."""
-    try:
-        return [parse_call(call["name"], call.get("arguments")) for call in records(parse_json(text))]
-    except (FormatError, KeyError, TypeError):
-        return []
+    """The one call or the several that a text describes; none if it is something else."""
+    for parse in (parse_json, ast.literal_eval):  # The Glaive and Hermes data sets quote as Python does.
+        with suppress(*MALFORMED, SyntaxError, MemoryError):
+            return [parse_call(call["name"], call.get("arguments")) for call in records(parse(text.strip()))]
+    return []
 
 
 def _reply_parts(text: str) -> Iterator[Part]:
