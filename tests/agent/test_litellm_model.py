@@ -283,14 +283,6 @@ async def test_an_unknown_provider_is_explained(talk):
     assert (error.code, error.passing, talk.server.requests) == ("model", False, [])
 
 
-def test_model_names_have_their_provider():
-    from workbench.agent.litellm_model import model_names
-
-    names = model_names()
-    assert {CHAT, CLAUDE} <= set(names)
-    assert not [name for name in names if "/" not in name or "text-embedding" in name]
-
-
 PROGRAM = """
 import asyncio, gc, os, sys
 port = int(sys.argv[1].rpartition(":")[2])

@@ -157,14 +157,3 @@ async def _close_clients_with_loop() -> None:
     if loop not in _closers:
         _closers[loop] = closer()
         await anext(_closers[loop])
-
-
-def model_names() -> list[str]:
-    """The chat models that litellm knows, each with its provider first."""
-    providers = set(litellm.provider_list)
-    names = set()
-    for name, row in litellm.model_cost.items():
-        provider = row.get("litellm_provider", "").partition("-")[0].removesuffix("_converse")
-        if row.get("mode") in ("chat", "responses") and provider in providers:
-            names.add(name if name.partition("/")[0] in providers else f"{provider}/{name}")
-    return sorted(names)
