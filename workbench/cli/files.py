@@ -76,6 +76,8 @@ def export(
     if output and os.path.realpath(output) in [f"{store.path.resolve()}{end}" for end in ("", "-wal", "-shm")]:
         raise InputError(f"{output} is the database itself; export to another file")
     result = export_sessions(store, refs, format, branch_only=branch_only, redact=redact, mask_known=not no_redact)
+    for note in result.notes:
+        progress(note)
     if result.masked:
         kinds = ", ".join(f"{count} {kind}" for kind, count in result.masked.items())
         progress(f"Masked {sum(result.masked.values())}: {kinds}")

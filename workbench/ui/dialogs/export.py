@@ -71,6 +71,7 @@ class ExportForm(Form):
         masked = ", ".join(f"{count} {kind}" for kind, count in made.masked.items()) or "nothing"
         self.summary.setText(
             f"{branches} branch{'es' * (branches > 1)}, {plural(len(made.data), 'byte')}. Masked: {masked}."
+            + "".join(f" {note}." for note in made.notes)
         )
         self.preview.put(
             made.data[:_PREVIEW].decode(errors="ignore") + "…" * (len(made.data) > _PREVIEW), json=format != "markdown"
