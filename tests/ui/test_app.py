@@ -124,6 +124,15 @@ async def test_what_another_process_does_shows_in_an_idle_window(qt_loop, desk):
     assert desk.chat() == ""
 
 
+async def test_a_long_session_can_be_deleted_under_the_window(qt_loop, desk):
+    window = await desk.show(*(f"Message {number}" for number in range(300)))
+    cli("delete", desk.session.ref)
+    window.transcript.scroll_by(-3000)
+    window.resize(1000, 700)
+    window.grab()
+    await until(lambda: desk.session is None)
+
+
 @pytest.mark.parametrize("fault", ["read-only", "full"])
 async def test_a_store_that_stops_taking_writes_loses_nothing(qt_loop, desk, fault):
     window = await desk.shop("First")

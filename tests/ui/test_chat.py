@@ -106,6 +106,20 @@ async def test_find_and_filters(qt_loop, desk, store):
     assert QApplication.clipboard().text() == "A needle" and not window.find_bar.isVisible()
 
 
+async def test_the_chats_keys_work_after_a_click_in_a_messages_text(qt_loop, desk):
+    await desk.show("First words", "Second words")
+    for word in ("Second", "First"):
+        await desk.click(desk.row(word).body.viewport(), QPoint(10, 8), double=True)
+        await desk.press("Ctrl+C")
+        assert QApplication.clipboard().text() == word
+    assert not desk.row("Second").body.textCursor().hasSelection()
+    await desk.press("Down", "Ctrl+C")
+    assert QApplication.clipboard().text() == "Second words"
+    await desk.click(desk.row("First").body.viewport(), QPoint(10, 8))
+    await desk.press("F2")
+    assert desk.open_dialog().focusWidget().text() == "First words"
+
+
 @covers("view.whole")
 async def test_a_5_mb_result_has_a_bounded_preview_and_a_whole_view(qt_loop, desk):
     result = "x😀y " * 1_250_000 + "the end"

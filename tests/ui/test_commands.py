@@ -77,7 +77,8 @@ async def test_everything_has_a_name_and_is_reached_by_keyboard(qt_loop, desk):
     await desk.press("Ctrl+3")
     for command in DIALOGS:
         await desk.run(command)
-        assert not unnamed(dialog := await until(desk.open_dialog)), command
+        dialog = await until(desk.open_dialog)
+        assert not unnamed(dialog), command
         assert isinstance(dialog.focusWidget(), QPushButton) == (command == "file.delete"), command
         await desk.press("Esc")
         assert not desk.open_dialog()

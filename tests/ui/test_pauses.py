@@ -71,7 +71,9 @@ async def test_stepping_offers_every_decision(qt_loop, desk):
     await desk.press("F10")
 
     assert "Paused before  put" in card(desk)
-    await desk.press("Ctrl+Shift+D")
+    await desk.press("Ctrl+5")
+    assert "The call at step 3" in text_of(window.request) and "unanswered" not in text_of(window.request)
+    await desk.press("Ctrl+3", "Ctrl+Shift+D")
     assert editors.json.hasFocus()
     put(editors.json, '{"path": "count", "val')
     await desk.press("F5")

@@ -42,7 +42,8 @@ async def test_the_lists_commands_act_on_the_row_that_was_chosen(qt_loop, desk):
     await desk.fill({"Rename session": "Renamed"})
     await until(lambda: "Renamed" in str(lines_of(sessions)))
     await desk.press("Del")
-    assert "“Renamed”" in text_of(form := await desk.dialog())
+    form = await desk.dialog()
+    assert "“Renamed”" in text_of(form)
     named(form, "Cancel").setFocus()
     await desk.press("Return")
     assert store.find_session(other)
@@ -55,6 +56,14 @@ async def test_the_lists_commands_act_on_the_row_that_was_chosen(qt_loop, desk):
     assert window.windowTitle() == "Open · Second try · Workbench"
     await desk.press("Del", "Return")
     assert desk.session.ref == fork.root_ref and len(desk.session.branches()) == 1
+
+
+async def test_a_session_is_deleted_without_being_opened(qt_loop, desk):
+    await desk.show("Hi", "Hello")
+    desk.bench.open(None)
+    await until(lambda: lines_of(desk.window.sessions.list))
+    await desk.press("Ctrl+1", "Home", "Del", "Return")
+    assert not desk.bench.store.sessions()
 
 
 async def test_a_message_that_was_not_sent_goes_back_to_its_own_session(qt_loop, desk):

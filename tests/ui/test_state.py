@@ -46,6 +46,7 @@ async def test_a_typed_value_keeps_its_type_and_a_draft_never_commits(qt_loop, d
 
     await desk.node("zip")
     await desk.run("edit.value")
+    await desk.run("edit.value")
     await desk.press("Alt+Down")
     await desk.menu("number")
     await desk.press("Return")
@@ -95,6 +96,16 @@ async def test_values_are_added_renamed_deleted_and_edited_as_json(qt_loop, desk
     assert desk.session.state() == STATE | {"none": 0, "cart": {"note": "three\nwhole\nlines"}}
 
 
+async def test_an_edit_goes_to_the_session_that_its_dialog_was_about(qt_loop, desk, store):
+    await open_on(desk, store)
+    meant, other = desk.session, begin(store)
+    await desk.node("count")
+    await desk.press("Ctrl+J")
+    desk.bench.open(desk.bench.store.open_session(other.ref))  # As when an import ends.
+    await desk.fill({"Edit count": "9"})
+    assert (meant.state()["count"], other.state()) == (9, {})
+
+
 @covers("view.focus.Metadata")
 async def test_metadata_is_edited_apart_from_the_state(qt_loop, desk, store):
     await open_on(desk, store)
@@ -113,7 +124,7 @@ async def test_the_tree_marks_changes_keeps_its_folds_and_lists_history(qt_loop,
         return " ".join(map(spans.plain, tree._describe(tree.nodes.find(path), 1))).strip()
 
     await desk.node("a", "b", "c")
-    assert [line.split()[0] for line in lines_of(panel.history)] == ["4", "3", "1", "0"]
+    assert [line.split()[1] for line in lines_of(panel.history)] == ["4", "3", "1", "0"]
     await desk.choose(panel.history, "1 → 2")
     assert desk.bench.cursor == 1 and tree.path == ("a", "b", "c")
     assert (described("a", "b", "c"), described("z")) == ("2 1 step 1", "0")

@@ -7,13 +7,16 @@ from PySide6.QtCore import QEvent, QSize, Qt, QTimer
 from PySide6.QtGui import QKeyEvent, QSyntaxHighlighter
 from PySide6.QtWidgets import (
     QBoxLayout,
+    QCompleter,
     QFrame,
     QHBoxLayout,
     QLabel,
     QLayout,
     QLineEdit,
+    QListView,
     QPlainTextEdit,
     QPushButton,
+    QStyledItemDelegate,
     QToolButton,
     QVBoxLayout,
     QWidget,
@@ -104,6 +107,18 @@ def line_edit(name: str, placeholder: str = "", text: str = "") -> QLineEdit:
     made.setAccessibleName(name)
     made.setPlaceholderText(placeholder)
     return made
+
+
+def suggest(field: QLineEdit, words: list[str]) -> None:
+    """Offer the words that contain what is typed."""
+    completer = QCompleter(words, field)
+    completer.setFilterMode(Qt.MatchFlag.MatchContains)
+    completer.setCaseSensitivity(Qt.CaseSensitivity.CaseInsensitive)
+    completer.setPopup(popup := QListView(uniformItemSizes=True))
+    popup.setObjectName("suggestions")
+    popup.setAccessibleName("Suggestions")
+    popup.setItemDelegate(QStyledItemDelegate(popup))  # The completer's own ignores the style sheet.
+    field.setCompleter(completer)
 
 
 def restyle(widget: QWidget, name: str, value: object) -> None:

@@ -1,6 +1,8 @@
 """The main window: it makes the panels and joins them to the commands."""
 
+from collections.abc import Awaitable
 from pathlib import Path
+from typing import TypeVar
 
 from PySide6.QtCore import QEvent, Qt
 from PySide6.QtGui import QCloseEvent, QDragEnterEvent, QDropEvent, QGuiApplication, QIcon, QKeyEvent, QKeySequence
@@ -36,6 +38,7 @@ from workbench.ui.subject import Subject
 from workbench.ui.toolbars import Toolbar, Transport
 from workbench.ui.widgets import IconButton, column, frame, window_title
 
+T = TypeVar("T")
 _MENUS = {"&File": file, "&Edit": edit, "&View": view, "&Debug": debug, "&Replay": replay, "&Help": help}
 _LINKS = {
     "view": "view.whole",
@@ -149,6 +152,16 @@ class MainWindow(QMainWindow):
     def focus_tree(self) -> StateTree:
         self.docks.bring(self.tree)
         return self.tree
+
+    async def ask_here(self, question: Awaitable[T]) -> T:
+        """Wait for a dialog about this step. If something else opens meanwhile, an answer comes back here."""
+        bench = self.bench
+        self.playback.stop()
+        session, at = bench.session, None if bench.at_head else bench.cursor
+        answer = await question
+        if answer not in (None, []) and session and bench.session is not session:
+            bench.open(bench.store.open_session(session.ref), at)
+        return answer
 
     def _moved(self) -> None:
         bench = self.bench

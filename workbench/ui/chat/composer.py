@@ -108,6 +108,6 @@ class Composer(TextEdit):
         super().paintEvent(event)
         hint = [spans.note("Enter sends · Shift+Enter new line")]
         room = self.viewport().width() - self.fontMetrics().horizontalAdvance(self.placeholderText())
-        if self.document().isEmpty() and room > spans.width_of(hint) + 2 * theme.L:
+        if self.document().isEmpty() and not self._bench.activity and room > spans.width_of(hint) + 2 * theme.L:
             with QPainter(self.viewport()) as painter:
                 spans.paint(painter, self.viewport().rect().adjusted(0, 0, -theme.XS, -2), (), hint)

@@ -34,7 +34,7 @@ def style_sheet() -> str:
         blockquote {{ color: {colors["muted"]}; margin-left: {theme.M}px; }}
         code, pre {{ font-family: '{theme.family(True)}'; font-size: {theme.TEXT_PX - 1}px; }}
         code {{ background-color: {colors["raised"]}; }} pre {{ white-space: pre-wrap; margin: 0; }}
-        table {{ margin-bottom: {theme.S}px; border-collapse: collapse; }}
+        table {{ margin-top: {theme.XS}px; margin-bottom: {theme.S}px; border-collapse: collapse; }}
         td, th {{ padding: {theme.XS}px {theme.S}px; border: 1px solid {colors["border"]}; }}
         th {{ font-weight: 600; background-color: {colors["panel"]}; }}
         td.code {{ background-color: {colors["panel"]}; padding: {theme.S}px; }}

@@ -53,7 +53,7 @@ class _Body(QTextBrowser):
         self.images: list[str] = []
         self.setProperty("flat", True)
         self.setOpenLinks(False)
-        self.setFocusPolicy(Qt.FocusPolicy.ClickFocus)
+        self.setFocusPolicy(Qt.FocusPolicy.NoFocus)  # The transcript keeps the keyboard, for its commands.
         self.setContextMenuPolicy(Qt.ContextMenuPolicy.NoContextMenu)
         self.setVerticalScrollBarPolicy(Qt.ScrollBarPolicy.ScrollBarAlwaysOff)
         self.setHorizontalScrollBarPolicy(Qt.ScrollBarPolicy.ScrollBarAlwaysOff)
@@ -162,6 +162,9 @@ class RowWidget(QWidget):
             self._marked = found
             self.body.setExtraSelections(self._matches(found))
 
+    def deselect_text(self) -> None:
+        self.body.moveCursor(QTextCursor.MoveOperation.Start)
+
     def _matches(self, text: str) -> list[QTextEdit.ExtraSelection]:
         matches: list[QTextEdit.ExtraSelection] = []
         cursor = QTextCursor(self.body.document())
@@ -218,5 +221,5 @@ class RowWidget(QWidget):
 
     def eventFilter(self, watched: QObject, event: QEvent) -> bool:
         if event.type() == QEvent.Type.MouseButtonPress:
-            self.acted.emit(self.row.number, "touch")
+            self.acted.emit(self.row.number, "select")
         return False

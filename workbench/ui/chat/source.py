@@ -120,7 +120,7 @@ class RowSource:
 
     @property
     def has_tail(self) -> bool:
-        return bool(self._bench.pause or not self._bench.at_head or (self._bench.can_go_on and not self._is_running))
+        return bool(self._bench.pause or not self._bench.at_head or (not self._is_running and self._bench.can_go_on))
 
     @property
     def _is_running(self) -> bool:
@@ -197,6 +197,7 @@ class RowSource:
             until_next = takewhile(lambda later: not isinstance(later, steps.ToolStarted), self._following(step.number))
             span = [later for later in until_next if later.span and later.number - later.span == step.number]
             waiting = "running…" if self._is_running or not self._bench.at_head else "no result"
+            waiting = "paused" if self._bench.pause and self._bench.at_head else waiting
             return [rows.tool_row(step, self._call_of(session, step), span, opened, waiting)]
         if isinstance(step, steps.MessageAdded | steps.ModelReplied) and step.message.role == "assistant":
             text = step.message.content

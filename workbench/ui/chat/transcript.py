@@ -115,6 +115,8 @@ class Transcript(QAbstractScrollArea):
         return widget
 
     def arrange(self) -> None:
+        if (session := self._bench.session) and session.name is None:  # Deleted; the bench closes it shortly.
+            return
         placed = None if self.following else self._from_anchor()
         if placed is None:
             self.following = True
@@ -221,15 +223,18 @@ class Transcript(QAbstractScrollArea):
             self.refresh()
         elif link == "cursor":
             self._bench.jump(self.source.row((number, 0)).last or number)
-        elif link in ("select", "touch"):
+        elif link == "select":
+            for row in self._pool.values():
+                if row is not self.sender() and row.body.textCursor().hasSelection():
+                    row.deselect_text()
             self._bench.select(min(number, self._bench.head))
-            if link == "select":
-                self.setFocus()
+            self.setFocus()
         else:
             self.acted.emit(number, link)
 
     def selected_text(self) -> str:
-        cursors = (row.body.textCursor() for row in self.rows if row.body.hasFocus())
+        here = self.source.home(self._bench.selected)
+        cursors = (row.body.textCursor() for row in self.rows if row.row.number == here)
         return "".join(cursor.selection().toPlainText() for cursor in cursors)
 
     def keyPressEvent(self, event: QKeyEvent) -> None:

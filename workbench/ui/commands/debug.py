@@ -201,7 +201,7 @@ async def edit_breakpoint(w: "MainWindow", *, new: bool = False) -> None:
     tools = {
         tool.name for step in w.driver.session.latest("prompt", limit=20) for tool in getattr(step, "tools", None) or ()
     }
-    if point := await ask_breakpoint(w, old or suggested or Breakpoint("before_tool"), sorted(tools)):
+    if point := await w.ask_here(ask_breakpoint(w, old or suggested or Breakpoint("before_tool"), sorted(tools))):
         w.breakpoints.put(old, point)
 
 
@@ -215,7 +215,7 @@ async def again(w: "MainWindow", *, choose: bool = False) -> None:
     if choose:
         from workbench.ui.dialogs.models import ask_model
 
-        if not (chosen := await ask_model(w, launch, "Regenerate", "Regenerate")):
+        if not (chosen := await w.ask_here(ask_model(w, launch, "Regenerate", "Regenerate"))):
             return
         launch = chosen
     await w.driver.rewrite(lambda session: forks.before(session, number))

@@ -135,7 +135,7 @@ async def edit_json(w: "MainWindow", *, as_text: bool = False) -> None:
         return [text if plain else parse_state(text) if path else read_object(text)]
 
     title = f"Edit {format_path(path) or f'the whole {tree.scope}'}"
-    if edited := await ask_text(w, title, value if plain else to_json(value, 2), read, json=not plain):
+    if edited := await w.ask_here(ask_text(w, title, value if plain else to_json(value, 2), read, json=not plain)):
         await _set(w, path, edited[0])
 
 
@@ -143,7 +143,7 @@ async def add_value(w: "MainWindow") -> None:
     tree = w.focus_tree()
     path = tree.node.path if tree.node else ()
     path = path if isinstance(_value(w), dict | list) else path[:-1]
-    if added := await ask_new_value(w, lookup(tree.tree, path), format_path(path) or f"the {tree.scope}"):
+    if added := await w.ask_here(ask_new_value(w, lookup(tree.tree, path), format_path(path) or f"the {tree.scope}")):
         await _set(w, (*path, added[0]), added[1])
         w.bench.refresh()
         tree.choose((*path, added[0]))
@@ -162,12 +162,13 @@ async def edit_message(w: "MainWindow") -> None:
         return text, calls
 
     if message.role == "assistant":
-        edited = await ask_reply(
+        question = ask_reply(
             w, f"Edit the reply at step {step.number}", message.content, message.tool_calls, read, about
         )
     else:
         title = f"Edit the {'result' if message.result else 'message'} at step {step.number}"
-        edited = await ask_text(w, title, message.content, read, about=about, json=message.content[:1] in ("{", "["))
+        question = ask_text(w, title, message.content, read, about=about, json=message.content[:1] in ("{", "["))
+    edited = await w.ask_here(question)
     if edited and (edited[0], edited[1] or []) != (message.content, message.tool_calls):
         await w.driver.edit_message(step.number, *edited)
 
@@ -192,7 +193,7 @@ async def edit_prompt(w: "MainWindow") -> None:
     at = bench.selected if isinstance(w.subject.step, PromptSet) else bench.cursor
     current = _system_prompt(w.driver.session, at)
     about = f"From step {at} on, this branch uses this prompt, whatever the agent's is."
-    if (text := await ask_text(w, "System prompt", current, str, about=about)) not in (None, current):
+    if (text := await w.ask_here(ask_text(w, "System prompt", current, str, about=about))) not in (None, current):
         await w.driver.rewrite(lambda session: forks.edit_system_prompt(session, at, text or ""))
 
 

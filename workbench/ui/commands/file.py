@@ -37,6 +37,9 @@ def commands(w: "MainWindow") -> list[Command]:
     def idle() -> bool:
         return bool(bench.session and not bench.activity)
 
+    def chosen() -> bool:
+        return bool(bench.session or w.sessions.chosen_key)
+
     return [
         Command("file.new", "New session", partial(new_session, w), [Standard.New], icon="plus"),
         Command("file.new_plain", "New session without code…", partial(new_plain, w), ["Ctrl+Shift+N"]),
@@ -55,7 +58,7 @@ def commands(w: "MainWindow") -> list[Command]:
             "Rename session or branch…",
             partial(rename, w),
             ["F2", "Ctrl+R"],
-            lambda: bench.session,
+            chosen,
             within=sessions,
             first=True,
         ),
@@ -63,14 +66,14 @@ def commands(w: "MainWindow") -> list[Command]:
             "file.copy_ref",
             "Copy ref",
             lambda: QGuiApplication.clipboard().setText(" ".join(each.ref for each in w.sessions.targets())),
-            enabled=lambda: bench.session,
+            enabled=chosen,
         ),
         Command(
             "file.delete",
             "Delete session or branch…",
             partial(delete, w),
             ["Del"],
-            lambda: bench.session,
+            chosen,
             within=sessions,
         ),
         Command("file.quit", "Quit", w.close, ["Ctrl+Q"], first=True),
@@ -121,7 +124,7 @@ async def open_agent(w: "MainWindow") -> None:
 
 
 async def use_agent(w: "MainWindow") -> None:
-    for file in await pick_files(w, "Agent file", "Python (*.py)"):
+    for file in await w.ask_here(pick_files(w, "Agent file", "Python (*.py)")):
         await w.driver.use(launch_of(w, file))
 
 
@@ -130,9 +133,8 @@ async def choose_model(w: "MainWindow") -> None:
 
     bench = w.bench
     last = Launch.decode(bench.recall("model") or "")
-    if launch := await ask_model(
-        w, bench.launch if bench.launch.runnable else Launch(model=last.model, options=last.options)
-    ):
+    start = bench.launch if bench.launch.runnable else Launch(model=last.model, options=last.options)
+    if launch := await w.ask_here(ask_model(w, start)):
         if launch.model:
             bench.remember("model", Launch(model=launch.model, options=launch.options).encode())
         await (w.driver.use(launch) if bench.session else w.driver.new_session(launch))
@@ -249,12 +251,8 @@ async def save_as(w: "MainWindow", title: str, name: str, data: bytes) -> None:
 
 async def rename(w: "MainWindow") -> None:
     session, *others = w.sessions.targets()
-    key = w.sessions.list.current_key
-    attribute = (
-        "name"
-        if session.ref != session.root_ref or (key and key[0] == "branch" and w.sessions.list.hasFocus())
-        else "title"
-    )
+    key = w.sessions.chosen_key
+    attribute = "name" if session.ref != session.root_ref or (key and key[0] == "branch") else "title"
     if others:
         raise InputError("A group is named after its file; rename the sessions in it instead")
     if name := await ask_line(

@@ -2,12 +2,12 @@
 
 from collections.abc import Sequence
 
-from PySide6.QtWidgets import QCompleter, QWidget
+from PySide6.QtWidgets import QWidget
 
 from workbench.debugger.breakpoints import TITLES, Breakpoint
 from workbench.ui import theme
 from workbench.ui.dialogs.form import Form
-from workbench.ui.widgets import line_edit
+from workbench.ui.widgets import line_edit, suggest
 
 _SUBJECTS = {
     "before_tool": "Any tool",
@@ -24,7 +24,7 @@ async def ask_breakpoint(parent: QWidget, start: Breakpoint, tools: Sequence[str
     when = form.choice("Pause", list(TITLES.values()), TITLES[start.when])
     subject = form.add("Tool or path", line_edit("Tool or path", text=start.subject))
     condition = form.add("Only if", line_edit("Condition", "args.amount > 100", start.condition))
-    subject.setCompleter(QCompleter(list(tools), subject))
+    suggest(subject, list(tools))
     for field in (subject, condition):
         field.setFont(theme.font(mono=True))
 

@@ -134,6 +134,7 @@ async def pick_files(
     parent: QWidget, title: str, kinds: str = "", *, many: bool = False, save_as: str = ""
 ) -> list[str]:
     dialog = QFileDialog(parent, title, filter=f"{kinds};;All files (*)" if kinds else "")
+    dialog.resize(860, 540)
     if save_as:
         dialog.setAcceptMode(QFileDialog.AcceptMode.AcceptSave)
         dialog.selectFile(save_as)

@@ -1,46 +1,25 @@
 """Choosing a model, giving a key, and starting a session without code."""
 
-import importlib.util
-import json
 import math
 import os
 import re
 import shutil
-from functools import cache
 from pathlib import Path
 
 from msgspec.structs import replace
-from PySide6.QtCore import QStringListModel, Qt
-from PySide6.QtWidgets import QCompleter, QLineEdit, QWidget
+from PySide6.QtWidgets import QLineEdit, QWidget
 
 from workbench.agent.launch import Launch
 from workbench.agent.mcp_tools import read_servers
+from workbench.agent.prices import model_names
 from workbench.core.errors import InputError
 from workbench.core.secrets import find_secrets
 from workbench.core.values import Tree
 from workbench.ui.dialogs.form import Form
 from workbench.ui.dialogs.texts import read_object
-from workbench.ui.widgets import TextEdit, line_edit
+from workbench.ui.widgets import TextEdit, line_edit, suggest
 
 _EFFORTS = ["default", "none", "minimal", "low", "medium", "high"]
-
-
-@cache
-def model_names() -> list[str]:
-    """The chat models in litellm's price list, read as a file, since importing litellm would stall the window."""
-    spec = importlib.util.find_spec("litellm")
-    prices = (
-        json.loads(Path(spec.origin or "").with_name("model_prices_and_context_window_backup.json").read_bytes())
-        if spec
-        else {}
-    )
-    chat = {
-        name: about.get("litellm_provider", "")
-        for name, about in prices.items()
-        if about.get("mode") in ("chat", "responses")
-    }
-    names = {name if "/" in name or not provider.isalpha() else f"{provider}/{name}" for name, provider in chat.items()}
-    return sorted(names, key=lambda name: (not name.startswith(("openai/", "anthropic/", "gemini/")), name))
 
 
 def read_number(text: str, what: str, kind: type[float], least: float) -> float | None:
@@ -62,10 +41,7 @@ class ModelFields:
         self.name = form.add(
             "Model", line_edit("Model", optional or "Type to search, or any litellm name", launch.model)
         )
-        completer = QCompleter(QStringListModel(model_names(), form), form)
-        completer.setFilterMode(Qt.MatchFlag.MatchContains)
-        completer.setCaseSensitivity(Qt.CaseSensitivity.CaseInsensitive)
-        self.name.setCompleter(completer)
+        suggest(self.name, [name for name in model_names() if "ft:" not in name])  # Those are prices, not models.
         hint = "The provider's, or http://127.0.0.1:11434/v1 with openai/NAME"
         self.base = form.add("Base URL", line_edit("Base URL", hint, options.get("api_base", "")))
         self.temperature = form.add(

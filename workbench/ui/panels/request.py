@@ -7,6 +7,7 @@ from PySide6.QtGui import QShowEvent
 from PySide6.QtWidgets import QComboBox, QWidget
 
 from workbench.core.steps import ModelReplied
+from workbench.debugger import forks
 from workbench.debugger.jobs import Job
 from workbench.store import Session
 from workbench.store.figures import stored_bytes
@@ -56,7 +57,8 @@ class RequestPanel(QWidget):
     def _call(self, session: Session) -> tuple[int, str]:
         """The selected reply; else the call that is about to be made; else the last reply before the selection."""
         bench, step = self._bench, self._bench.step
-        if bench.at_head and not bench.has_selection and (bench.pause or bench.can_go_on):
+        tools_first = (bench.activity or bench.launch.target) and forks.open_calls(session)
+        if bench.at_head and not bench.has_selection and (bench.pause or bench.can_go_on) and not tools_first:
             answered = bench.pause and bench.pause.point.at in ("after_model", "model_error")
             return bench.length, "The call just made" if answered else "The next call"
         replies = [step] if isinstance(step, ModelReplied) else session.latest("assistant", bench.selected)

@@ -52,6 +52,7 @@ class SessionsPanel(QWidget):
         typing, self._soon = timer(self, 150, self._search), timer(self, 100, self.refresh)
         self.filter.textChanged.connect(lambda: typing.start())
         self.list.on_chosen(lambda key: bench.attempt(lambda: self._choose(key)))
+        self.list.selectionModel().currentChanged.connect(bench.touch)
         bench.opened.connect(self._opened)
         bench.stored.connect(lambda: self._soon.isActive() or self._soon.start())
         bench.changed.connect(self._follow_activity)
@@ -163,12 +164,14 @@ class SessionsPanel(QWidget):
         else:
             self._bench.open(self._bench.store.open_session(key[1]), int(key[2]) if key[0] == "hit" else None)
 
+    @property
+    def chosen_key(self) -> tuple[str, ...] | None:
+        """The current row's, while the list has the keyboard or has lent it to a menu."""
+        return self.list.current_key if self.window().focusWidget() is self.list else None
+
     def targets(self) -> list[Session]:
         """What the File menu acts on: the row that has the keyboard, else the open branch."""
-        key, store = (
-            self.list.current_key if self.window().focusWidget() is self.list else None,
-            self._bench.store,
-        )
+        key, store = self.chosen_key, self._bench.store
         if key is None:
             return [self._bench.session] if self._bench.session else []
         refs = [info.ref for info in self._sessions if info.collection == key[1]] if key[0] == "group" else [key[1]]

@@ -102,5 +102,5 @@ def _line(write: Write, asked: Path) -> Line:
     values = change_spans(Change(write.path, write.old, write.new), 30) if write.step else [value_span(write.new)]
     by = note("you", "purple") if write.by == USER else code(write.by or write.origin, "muted")
     return Line(
-        (write.step, write.path), [note(f"{write.step}  "), *leaf, *values], [by], tip=f"Go to step {write.step}"
+        (write.step, write.path), [note(f"step {write.step}   "), *leaf, *values], [by], tip=f"Go to step {write.step}"
     )

@@ -158,13 +158,17 @@ class StateTree(QTreeView):
 
     def edit_value(self) -> None:
         if (node := self.node) and fits_one_line(node.value):
-            self.edit(self.nodes.index_of(node, VALUE))
+            self._edit_cell(node, VALUE)
         elif node:
             self.long_edit.emit()
 
     def edit_key(self) -> None:
         if node := self.node:
-            self.edit(self.nodes.index_of(node))
+            self._edit_cell(node, KEY)
+
+    def _edit_cell(self, node: Node, column: int) -> None:
+        if self.state() != QAbstractItemView.State.EditingState:
+            self.edit(self.nodes.index_of(node, column))
 
     def _double_clicked(self, index: QModelIndex) -> None:
         node = self.nodes.node(index)
