@@ -226,3 +226,11 @@ def test_a_key_is_masked_while_it_streams_to_a_terminal(tmp_path):
         with start("run", tmp_path / "agent.py", "-m", "hi", stdout=terminal) as process:
             assert process.wait() == 0, process.stderr.read()
         assert screen.readline().strip() == b"It is [secret], yes"
+
+
+def test_a_key_in_a_hooks_error_is_masked_when_an_edit_fails(tmp_path):
+    (tmp_path / ".env").write_text(f"SHOP_API_KEY={KEY}\n")
+    (tmp_path / "hooked.py").write_text(HOOKED.replace("saved.write_text(json.dumps(s))", f"s[{KEY!r}]"))
+    ref = real("run", tmp_path / "hooked.py", "-m", "hi", "--json").json["ref"]
+    failed = cli("edit", ref, "--set", "a=1")
+    assert (failed.code, "KeyError: '[secret]'" in failed.err, KEY in failed.err) == (1, True, False)

@@ -6,6 +6,7 @@ from pathlib import Path
 import msgspec
 
 from workbench.core.errors import AgentLoadError
+from workbench.core.secrets import find_secrets
 from workbench.core.values import Tree, encode
 
 EXAMPLES = {
@@ -78,6 +79,16 @@ class Launch(msgspec.Struct, frozen=True, omit_defaults=True, kw_only=True):
         place, _ = self.locate()
         folder = (place.parent if isinstance(place, Path) else Path(self.folder)).absolute()
         return next((file for above in (folder, *folder.parents) if (file := above / ".env").is_file()), None)
+
+    def env_secrets(self) -> list[str]:
+        """The keys in that file. One that cannot be read has none, and loading the agent reports it."""
+        import dotenv
+
+        try:
+            file = self.env_file()
+            return list(find_secrets(dotenv.dotenv_values(file, encoding="utf-8-sig"))) if file else []
+        except (OSError, ValueError):
+            return []
 
     def files(self) -> list[Path]:
         """The files that the agent is known to depend on before it is loaded."""

@@ -4,10 +4,8 @@ import asyncio
 import os
 import time
 from collections.abc import Awaitable, Callable
-from contextlib import suppress
 from typing import Any
 
-import dotenv
 from msgspec.structs import replace
 
 from workbench.agent.launch import Launch
@@ -95,9 +93,7 @@ class WorkerAgent:
     def _learn_secrets(self) -> None:
         """The agent may print a key while it loads, before it can say which keys it has."""
         self._secrets.add(find_secrets([os.environ, self.launch.options]))
-        if file := self.launch.env_file():
-            with suppress(OSError, ValueError):  # The worker meets the same fault, and reports it.
-                self._secrets.add(find_secrets(dotenv.dotenv_values(file, encoding="utf-8-sig")))
+        self._secrets.add(self.launch.env_secrets())
 
     def _load_error(self, error: WorkbenchError) -> AgentLoadError:
         text = str(error)
@@ -112,7 +108,12 @@ class WorkerAgent:
     async def _ask(
         self, view: View, op: str, body: Any, kind: Any, on_event: Callable[[Packet], Awaitable[None]] | None = None
     ) -> Any:
-        return await (await self._revived()).ask(view, op, body, kind, on_event)
+        process = await self._revived()
+        try:
+            return await process.ask(view, op, body, kind, on_event)
+        except WorkbenchError as error:
+            self._secrets.mask_error(error)
+            raise
 
     async def _revived(self) -> WorkerProcess:
         try:

@@ -60,7 +60,7 @@ class Chat:
         except asyncio.CancelledError:
             self._code = _INTERRUPTED
         except WorkbenchError as error:
-            error.args, error.traceback = (self._secrets.mask(str(error)),), self._secrets.mask(error.traceback)
+            self._secrets.mask_error(error)
             raise
         finally:
             await self._debugger.aclose()
@@ -114,7 +114,8 @@ class Chat:
             progress("Stopped.")
             self._code = 0 if at_keyboard else _INTERRUPTED
         elif isinstance(outcome.error, WorkbenchError) and at_keyboard:
-            complain(*map(self._secrets.mask, (str(outcome.error), outcome.error.traceback)))
+            self._secrets.mask_error(outcome.error)
+            complain(str(outcome.error), outcome.error.traceback)
         elif outcome.error:
             raise outcome.error
         elif outcome.reason == "max_tool_rounds":

@@ -9,6 +9,7 @@ from urllib.parse import quote, unquote
 
 import msgspec
 
+from workbench.core.errors import WorkbenchError
 from workbench.core.values import clean_text, encode
 
 T = TypeVar("T")
@@ -81,6 +82,9 @@ class Secrets:
         for spelling in self._spellings:
             text = text.replace(spelling, MASK)
         return text
+
+    def mask_error(self, error: WorkbenchError) -> None:
+        error.args, error.traceback = (self.mask(str(error)),), self.mask(error.traceback)
 
     def unfinished(self, text: str) -> str:
         """The longest end of a text that could be the start of a key."""

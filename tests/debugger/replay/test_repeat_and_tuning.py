@@ -5,7 +5,7 @@ import pytest
 
 from tests.support.debugging import LAUNCH, Bench, Shop, numbers
 from tests.support.replays import Priced, changed, get
-from workbench import function_model
+from workbench import ToolCall, function_model
 from workbench.debugger.edits import Edit
 from workbench.debugger.replay.plan import Budget, Plan
 from workbench.debugger.replay.repeat import repeat
@@ -82,3 +82,16 @@ async def test_a_new_prompt_starts_each_turn_from_its_recorded_history(store):
     changed_once = "changed in 1 of 3 turns"
     assert tuning.columns == {"tools": "unknown", "arguments": changed_once, "answers": changed_once}
     assert tuning.report.verdict == "inconclusive"
+
+
+@pytest.mark.parametrize("echo", [str, lambda key: ToolCall("get", {"key": key}), ValueError])
+async def test_a_key_that_a_live_model_echoes_is_in_no_outcome(store, echo):
+    def script(_):
+        if isinstance(said := echo(key), Exception):
+            raise said
+        return said
+
+    store.db.secrets.add([key := "0q7w2e9r4t1y6u3i8o5"])
+    debugger = Bench(store, Shop(model=function_model(script))).debugger
+    [group] = await repeat(debugger, await Bench(store).session("a"), live(), 1)
+    assert "[secret]" in repr(group) and key not in repr(group)

@@ -63,7 +63,8 @@ class Difference:
         recorded, actual = self.recorded, self.actual
         if isinstance(recorded, str) and isinstance(actual, str) and max(len(recorded), len(actual)) > _WIDTH:
             start = max(0, len(os.path.commonprefix([recorded, actual])) - _LEAD)  # noqa: RUF071 (texts, not paths)
-            recorded, actual = ("…" * bool(start) + text[start:] for text in (recorded, actual))
+            if start:
+                recorded, actual = f"…{recorded[start:]}", f"…{actual[start:]}"
         return brief(recorded, _WIDTH), brief(actual, _WIDTH)
 
     def __str__(self) -> str:
@@ -111,11 +112,15 @@ class Rules:
 
     def covers(self, path: Path, kind: Kind) -> bool:
         """A state path may be written after `state.`, and one into arguments or a result without its first key."""
-        other = ("state", *path) if kind == "state" else path[1:] if kind in ("arguments", "result") else path
+        spellings = [path]
+        if kind == "state":
+            spellings.append(("state", *path))
+        elif kind in ("arguments", "result"):
+            spellings.append(path[1:])
         return any(
             len(keys) >= len(rule) and all(wanted in ("*", str(key)) for wanted, key in zip(rule, keys, strict=False))
             for rule in self._paths
-            for keys in (path, other)
+            for keys in spellings
         )
 
     def blank(self, value: Any) -> Any:
@@ -128,7 +133,7 @@ class Rules:
             return value
         text = str(value)
         for pattern in self._patterns:
-            text = pattern.sub(lambda match: IGNORED * bool(match[0]), text)
+            text = pattern.sub(lambda match: IGNORED if match[0] else "", text)
         return value if text == str(value) else text
 
 
@@ -140,12 +145,12 @@ class Comparer:
 
     def __init__(self, rules: Iterable[str] = (), secrets: Secrets | None = None) -> None:
         self.rules = Rules(rules)
-        self._secrets = secrets or Secrets()
+        self.secrets = secrets or Secrets()
 
     def _masked(self, value: Any) -> Any:
         if value is UNSET:
             return value
-        known = self._secrets.mask_json(encode(value)).replace(MASK.encode(), REDACTED.encode())
+        known = self.secrets.mask_json(encode(value)).replace(MASK.encode(), REDACTED.encode())
         return mask_value(parse_json(known))
 
     def each(
@@ -182,8 +187,8 @@ class Comparer:
         return self.values(step, _schemas(recorded), _schemas(actual), "tools", ("tools",))
 
     def arguments(self, step: int, recorded: ToolCall, actual: ToolCall) -> Difference | None:
-        sides = (call.arguments if call.invalid else call.args for call in (recorded, actual))
-        return self.values(step, next(sides), next(sides), "arguments", ("args",), actual.name)
+        old, new = (call.arguments if call.invalid else call.args for call in (recorded, actual))
+        return self.values(step, old, new, "arguments", ("args",), actual.name)
 
     def calls(self, step: int, recorded: Sequence[ToolCall], actual: Sequence[ToolCall]) -> Difference | None:
         names = [call.name for call in recorded], [call.name for call in actual]

@@ -100,6 +100,7 @@ class Replay:
         else:
             task.result()
         self.report.cost = spent(self.session, self.session.head)
+        self.report.mask(self._debugger.store.db.secrets)
         return self.report
 
     async def _play(self) -> None:

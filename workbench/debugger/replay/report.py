@@ -6,6 +6,7 @@ from typing import Any
 
 from workbench.core.errors import WorkbenchError
 from workbench.core.messages import ToolCall
+from workbench.core.secrets import Secrets
 from workbench.debugger.replay.differences import Difference
 from workbench.debugger.summaries import money, plural
 
@@ -43,7 +44,11 @@ class Report:
 
     @property
     def verdict(self) -> str:
-        return "failed" if self.error else "inconclusive" if self.inconclusive else "same" if self.same else "different"
+        if self.error:
+            return "failed"
+        if self.inconclusive:
+            return "inconclusive"
+        return "different" if self.differences else "same"
 
     @property
     def summary(self) -> str:
@@ -54,9 +59,16 @@ class Report:
 
     def findings(self) -> list[str]:
         """The first few differences, and why the replay ended early."""
-        more = len(self.differences) - _LISTED
-        lines = [*map(str, self.differences[:_LISTED]), f"… and {more:,} more" * (more > 0), self.inconclusive]
-        return list(filter(None, [*lines, str(self.error or "")]))
+        lines = [str(difference) for difference in self.differences[:_LISTED]]
+        if (more := len(self.differences) - _LISTED) > 0:
+            lines.append(f"… and {more:,} more")
+        return lines + [str(reason) for reason in (self.inconclusive, self.error) if reason]
+
+    def mask(self, secrets: Secrets) -> None:
+        """Take keys out of what a live model or tool said. The differences were masked as they were found."""
+        self.answer = secrets.mask(self.answer)
+        if self.error:
+            secrets.mask_error(self.error)
 
     def as_json(self) -> dict[str, Any]:
         differences = [difference.as_json() for difference in self.differences]
