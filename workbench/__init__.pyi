@@ -1,6 +1,6 @@
-from .agent.create import LocalAgent as LocalAgent
 from .agent.create import create_agent as create_agent
 from .agent.hooks import AgentHooks as AgentHooks
+from .agent.local import LocalAgent as LocalAgent
 from .agent.model import Model as Model
 from .agent.model import function_model as function_model
 from .agent.tools import Tool as Tool

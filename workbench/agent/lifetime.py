@@ -1,7 +1,10 @@
 """Keep a worker, and what it starts, from outliving its use."""
 
+import os
 import subprocess
 import sys
+import threading
+import time
 from contextlib import suppress
 
 
@@ -12,6 +15,26 @@ def kill_children(pid: int) -> None:
         for child in psutil.Process(pid).children(recursive=True):
             with suppress(psutil.Error):
                 child.kill()
+
+
+def exit_with_children() -> None:
+    kill_children(os.getpid())
+    os._exit(0)
+
+
+def follow_parent(pid: int) -> None:
+    """Exit with the parent even while the agent is still loading, when nothing reads the pipe."""
+    import psutil
+
+    parent = psutil.Process(pid)
+
+    def follow() -> None:
+        with suppress(psutil.Error):
+            while parent.is_running() and parent.status() != psutil.STATUS_ZOMBIE:
+                time.sleep(0.5)
+        exit_with_children()
+
+    threading.Thread(target=follow, name="follow the parent", daemon=True).start()
 
 
 class Tether:

@@ -13,8 +13,8 @@ from types import ModuleType
 
 import dotenv
 
-from workbench.agent.create import LocalAgent
 from workbench.agent.launch import Launch
+from workbench.agent.local import LocalAgent
 from workbench.agent.mcp_tools import read_servers
 from workbench.agent.user_code import describe, user_traceback
 from workbench.core.errors import AgentLoadError

@@ -2,13 +2,13 @@
 
 import asyncio
 import inspect
-import sys
 import threading
 from collections.abc import Callable, Coroutine, Mapping
 from dataclasses import dataclass
 from functools import partial
 from typing import Any, overload
 
+from workbench.agent.editor import editor_attached
 from workbench.agent.user_code import describe, in_thread, user_traceback
 from workbench.conversation.agent import Write
 from workbench.conversation.context import as_updates
@@ -110,20 +110,18 @@ def failure(call: ToolCall, text: str, traceback: str = "") -> ToolFinished:
     return ToolFinished(message=tool_message(call.id, call.name, text, is_error=True), traceback=traceback)
 
 
-def _debugger_attached() -> bool:
-    return bool((debugpy := sys.modules.get("debugpy")) and debugpy.is_client_connected())
-
-
 async def run_tool(tool: Tool, call: ToolCall, context: ToolContext) -> ToolFinished:
     """Whatever goes wrong in the tool becomes an error result, which the model sees."""
     try:
         args, kwargs = tool.bind(call.args)
     except InputError as error:
         return failure(call, f"Invalid arguments for {call.name}: {error}")
-    deadline = asyncio.timeout(None if _debugger_attached() else tool.timeout)
+    if tool.takes_context:
+        args = [context, *args]
+    deadline = asyncio.timeout(None if editor_attached() else tool.timeout)
     try:
         async with deadline:
-            value = await _invoke(partial(tool.function, *[context] * tool.takes_context, *args, **kwargs))
+            value = await _invoke(partial(tool.function, *args, **kwargs))
         message = _as_message(call, value.data if isinstance(value, ToolResult) else value)
         if isinstance(value, ToolResult) and value.context_update:
             await context.update_context(value.context_update)

@@ -6,29 +6,26 @@ import itertools
 import logging
 import os
 import signal
-import socket
 import sys
 import threading
-import time
 from contextlib import suppress
 from functools import partial
 from typing import IO, Any
 
 import msgspec
-import psutil
-import tenacity
 
-from workbench.agent.create import LocalAgent
+from workbench.agent.editor import listen_for_editor
 from workbench.agent.keys import load_keys
 from workbench.agent.launch import Launch
-from workbench.agent.lifetime import kill_children
+from workbench.agent.lifetime import exit_with_children, follow_parent
 from workbench.agent.loader import load_agent, project_files
+from workbench.agent.local import LocalAgent
 from workbench.agent.pipe import Fault, Packet, Pipe
 from workbench.agent.user_code import blamed_on, has_stuck_thread
 from workbench.conversation.agent import LoadHook
 from workbench.conversation.tasks import Tasks
 from workbench.core.changes import Change
-from workbench.core.errors import AgentLoadError, WorkbenchError
+from workbench.core.errors import WorkbenchError
 from workbench.core.messages import ToolCall
 from workbench.core.paths import PathLike, parse_path
 from workbench.core.secrets import find_secrets
@@ -58,7 +55,7 @@ class _Worker:
         self._modules = 0
 
     async def serve(self, incoming: IO[bytes], outgoing: IO[bytes]) -> None:
-        self._pipe = Pipe(incoming, outgoing, self._receive, _exit)
+        self._pipe = Pipe(incoming, outgoing, self._receive, exit_with_children)
         await asyncio.Event().wait()
 
     def _receive(self, packet: Packet | None) -> None:
@@ -108,7 +105,7 @@ class _Worker:
         if packet.op == "load":
             return self._load()
         if packet.op == "debug":
-            return _listen_for_debugger(packet.read(int))
+            return listen_for_editor(packet.read(int))
         with blamed_on("The agent"):
             match packet.op:
                 case "setup":
@@ -155,40 +152,6 @@ class _Worker:
         return await written
 
 
-def _listen_for_debugger(port: int) -> None:
-    if getattr(sys, "frozen", False):
-        raise AgentLoadError("debugpy needs a Python interpreter, which the bundle is not; name one with --python")
-    # Otherwise it warns of missed breakpoints in frozen modules, which are Python's own and never the agent's.
-    os.environ.setdefault("PYDEVD_DISABLE_FILE_VALIDATION", "1")
-    import debugpy
-
-    address = "127.0.0.1", port
-    try:
-        # The adapter of the worker before this one takes a moment to let go of the port.
-        for attempt in tenacity.Retrying(
-            stop=tenacity.stop_after_delay(5), wait=tenacity.wait_fixed(0.05), reraise=True
-        ):
-            with attempt:
-                socket.create_server(address).close()
-        debugpy.listen(address)
-    except (OSError, OverflowError, RuntimeError) as error:
-        raise AgentLoadError(f"debugpy cannot listen on port {port}: {error}") from error
-
-
-def _exit() -> None:
-    """The parent has closed the pipe or died. Take every process started from here along."""
-    kill_children(os.getpid())
-    os._exit(0)
-
-
-def _follow(parent: psutil.Process) -> None:
-    """Exit with the parent even while the agent is still loading, when nothing reads the pipe."""
-    with suppress(psutil.Error):
-        while parent.is_running() and parent.status() != psutil.STATUS_ZOMBIE:
-            time.sleep(0.5)
-    _exit()
-
-
 def main() -> None:
     """Keep the standard streams for the parent; the user's code reads nothing and prints to the log."""
     incoming, outgoing = os.fdopen(os.dup(0), "rb"), os.fdopen(os.dup(1), "wb")
@@ -204,7 +167,7 @@ def main() -> None:
         logging.getLogger(chatty).setLevel(logging.WARNING)
     outgoing.write(b"\n")
     launch, parent = msgspec.json.decode(incoming.readline(), type=tuple[Launch, int])
-    threading.Thread(target=_follow, args=(psutil.Process(parent),), name="follow the parent", daemon=True).start()
+    follow_parent(parent)
     asyncio.run(_Worker(launch).serve(incoming, outgoing))
 
 

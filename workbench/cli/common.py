@@ -1,8 +1,7 @@
 """Options and arguments that several commands share."""
 
-from collections.abc import Callable
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import TYPE_CHECKING, Any
 
 import click
 
@@ -10,49 +9,13 @@ from workbench.core.errors import FormatError, InputError, StateError, StoreErro
 from workbench.core.limits import MAX_VALUE_BYTES
 
 if TYPE_CHECKING:
-    from workbench.agent.launch import Launch
     from workbench.store import Session, Store
 
-F = TypeVar("F", bound=Callable[..., Any])
 FILE = click.Path(path_type=Path)
 
 allow_tool_option = click.option(
     "--allow-tool", "allowed_tools", multiple=True, metavar="NAME", help="Let this tool run where it would ask first."
 )
-
-
-def agent_options(command: F) -> F:
-    """Adds `model`, `api_base`, `python` and `debugpy`."""
-    for option in (
-        click.option(
-            "--debugpy", type=click.IntRange(1, 65535), metavar="PORT", help="Let an editor attach to the agent."
-        ),
-        click.option("--python", metavar="PATH", help="Run the agent in this interpreter, which has Workbench."),
-        click.option("--api-base", metavar="URL", help="The model's server."),
-        click.option("--model", metavar="NAME", help="A litellm model name, in place of the agent's."),
-    ):
-        command = option(command)
-    return command
-
-
-def choose_launch(
-    agent: str | None, model: str | None, api_base: str | None, python: str | None, stored: str = ""
-) -> "Launch":
-    """What the options name, over what a session was last run with."""
-    import shutil
-
-    from msgspec.structs import replace
-
-    from workbench.agent.launch import Launch
-
-    launch = Launch.of(agent) if agent else Launch.decode(stored)
-    if model:
-        launch = launch.with_model(model)
-    if api_base:
-        launch = replace(launch, options={**launch.options, "api_base": api_base})
-    if python:
-        launch = replace(launch, python=str(Path(shutil.which(python) or python).absolute()))
-    return replace(launch, folder=launch.folder or str(Path.cwd())) if launch.runnable else launch
 
 
 def current_store() -> "Store":

@@ -11,7 +11,10 @@ from workbench.core.errors import FormatError, InputError
 
 
 def _say_ref(ref: str, as_json: bool) -> None:
-    say_json({"ref": ref}) if as_json else say(ref)
+    if as_json:
+        say_json({"ref": ref})
+    else:
+        say(ref)
 
 
 def _assignment(text: str) -> tuple[str, Any]:
@@ -84,7 +87,10 @@ def fork(ref: str, at: int, name: str, as_json: bool) -> None:
 def delete(refs: tuple[str, ...], as_json: bool) -> None:
     """Delete sessions with all their branches, or single branches, and erase their text from the file."""
     current_store().delete(*refs)
-    say_json({"deleted": refs}) if as_json else progress(f"Deleted {', '.join(refs)}")
+    if as_json:
+        say_json({"deleted": refs})
+    else:
+        progress(f"Deleted {', '.join(refs)}")
 
 
 COMMANDS = [edit, fork, delete]

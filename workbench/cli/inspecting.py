@@ -51,7 +51,10 @@ def sessions(as_json: bool) -> None:
 def search(text: str, limit: int, as_json: bool) -> None:
     """Find the newest messages, in any session, that hold every word of TEXT."""
     hits = current_store().search(text, limit)
-    say_json(hits) if as_json else say_table((hit.ref, f"step {hit.step}", hit.snippet) for hit in hits)
+    if as_json:
+        say_json(hits)
+    else:
+        say_table((hit.ref, f"step {hit.step}", hit.snippet) for hit in hits)
 
 
 @click.command()
@@ -110,7 +113,7 @@ def metrics(ref: str, at: int | None, as_json: bool) -> None:
             | {"seconds": totals.seconds, "cost": totals.cost, "spent": own, "estimated": bool(totals.estimated)}
         )
         return
-    mark = "≈ " * bool(totals.estimated)
+    mark = "≈ " if totals.estimated else ""
     shown = {name: f"{count:,}" for name, count in counts.items()} | {
         name: f"{mark}{count:,}" for name, count in tokens.items()
     }
@@ -158,13 +161,21 @@ def blame(ref: str, path: str, at: int | None, metadata: bool, as_json: bool) ->
                 "step": write.step,
                 "by": write.by,
                 "path": format_path(write.path),
-                "change": "added" if write.old is UNSET else "deleted" if write.new is UNSET else "changed",
+                "change": _kind_of_change(write.old, write.new),
                 "old": None if write.old is UNSET else write.old,
                 "new": None if write.new is UNSET else write.new,
             }
             for write in writes
         ]
     )
+
+
+def _kind_of_change(old: object, new: object) -> str:
+    from msgspec import UNSET
+
+    if old is UNSET:
+        return "added"
+    return "deleted" if new is UNSET else "changed"
 
 
 COMMANDS = [sessions, search, show, metrics, state, blame]

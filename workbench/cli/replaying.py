@@ -5,15 +5,8 @@ from pathlib import Path
 
 import click
 
-from workbench.cli.common import (
-    FILE,
-    agent_options,
-    allow_tool_option,
-    choose_launch,
-    current_store,
-    read_bytes,
-    read_state,
-)
+from workbench.cli.agent_options import AgentOptions, with_agent_options
+from workbench.cli.common import FILE, allow_tool_option, current_store, read_bytes, read_state
 from workbench.cli.output import json_option, progress, say, say_json
 from workbench.core.errors import InputError
 
@@ -50,7 +43,7 @@ def _confirm_live_repeats(times: int) -> None:
 @click.option("--max-cost", type=click.FloatRange(min=0), metavar="USD", help="Stop before spending more in all.")
 @click.option("-y", "--yes", is_flag=True, help="Confirm --repeat with --live tools.")
 @allow_tool_option
-@agent_options
+@with_agent_options
 @json_option
 def replay(
     sources: tuple[str, ...],
@@ -66,10 +59,7 @@ def replay(
     max_cost: float | None,
     yes: bool,
     allowed_tools: tuple[str, ...],
-    model: str | None,
-    api_base: str | None,
-    python: str | None,
-    debugpy: int | None,
+    agent_options: AgentOptions,
     as_json: bool,
 ) -> int:
     """Run conversations again, each on a new branch, and say where they differ. Nothing is live without --live."""
@@ -84,11 +74,11 @@ def replay(
 
     if agent and no_agent:
         raise InputError("Give --agent or --no-agent, not both")
-    if model and "model" not in live:
-        progress(f"The model's replies come from the recording; --live model would call {model}.")
+    if agent_options.model and "model" not in live:
+        progress(f"The model's replies come from the recording; --live model would call {agent_options.model}.")
     Rules(ignore)
     plan = Plan(
-        launch=choose_launch(agent, model, api_base, python),
+        launch=agent_options.launch(agent),
         live_model="model" in live,
         live_tools="tools" in live,
         start=start,
@@ -98,11 +88,11 @@ def replay(
         budget=None if max_cost is None else Budget(max_cost),
     )
     store = current_store()
-    options = Options(allowed_tools=allowed_tools, debug_port=debugpy or 0, on_log=progress)
+    options = Options(allowed_tools=allowed_tools, debug_port=agent_options.debug_port, on_log=progress)
     replays = Replays(Debugger(store, options), times, as_json=as_json)
     for source in sources:
         if session := None if Path(source).exists() else store.find_session(source):
-            launch = choose_launch(agent, model, api_base, python, "" if no_agent else session.launch)
+            launch = agent_options.launch(agent, "" if no_agent else session.launch)
             replays.add(session, replace(plan, launch=launch))
         else:
             replays.add_file(Path(source), plan)

@@ -4,7 +4,8 @@ from pathlib import Path
 
 import click
 
-from workbench.cli.common import FILE, agent_options, allow_tool_option, choose_launch, current_store, read_state
+from workbench.cli.agent_options import AgentOptions, with_agent_options
+from workbench.cli.common import FILE, allow_tool_option, current_store, read_state
 from workbench.cli.output import json_option
 
 
@@ -20,7 +21,7 @@ from workbench.cli.output import json_option
 @click.option("--resend", is_flag=True, help="On a fork, also resend the messages that came after the fork point.")
 @click.option("--hooks", is_flag=True, help="Turn the agent's hooks on for a fork or an import.")
 @allow_tool_option
-@agent_options
+@with_agent_options
 @json_option
 def run(
     agent: str | None,
@@ -32,10 +33,7 @@ def run(
     resend: bool,
     hooks: bool,
     allowed_tools: tuple[str, ...],
-    model: str | None,
-    api_base: str | None,
-    python: str | None,
-    debugpy: int | None,
+    agent_options: AgentOptions,
     as_json: bool,
 ) -> int:
     """Chat with AGENT: file.py, file.py:name, package.module:name or example.
@@ -52,11 +50,13 @@ def run(
         raise InputError("A message cannot be empty")
     state, store = read_state(state_file), current_store()
     session = store.open_session(ref) if ref else None
-    named = agent or (None if session or model else "example")
-    launch = choose_launch(named, model, api_base, python, session.launch if session else "")
+    named = agent or (None if session or agent_options.model else "example")
+    launch = agent_options.launch(named, session.launch if session else "")
     if not launch.runnable:
         raise InputError(f"{ref} has no agent to go on with; name an AGENT or give --model")
-    options = Options(allowed_tools=allowed_tools, system_prompt=system, max_turns=max_turns, debug_port=debugpy or 0)
+    options = Options(
+        allowed_tools=allowed_tools, system_prompt=system, max_turns=max_turns, debug_port=agent_options.debug_port
+    )
     chat = Chat(store, options, as_json=as_json)
     return asyncio.run(chat.hold(session, launch, state, messages, resend=resend, hooks=hooks))
 

@@ -2,23 +2,17 @@
 
 import click
 
-from workbench.cli.common import agent_options, choose_launch, current_store
+from workbench.cli.agent_options import AgentOptions, with_agent_options
+from workbench.cli.common import current_store
 from workbench.cli.output import json_option
 from workbench.core.errors import InputError
 
 
 @click.command("open")
 @click.argument("targets", metavar="[AGENT | FILE... | REF]", nargs=-1)
-@agent_options
+@with_agent_options
 @json_option
-def open_(
-    targets: tuple[str, ...],
-    model: str | None,
-    api_base: str | None,
-    python: str | None,
-    debugpy: int | None,
-    as_json: bool,
-) -> int:
+def open_(targets: tuple[str, ...], agent_options: AgentOptions, as_json: bool) -> int:
     """Open the window. This is the default command."""
     from pathlib import Path
 
@@ -33,8 +27,8 @@ def open_(
     for file in files:
         if not file.exists():
             raise InputError(f"{file} is not a file, an agent, a session or a command; see workbench --help")
-    launch = choose_launch(agent, model, api_base, python)
-    return start(current_store, Opening(launch=launch, ref=ref, files=files, debug_port=debugpy or 0))
+    launch = agent_options.launch(agent)
+    return start(current_store, Opening(launch=launch, ref=ref, files=files, debug_port=agent_options.debug_port))
 
 
 COMMANDS = [open_]

@@ -9,8 +9,6 @@ from workbench.core.paths import Path, format_path, overlaps
 from workbench.core.steps import USER, StateChanged, is_turn
 from workbench.core.view import View
 
-LOAD_HOOKS: tuple[LoadHook, ...] = ("context_provider", "before_respond")
-
 
 async def load(agent: Agent, view: View, hook: LoadHook) -> StateChanged | None:
     """The provider's answer replaces the state; that of `before_respond` replaces the top-level keys it names."""

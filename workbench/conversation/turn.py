@@ -30,11 +30,13 @@ from workbench.core.steps import (
     Interrupted,
     MessageAdded,
     ModelReplied,
+    Origin,
     StateChanged,
     Step,
     ToolFinished,
     ToolStarted,
 )
+from workbench.core.values import Tree
 from workbench.core.view import View
 
 S = TypeVar("S", bound=Step)
@@ -44,6 +46,13 @@ _GO_ON = Decision()
 
 def _identified(reply: ModelReplied) -> ModelReplied:
     return replace(reply, message=with_call_ids(reply.message), by=reply.by or MODEL)
+
+
+def _start_of(call: ToolCall, edited_args: Tree | None, answer: ToolFinished | None) -> ToolStarted:
+    origin: Origin = "live" if edited_args is None else "edited"
+    if answer:
+        origin = answer.origin
+    return ToolStarted(call_id=call.id, name=call.name, args=edited_args, by=call.name, origin=origin)
 
 
 def _answering(call: ToolCall, step: ToolFinished) -> ToolFinished:
@@ -185,11 +194,8 @@ class Turn:
         if decision.args is not None:
             call = call.with_args(decision.args)
         args = earlier.args if earlier and decision.args is None else decision.args
-        origin = answer.origin if answer else "live" if args is None else "edited"
-        started = ToolStarted(call_id=call.id, name=call.name, args=args, by=call.name, origin=origin)
-        await self.report(
-            Progress("tool_start", call.name, earlier if earlier and answer else await self._add(started), call)
-        )
+        started = earlier if earlier and answer else await self._add(_start_of(call, args, answer))
+        await self.report(Progress("tool_start", call.name, started, call))
         for recorded in decision.writes:
             if changes := redo(getattr(self.view, recorded.scope), recorded.changes):
                 await self._report_write(await self._add(replace(recorded, changes=changes, span=1)))

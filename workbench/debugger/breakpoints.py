@@ -11,7 +11,7 @@ from workbench.conversation.gate import Point
 from workbench.core.changes import Change
 from workbench.core.errors import FormatError, InputError
 from workbench.core.paths import Path, as_index, is_under, lookup, overlaps, parse_path
-from workbench.core.steps import USER, Failed, StateChanged, Step, ToolFinished
+from workbench.core.steps import USER, Failed, ModelReplied, StateChanged, Step, ToolFinished
 from workbench.core.values import parse_json, same
 from workbench.store import Store
 
@@ -84,15 +84,20 @@ def _alters(change: Change, path: Path) -> bool:
     return overlaps(change.path, path) and not same(lookup(change.old, rest), lookup(change.new, rest))
 
 
-def _names(point: Point) -> dict[str, Any]:
-    pending, totals = point.pending, point.view.totals
-    result: Any = pending.text if isinstance(pending, Failed) else pending.message.content if pending else None
+def _result(pending: ModelReplied | ToolFinished | Failed | None) -> Any:
+    if isinstance(pending, Failed):
+        return pending.text
     if isinstance(pending, ToolFinished):
         with suppress(FormatError):
-            result = parse_json(result)
+            return parse_json(pending.message.content)
+    return pending.message.content if pending else None
+
+
+def _names(point: Point) -> dict[str, Any]:
+    pending, totals = point.pending, point.view.totals
     return {
         "args": point.call.args if point.call else {},
-        "result": result,
+        "result": _result(pending),
         "state": point.view.state,
         "turn": totals.turns,
         "cost": totals.known_cost + (getattr(pending, "cost", None) or 0),

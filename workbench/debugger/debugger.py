@@ -52,7 +52,8 @@ class Debugger:
         self.activities: dict[str, Activity] = {}
         self._runs: dict[str, tuple[Launch, Run]] = {}
         self._breakpoints: dict[str, Breakpoints] = {}
-        self._undo: defaultdict[tuple[str, bool], list[StateChanged]] = defaultdict(list)
+        self._done: defaultdict[str, list[StateChanged]] = defaultdict(list)
+        self._undone: defaultdict[str, list[StateChanged]] = defaultdict(list)
 
     def _in_use(self, launch: Launch, but: str = "") -> bool:
         busy = [ref for ref, activity in self.activities.items() if activity.busy and ref != but]
@@ -175,16 +176,17 @@ class Debugger:
         """Edit at a step, by default the head. Returns the branch that has the edit."""
         branch, step = await self._apply(session, edit, at)
         if step:
-            self._undo[branch.ref, False].append(step)
-            self._undo[branch.ref, True].clear()
+            self._done[branch.ref].append(step)
+            self._undone[branch.ref].clear()
         return branch
 
     def can_undo(self, session: Session, *, redo: bool = False) -> bool:
-        return bool(self._undo[session.ref, redo])
+        return bool(self._undone[session.ref] if redo else self._done[session.ref])
 
     async def undo(self, session: Session, *, redo: bool = False) -> None:
         """Append the step that reverses the last edit, or the last undo."""
-        if stack := self._undo[session.ref, redo]:
+        source, target = (self._undone, self._done) if redo else (self._done, self._undone)
+        if stack := source[session.ref]:
             undone = stack.pop()
             try:
                 _, step = await self._apply(session, Edit.undoing(undone), None)
@@ -192,7 +194,7 @@ class Debugger:
                 stack.append(undone)
                 raise
             if step:
-                self._undo[session.ref, not redo].append(step)
+                target[session.ref].append(step)
 
     async def _apply(self, session: Session, edit: Edit, at: int | None) -> tuple[Session, StateChanged | None]:
         protect_project_keys(self.store)

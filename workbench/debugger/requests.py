@@ -37,7 +37,8 @@ def describe_call(store: Store, ref: str, number: int) -> CallReport:
     request = build_request(fold(session.steps(before.length, number - 1), before))
     # Another program spoke its own shape; our agent speaks Chat Completions to litellm.
     theirs = reply is not None and (reply.origin == "imported" or session.info.format == "recorded")
-    wire = WIRES[(reply.message.wire if reply and theirs else "") or "openai-chat"]
+    spoken = reply.message.wire if reply and theirs else ""
+    wire = WIRES[spoken or "openai-chat"]
     model = request.model or (reply.model if reply else "")
     sent = wire.write_request(request.messages, request.tools, model, request.options)
     raw = to_json(wire.write_reply(_unedited(reply)), 2) if reply else ""

@@ -24,7 +24,8 @@ def brief(value: Any, width: int = 60) -> str:
         return "∅"
     if not isinstance(value, dict | list):
         text = to_json(value[: width + 1] if isinstance(value, str) else value)
-        return text if len(text) <= width else f"{text[: max(1, width - 2)]}…" + '"' * isinstance(value, str)
+        ending = '…"' if isinstance(value, str) else "…"
+        return text if len(text) <= width else text[: max(1, width - 2)] + ending
     items: list[str] = []
     for key in value:
         if (room := width - sum(len(item) + 2 for item in items)) < 8:
@@ -52,14 +53,16 @@ def duration(seconds: float) -> str:
 def money(cost: float | None) -> str:
     if cost is None:
         return "unknown"
-    return "$0" if not cost else "<$0.0001" if cost < 0.00005 else f"${cost:.4f}" if cost < 1 else f"${cost:,.2f}"
+    if cost < 0.00005:
+        return "<$0.0001" if cost else "$0"
+    return f"${cost:.4f}" if cost < 1 else f"${cost:,.2f}"
 
 
 def total_cost(totals: Totals) -> str:
     """An estimate is marked ≈, and a sum that leaves out unpriced calls ≥."""
     if totals.unpriced:
         return f"≥ {money(totals.known_cost)}" if totals.known_cost else money(None)
-    return "≈ " * bool(totals.estimated and totals.known_cost) + money(totals.known_cost)
+    return f"≈ {money(totals.known_cost)}" if totals.estimated and totals.known_cost else money(totals.known_cost)
 
 
 def call_line(call: ToolCall, width: int = 100) -> str:

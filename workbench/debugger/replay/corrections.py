@@ -27,8 +27,10 @@ class Correction:
     stale: tuple[str, ...] = ()
 
     def __str__(self) -> str:
-        warning = f" ({', '.join(self.stale)} ran before the correction, and saw the old value)" * bool(self.stale)
-        return f"Step {self.step}: {self.tool} must give {self.path} = {self.expected}{warning}"
+        line = f"Step {self.step}: {self.tool} must give {self.path} = {self.expected}"
+        if self.stale:
+            line += f" ({', '.join(self.stale)} ran before the correction, and saw the old value)"
+        return line
 
 
 @dataclass(slots=True)

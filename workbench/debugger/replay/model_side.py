@@ -40,7 +40,9 @@ class ModelSide:
     async def prepare(self) -> tuple[View, Prompt | None]:
         await self._stage.feed.flush()
         view, reply = self._stage.loop.get_view(), self._stage.cursor.nearest
-        return view, (reply.prompt if reply else view.prompt) if self._asks() else None
+        if not self._asks():
+            return view, None
+        return view, reply.prompt if reply else view.prompt
 
     async def before(self, point: Point) -> Decision | None:
         stage, reply = self._stage, self._stage.cursor.upcoming

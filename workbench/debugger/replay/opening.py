@@ -11,6 +11,8 @@ from workbench.debugger.replay.stand_in import infer_tools
 from workbench.debugger.replay.tape import Turn, read_tape
 from workbench.store import Session
 
+_AGENT = "from the agent"
+
 
 async def open_stage(stage: Stage, recording: Session, start: int) -> None:
     stage.tape = tape = await read_tape(recording, start, stage.plan.end)
@@ -28,13 +30,17 @@ async def open_stage(stage: Stage, recording: Session, start: int) -> None:
 def _lacked(stage: Stage) -> Iterator[str]:
     tape, plan, agent = stage.tape, stage.plan, stage.agent
     if not tape.has_system:
-        given = plan.system_prompt is not None
-        yield "system prompt" + (" (given)" if given else " (from the agent)" * has_prompt(agent.launch))
+        yield _lack("system prompt", {"given": plan.system_prompt is not None, _AGENT: has_prompt(agent.launch)})
     if not tape.has_tools:
-        inferred = " (inferred from the recorded calls)" * bool(agent.live_model and tape.calls)
-        yield "tool schemas" + (" (from the agent)" if has_tools(agent.launch) else inferred)
+        inferred = bool(agent.live_model and tape.calls)
+        yield _lack("tool schemas", {_AGENT: has_tools(agent.launch), "inferred from the recorded calls": inferred})
     if not tape.has_state:
-        yield "state" + (" (given)" if plan.state else " (from the agent)" * bool(agent.launch.target))
+        yield _lack("state", {"given": bool(plan.state), _AGENT: bool(agent.launch.target)})
+
+
+def _lack(what: str, sources: dict[str, bool]) -> str:
+    """What is lacking, with the first source that supplies it."""
+    return next((f"{what} ({source})" for source, supplies in sources.items() if supplies), what)
 
 
 def _supplied(stage: Stage) -> Iterator[Step]:

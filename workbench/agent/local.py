@@ -1,0 +1,181 @@
+"""An agent that runs in this process."""
+
+import dataclasses
+import os
+import time
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any
+
+from msgspec.structs import replace
+
+from workbench.agent.hooks import AgentHooks
+from workbench.agent.mcp_tools import McpTools
+from workbench.agent.model import Model
+from workbench.agent.replies import format_option, get_reply, parse_reply
+from workbench.agent.tools import Tool, ToolContext, failure, run_tool
+from workbench.agent.user_code import blamed_on
+from workbench.conversation.agent import AgentInfo, Emit, LoadHook, Setup, Write
+from workbench.conversation.handlers import LoopHandlers, fire
+from workbench.conversation.loop import create_conversation_loop
+from workbench.conversation.reports import InitialConversation, Response
+from workbench.core.changes import Change, apply_changes
+from workbench.core.errors import AgentError, InputError, StateError
+from workbench.core.messages import MessageLike, ToolCall, ToolSpec, as_message
+from workbench.core.request import build_request
+from workbench.core.secrets import Secrets, find_secrets
+from workbench.core.steps import ModelReplied, ToolFinished
+from workbench.core.values import EMPTY, Tree, encode, freeze, parse_json, thaw
+from workbench.core.view import View
+
+_CREDENTIALS = ("api_key", "headers", "extra_headers")
+
+
+def as_tree(value: Any, what: str) -> Tree:
+    tree = freeze(value)
+    if not isinstance(tree, dict):
+        raise StateError(f"{what} must be a mapping, not {type(value).__name__}")
+    return tree
+
+
+@dataclass(kw_only=True, repr=False, eq=False)
+class LocalAgent:
+    """With `system_prompt` None the agent is only a model, and keeps the conversation's own prompt and tools."""
+
+    name: str
+    model: str | Model
+    system_prompt: str | Callable[[Tree], Any] | None = None
+    tools: dict[str, Tool] = field(default_factory=dict)
+    servers: dict[str, Any] = field(default_factory=dict)
+    context: Tree = field(default_factory=lambda: EMPTY)
+    context_provider: Callable[[], Any] | None = None
+    hooks: AgentHooks = field(default_factory=AgentHooks)
+    max_retries: int = 3
+    response_format: Any = None
+    model_options: dict[str, Any] = field(default_factory=dict)
+    metadata: Tree = field(default_factory=lambda: EMPTY)
+    _responded: Tree | None = field(default=None, init=False)
+
+    def with_model(self, model: str | None, options: Mapping[str, Any]) -> "LocalAgent":
+        """The same agent on another model. Its key and server do not follow it to another provider or server."""
+        kept = self.model_options
+        if model and model.split("/")[0] != self.info.model.split("/")[0]:
+            kept = {name: value for name, value in kept.items() if name not in (*_CREDENTIALS, "api_base", "base_url")}
+        elif options.get("api_base", kept.get("api_base")) != kept.get("api_base"):
+            kept = {name: value for name, value in kept.items() if name not in _CREDENTIALS}
+        return dataclasses.replace(self, model=model or self.model, model_options={**kept, **options})
+
+    @cached_property
+    def info(self) -> AgentInfo:
+        loaders: dict[LoadHook, object] = {
+            "context_provider": self.context_provider,
+            "before_respond": self.hooks.before_respond,
+        }
+        return AgentInfo(
+            name=self.name,
+            model=self.model if isinstance(self.model, str) else self.model.name,
+            scripted=not isinstance(self.model, str),
+            context=self.context,
+            metadata=self.metadata,
+            tools=tuple(tool.spec for tool in self.tools.values()),
+            load_hooks=tuple(hook for hook, function in loaders.items() if function),
+            watches_updates=self.hooks.on_context_update is not None,
+            structured=format_option(self.response_format) is not None,
+            secrets=tuple(find_secrets([os.environ, self.model_options, self.servers])),
+        )
+
+    @cached_property
+    def live_model(self) -> Model:
+        if not isinstance(self.model, str):
+            return self.model
+        from workbench.agent.litellm_model import LiteLLMModel
+
+        return LiteLLMModel(self.model, self.model_options, format_option(self.response_format))
+
+    @cached_property
+    def _mcp(self) -> McpTools:
+        return McpTools(self.servers)
+
+    @cached_property
+    def _shown_options(self) -> Tree:
+        """The options as they are recorded: no credentials, and a stand-in for what is not JSON."""
+        shown: Tree = {}
+        for name, value in {**self.model_options, "response_format": format_option(self.response_format)}.items():
+            if value is not None and name not in _CREDENTIALS:
+                try:
+                    shown[name] = freeze(value)
+                except StateError:
+                    shown[name] = f"<{type(value).__name__}>"
+        return as_tree(parse_json(Secrets(self.info.secrets).mask_json(encode(shown))), "model_options")
+
+    async def _remote_tools(self) -> list[ToolSpec]:
+        return [spec for spec in await self._mcp.list() if spec.name not in self.tools] if self.servers else []
+
+    async def setup(self, view: View) -> Setup:
+        system = self.system_prompt
+        if callable(system):
+            with blamed_on("system_prompt"):
+                system = await fire(system, view.state)
+            if not isinstance(system, str):
+                raise AgentError(f"system_prompt must return text, not {type(system).__name__}")
+        tools = self.info.tools + tuple(await self._remote_tools())
+        own_tools = tools if tools or system is not None else None
+        return Setup(system=system, tools=own_tools, model=self.info.model, options=self._shown_options)
+
+    async def call_model(self, view: View, emit: Emit) -> ModelReplied:
+        return await get_reply(self.live_model, build_request(view), emit, self.max_retries)
+
+    async def call_tool(self, view: View, call: ToolCall, write: Write) -> ToolFinished:
+        began = time.perf_counter()
+        if call.invalid:
+            result = failure(call, f"The arguments for {call.name} are not a valid JSON object: {call.arguments[:500]}")
+        elif tool := self.tools.get(call.name):
+            result = await run_tool(tool, call, ToolContext(view.state, write))
+        elif call.name in (remote := [spec.name for spec in await self._remote_tools()]):
+            result = ToolFinished(message=await self._mcp.call(call))
+        else:
+            result = failure(
+                call, f"There is no tool named {call.name}. Tools: {', '.join([*self.tools, *remote]) or 'none'}"
+            )
+        return replace(result, seconds=round(time.perf_counter() - began, 4))
+
+    async def load_context(self, view: View, hook: LoadHook) -> Tree | None:
+        with blamed_on(hook):
+            if hook == "context_provider":
+                return as_tree(await fire(self.context_provider), "The context")
+            loaded = await fire(self.hooks.before_respond, thaw(view.state))
+            return None if loaded is None else as_tree(loaded, "The context")
+
+    async def context_updated(self, view: View, changes: tuple[Change, ...]) -> None:
+        with blamed_on("on_context_update"):
+            await fire(self.hooks.on_context_update, thaw(apply_changes(view.state, changes)), thaw(view.state))
+
+    async def parse(self, text: str) -> Any:
+        return parse_reply(self.response_format, text)
+
+    def get_context(self) -> Tree:
+        """A copy of the state that the next `respond` starts from."""
+        copy: Tree = thaw(self.context if self._responded is None else self._responded)
+        return copy
+
+    async def respond(self, history: Iterable[MessageLike]) -> Response:
+        """Answer a history without a loop of your own. The agent keeps the state for its next `respond`."""
+        messages = [as_message(message) for message in history]
+        if not messages or not (messages[-1].role in ("user", "tool") or messages[-1].tool_calls):
+            raise InputError(
+                "There is nothing to respond to: end the history with a user's message, a call or a result"
+            )
+        new = messages.pop() if messages[-1].role == "user" else None
+        state = {(key,): value for key, value in (self._responded or {}).items()}
+        initial = InitialConversation(initial_messages=messages, initial_state=state)
+        loop = create_conversation_loop(agent=self, handlers=LoopHandlers(on_conversation_started=lambda _: initial))
+        try:
+            return await (loop.send_message(new) if new else loop.resume(load_context=True))
+        finally:
+            self._responded = loop.get_view().state
+
+    async def aclose(self) -> None:
+        """Close the connections to MCP servers."""
+        if self.servers:
+            await self._mcp.aclose()

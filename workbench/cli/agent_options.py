@@ -1,0 +1,61 @@
+"""The options that say how an agent is run, which `open`, `run` and `replay` share."""
+
+import functools
+from collections.abc import Callable
+from dataclasses import dataclass, fields
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import click
+
+if TYPE_CHECKING:
+    from workbench.agent.launch import Launch
+
+_OPTIONS = (
+    click.option("--model", metavar="NAME", help="A litellm model name, in place of the agent's."),
+    click.option("--api-base", metavar="URL", help="The model's server."),
+    click.option("--python", metavar="PATH", help="Run the agent in this interpreter, which has Workbench."),
+    click.option("--debugpy", type=click.IntRange(1, 65535), metavar="PORT", help="Let an editor attach to the agent."),
+)
+
+
+@dataclass(frozen=True, slots=True)
+class AgentOptions:
+    model: str | None
+    api_base: str | None
+    python: str | None
+    debugpy: int | None
+
+    @property
+    def debug_port(self) -> int:
+        return self.debugpy or 0
+
+    def launch(self, agent: str | None, stored: str = "") -> "Launch":
+        """What the options name, over what a session was last run with."""
+        import shutil
+
+        from msgspec.structs import replace
+
+        from workbench.agent.launch import Launch
+
+        launch = Launch.of(agent) if agent else Launch.decode(stored)
+        if self.model:
+            launch = launch.with_model(self.model)
+        if self.api_base:
+            launch = replace(launch, options={**launch.options, "api_base": self.api_base})
+        if self.python:
+            launch = replace(launch, python=str(Path(shutil.which(self.python) or self.python).absolute()))
+        return replace(launch, folder=launch.folder or str(Path.cwd())) if launch.runnable else launch
+
+
+def with_agent_options(command: Callable[..., int]) -> Callable[..., int]:
+    """Adds the options, and passes them to the command as one argument, `agent_options`."""
+
+    @functools.wraps(command)
+    def gathering(**given: Any) -> int:
+        values = {field.name: given.pop(field.name, None) for field in fields(AgentOptions)}
+        return command(agent_options=AgentOptions(**values), **given)
+
+    for option in reversed(_OPTIONS):
+        option(gathering)
+    return gathering
