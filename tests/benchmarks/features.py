@@ -90,7 +90,7 @@ def _commands(data, session):
         "fork": ["fork", ref, "--at", middle],
         "edit": ["edit", ref, "--at", middle, "--set", "data.k0=1"],
         "diff": ["diff", ref, edited],
-        "replay": ["replay", ref],
+        "replay up to 1,000 turns": ["replay", ref, "--from", max(session.length - 6000, 0)],
         "run": ["run", "--session", ref, "-m", question(1)],
         "delete": ["delete", session.root_ref],
     }
@@ -109,7 +109,7 @@ def command_start(data, _):
     file, ref = data.database("small")
     with open_store(file) as store:
         commands = _commands(data, store.open_session(ref))
-    for name in list(commands)[: list(commands).index("replay")]:  # From there on they load the agent, or delete.
+    for name in list(commands)[: list(commands).index("diff") + 1]:  # The later ones load the agent, or delete.
         pairs = [(workbench(file, *commands[name])[0], python("-c", "import sqlite_utils")[0]) for _ in range(7)]
         took, base = map(median, zip(*pairs, strict=True))
         note = f"{took.wall:.0f} against {base.wall:.0f} ms; CPU {took.cpu / base.cpu:.2f}x"

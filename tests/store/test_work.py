@@ -8,10 +8,13 @@ import pytest
 from msgspec.structs import replace
 
 from tests.support.storage import begin, say, write
+from workbench import create_agent, create_conversation_loop, function_model
 from workbench.core.changes import Change
 from workbench.core.messages import text_message
 from workbench.core.steps import MessageAdded, StateChanged
 from workbench.debugger import forks
+from workbench.debugger.debugger import Debugger
+from workbench.debugger.replay.replay import Replay
 from workbench.store.figures import sampled_totals
 
 
@@ -79,3 +82,18 @@ def test_deleting_a_branch_without_messages_leaves_the_search_index_alone(store)
 def test_opening_a_current_database_does_not_load_the_migration_library(store):
     program = "import sys, workbench; workbench.open_store(sys.argv[1]).close(); print('sqlite_utils' in sys.modules)"
     assert subprocess.check_output([sys.executable, "-c", program, store.path]).strip() == b"False"
+
+
+async def test_a_live_turn_is_synced_to_disk_and_a_recorded_replay_only_at_its_ends(store):
+    def syncs(seen):
+        return seen.count("PRAGMA synchronous = FULL")
+
+    session = store.create_session()
+    agent = create_agent(name="a", model=function_model(lambda _: "Noted."))
+    loop = create_conversation_loop(agent=agent, handlers=session.handlers)
+    with statements(store) as live:
+        for number in range(10):
+            await loop.send_message(f"turn {number}")
+    with statements(store) as replayed:
+        assert (await Replay(Debugger(store), session).run()).same
+    assert (syncs(live), syncs(replayed[-12:])) == (10, 1) and syncs(replayed) <= 3

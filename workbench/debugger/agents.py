@@ -1,11 +1,14 @@
 """The worker processes in use, one per launch, kept warm and reloaded when their files are saved."""
 
 from collections.abc import Callable
+from typing import TYPE_CHECKING
 
 from workbench.agent.launch import Launch
-from workbench.agent.remote import WorkerAgent
 from workbench.core.errors import AgentLoadError
 from workbench.core.secrets import MASK
+
+if TYPE_CHECKING:
+    from workbench.agent.remote import WorkerAgent
 
 _KEPT_WARM = 3
 
@@ -18,14 +21,16 @@ class Agents:
         self._log, self._debug_port, self._in_use = log, debug_port, in_use
         self._agents: dict[str, WorkerAgent] = {}
 
-    def get(self, launch: Launch) -> WorkerAgent:
+    def get(self, launch: Launch) -> "WorkerAgent":
         """The agent for a launch, which may not be loaded yet."""
+        from workbench.agent.remote import WorkerAgent
+
         key = launch.encode()
         if key not in self._agents:
             self._agents[key] = WorkerAgent(launch, log=self._log, debug_port=self._debug_port)
         return self._agents[key]
 
-    async def ready(self, launch: Launch, *, reload: bool = False) -> WorkerAgent:
+    async def ready(self, launch: Launch, *, reload: bool = False) -> "WorkerAgent":
         """The agent, with the latest of its files that load. Call this between turns."""
         if MASK in str(launch.options):
             raise AgentLoadError("The model's URL held a key, which is never stored; give the URL again (--api-base)")

@@ -14,7 +14,7 @@ from workbench.core.changes import redo
 from workbench.core.errors import ConflictError, InputError, StoreError
 from workbench.core.limits import MAX_VALUE_BYTES
 from workbench.core.secrets import MASK
-from workbench.core.steps import Failed, MessageStep, StateChanged, Step, ToolFinished, decode_step, is_turn
+from workbench.core.steps import Failed, MessageStep, Origin, StateChanged, Step, ToolFinished, decode_step, is_turn
 from workbench.core.totals import Totals
 from workbench.core.values import encode
 from workbench.store import search
@@ -35,6 +35,7 @@ class Writer(Ledger):
         self._db = lineage.db
         self._branch, self._first, _ = lineage.pieces[-1]
         self._holder: str | None = None
+        self._origins: set[Origin] = set()
         self._known = (-1, -1)
         self._totals = Totals()
         self._allowance: int | None = None
@@ -91,6 +92,7 @@ class Writer(Ledger):
             if [step.number for step in steps] != list(range(length, length + len(steps))):
                 raise ConflictError(f"Someone else wrote to {self._ref} first: it is now at step {length - 1}")
             self._insert(steps, length)
+            self._origins.update(step.origin for step in steps)
             if drafted and (not self._holder or any(isinstance(step, MessageStep | Failed) for step in steps)):
                 self._db.run("UPDATE branches SET draft = NULL WHERE id = ?", (self._branch,))
             if not self._holder:
@@ -164,7 +166,7 @@ class Writer(Ledger):
             if self._claim()[0]:
                 self.recover()
             self._db.run("UPDATE branches SET holder = ? WHERE id = ?", (holder, self._branch))
-        self._holder = holder
+        self._holder, self._origins = holder, set()
         try:
             yield
         except BaseException:
@@ -176,10 +178,15 @@ class Writer(Ledger):
     def _release(self, holder: str) -> None:
         self._holder = None
         _abandoned.add(holder)
-        with self._db.writing(durable=True):
+        # A turn that only copied recorded steps has nothing new to lose. A replay syncs once, at its end.
+        with self._db.writing(durable=self._origins != {"recorded"}):
             self._db.run("UPDATE branches SET holder = NULL WHERE id = ?", (self._branch,))
             self._touch()
         _abandoned.discard(holder)
+
+    def sync(self) -> None:
+        with self._db.writing(durable=True):
+            self._touch()
 
     def draft(self, step: Step) -> None:
         body = self._db.secrets.mask_json(encode(replace(step, time=round(time.time(), 3))))

@@ -9,7 +9,7 @@ from workbench.conversation.gate import Decision, Point, SuspendedError
 from workbench.conversation.loop import create_conversation_loop
 from workbench.conversation.tasks import Tasks
 from workbench.core.changes import Change
-from workbench.core.errors import InputError, WorkbenchError
+from workbench.core.errors import InputError, StoreError, WorkbenchError
 from workbench.core.steps import StateChanged
 from workbench.core.values import Tree
 from workbench.debugger import forks
@@ -120,6 +120,10 @@ class Replay:
         finally:
             self.stream.begin(-1)
             await self._edits.flush()
+            try:
+                self.session.writer.sync()
+            except StoreError as error:
+                self.report.error = self.report.error or error
 
     async def _load(self, launch: Launch) -> None:
         self._agent.take(launch, await self._debugger.agent_for(self.session, launch))
