@@ -10,6 +10,7 @@ from msgspec.structs import replace
 from tests.support.storage import begin, say, write
 from workbench import create_agent, create_conversation_loop, function_model
 from workbench.core.changes import Change
+from workbench.core.errors import ConflictError
 from workbench.core.messages import text_message
 from workbench.core.steps import MessageAdded, StateChanged
 from workbench.debugger import forks
@@ -97,3 +98,13 @@ async def test_a_live_turn_is_synced_to_disk_and_a_recorded_replay_only_at_its_e
     with statements(store) as replayed:
         assert (await Replay(Debugger(store), session).run()).same
     assert (syncs(live), syncs(replayed[-12:])) == (10, 1) and syncs(replayed) <= 3
+
+
+def test_a_step_is_read_again_only_after_a_write(store):
+    session = begin(store)
+    with statements(store) as seen:
+        assert session.step(0) == session.step(0)
+    assert sum(sql.startswith("SELECT body") for sql in seen) == 1
+    store.delete(session.ref)
+    with pytest.raises(ConflictError):
+        session.step(0)

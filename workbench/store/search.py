@@ -73,22 +73,22 @@ def search(db: Connection, text: str, limit: int) -> list[Hit]:
         return []
     index_backlog(db, at_least=1)
     query = " ".join('"{}"'.format(_spaced(word).replace('"', '""')) for word in words)
-    rows = _matches(db, query, limit)
-    if len(rows) < limit and len(words[-1]) > 2:
-        rows = _matches(db, f"{query}*", limit)
-    return [
-        Hit(ref, title, number, _snippet(text_of(decode_step(body)), words[0])) for ref, title, number, body in rows
+    found = _matches(db, query, limit)
+    if len(found) < limit and len(words[-1]) > 2:
+        found = _matches(db, f"{query}*", limit)
+    sql = (
+        f"SELECT {BRANCH_REF}, title, number, body FROM steps "
+        "JOIN branches ON branches.id = branch JOIN sessions ON sessions.id = session WHERE steps.id = ?"
+    )
+    return [  # One at a time: sorting rows that hold megabytes takes longer than finding them.
+        Hit(ref, title, number, _snippet(text_of(decode_step(body)), words[0]))
+        for hit in found
+        for ref, title, number, body in db.rows(sql, hit)
     ]
 
 
-def _matches(db: Connection, query: str, limit: int) -> list[tuple[str, str, int, bytes]]:
-    return db.rows(
-        f"SELECT {BRANCH_REF}, title, number, body "
-        "FROM (SELECT rowid AS hit FROM search WHERE search MATCH ? ORDER BY rowid DESC LIMIT ?) "
-        "JOIN steps ON steps.id = hit JOIN branches ON branches.id = branch JOIN sessions ON sessions.id = session "
-        "ORDER BY hit DESC",
-        (query, limit),
-    )
+def _matches(db: Connection, query: str, limit: int) -> list[tuple[int]]:
+    return db.rows("SELECT rowid FROM search WHERE search MATCH ? ORDER BY rowid DESC LIMIT ?", (query, limit))
 
 
 def _snippet(text: str, word: str) -> str:

@@ -72,6 +72,7 @@ class Session:
         self.lineage = Lineage.of(db, branch)
         self.writer = Writer(self.lineage, self.session_id, self.ref)
         self._states = States(self.lineage)
+        self._last_read: tuple[object, list[Step]] = None, []
 
     @cached_property
     def handlers(self) -> "LoopHandlers":
@@ -148,7 +149,10 @@ class Session:
         return head if at is None else at
 
     def step(self, number: int) -> Step:
-        if found := self.lineage.steps(number, number) if 0 <= number < END else []:
+        """The last one read is kept until the database changes: each menu command asks for the selected step."""
+        if (wanted := (number, self.db.version, self.db.rollbacks)) != self._last_read[0]:
+            self._last_read = wanted, self.lineage.steps(number, number) if 0 <= number < END else []
+        if found := self._last_read[1]:
             return found[0]
         raise InputError(
             f"{self.ref} has {f'steps 0 to {self.head}' if self.length else 'no steps'}; there is no step {number}"
