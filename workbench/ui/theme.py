@@ -36,6 +36,7 @@ def tokens(name: str) -> dict[str, str]:
     return dict(json.loads((RESOURCES / "themes" / f"{name}.json").read_bytes()))
 
 
+@functools.cache
 def current() -> str:
     """ "dark" or "light", as the application's palette says."""
     return "dark" if QGuiApplication.palette().window().color().lightness() < 128 else "light"
@@ -68,6 +69,7 @@ def apply(scheme: Scheme) -> None:
         for role in roles:
             palette.setColor(QPalette.ColorRole[role], QColor(colors[token]))
     app.setPalette(palette)
+    current.cache_clear()
     app.setStyleSheet(sheet)
 
 
@@ -86,7 +88,7 @@ def font(*, mono: bool = False, bold: bool = False, small: bool = False, strike:
     made.setStrikeOut(strike)
     if mono:
         made.setStyleHint(QFont.StyleHint.Monospace)
-        made.setFeature(QFont.Tag("calt"), 0)
+    made.setFeature(QFont.Tag("calt"), 0)  # Ligatures would show "->" as an arrow that is not in the text.
     return made
 
 

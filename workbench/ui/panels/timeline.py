@@ -90,19 +90,22 @@ class Timeline(QWidget):
         pairs = list(pairwise(self._totals))
         counts = [getattr(b, counter) - getattr(a, counter) for a, b in pairs]
         most, each_step = max([*counts, 1]), len(pairs) == self._bench.head
+        red, usual = theme.color("red"), theme.color(tone)
         for (before, after), count, (left, right) in zip(pairs, counts, pairwise(self._edges), strict=True):
             in_tool = after.tool_results > before.tool_results
             failed = after.errors > before.errors and name == ("tools" if in_tool else "model")
             if name == "model" and each_step and after.turns > before.turns:
                 painter.fillRect(QRectF(left, 2, 1, self.height() - 4), theme.color("faint"))
             if count or failed:
-                painter.setBrush(theme.color("red" if failed else tone))
+                painter.setBrush(ink := red if failed else usual)
                 thick = _THICK if failed else max(_THICK * count / most, 2)
                 box = QRectF(left + 0.5, middle - thick / 2, max(right - left - 1.5, 1.5), thick)
                 if name == "state" and box.width() > _THICK:
                     painter.drawEllipse(box.center(), 4, 4)
+                elif each_step:
+                    painter.drawRoundedRect(box, 3, 3)
                 else:
-                    painter.drawRoundedRect(box, *(3, 3) if each_step else (1, 1))
+                    painter.fillRect(box, ink)
 
     def paintEvent(self, event: QPaintEvent) -> None:
         with QPainter(self) as painter:
