@@ -25,7 +25,7 @@ from workbench.formats.registry import READERS, reader
 from workbench.store import Store, open_store
 from workbench.ui import theme
 from workbench.ui.app import open_window
-from workbench.ui.commands.file import import_sources
+from workbench.ui.commands.transfer import import_sources
 from workbench.ui.start import Opening
 from workbench.ui.window import MainWindow
 

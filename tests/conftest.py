@@ -41,6 +41,15 @@ def store(private_folders):
         yield store
 
 
+async def _then_close(test, desk):
+    """The window closes before the loop stops, since qasync goes on stepping tasks for a moment after that."""
+    try:
+        await test
+    finally:
+        if desk:
+            await desk.close()
+
+
 @pytest.hookimpl(tryfirst=True)
 def pytest_pyfunc_call(pyfuncitem):
     """Run `async def` tests: on the Qt event loop where they ask for it, else on a plain one."""
@@ -48,7 +57,7 @@ def pytest_pyfunc_call(pyfuncitem):
         return None
     test = pyfuncitem.obj(**{name: pyfuncitem.funcargs[name] for name in inspect.signature(pyfuncitem.obj).parameters})
     if qt_loop := pyfuncitem.funcargs.get("qt_loop"):
-        qt_loop.run_until_complete(test)
+        qt_loop.run_until_complete(_then_close(test, pyfuncitem.funcargs.get("desk")))
     else:
         asyncio.run(test)
     return True

@@ -17,10 +17,12 @@ from PySide6.QtWidgets import QApplication
 from tests.benchmarks.measuring import Row, Took, Watch, median
 from workbench.debugger import forks
 from workbench.debugger.edits import Edit
+from workbench.debugger.files import export_sessions
 from workbench.debugger.jobs import Job
+from workbench.debugger.replay.plan import Plan
 from workbench.store import Store, open_store
 from workbench.ui import app
-from workbench.ui.commands import file, replay
+from workbench.ui.commands import replay, transfer
 from workbench.ui.start import Opening
 from workbench.ui.window import MainWindow
 
@@ -110,15 +112,9 @@ async def work(w, ref, export):
     await stalls("first send", lambda: send(w, "1"))
     await stalls("streaming 2,000 chunks a second", lambda: send(w, "stream"))
     await stalls("a CPU-bound tool", lambda: send(w, "crunch"))
-    await stalls("replaying", lambda: replay.replay(w, recorded()))
+    await stalls("replaying", lambda: replay.replay(w, Plan()))
     await stalls("comparing", lambda: replay.show_comparison(w, session.ref, w.bench.session.ref))
-    await stalls("importing 50 MB", lambda: file.import_sources(w, [Path(export)]))
-
-
-def recorded():
-    from workbench.debugger.replay.plan import Plan
-
-    return Plan()
+    await stalls("importing 50 MB", lambda: transfer.import_sources(w, [Path(export)]))
 
 
 async def find(w, text):
@@ -135,8 +131,6 @@ async def request_tab(w):
 
 
 async def export(w):
-    from workbench.debugger.files import export_sessions
-
     await Job(w.bench.store).run(export_sessions, [w.bench.session.ref])
 
 
@@ -162,7 +156,7 @@ async def use(w, ref):
     await stalls("compare", lambda: replay.show_comparison(w, session.ref, bench.session.ref))
     bench.open(session)
     if session.head < 10_000:  # The scene `work` replays the long session.
-        await stalls("replay", lambda: replay.replay(w, recorded()))
+        await stalls("replay", lambda: replay.replay(w, Plan()))
     bench.open(None)
     await stalls("delete", lambda: Job(bench.store).run(Store.delete, session.root_ref))
 

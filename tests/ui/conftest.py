@@ -39,7 +39,6 @@ def desk(qt_loop, qapp, tmp_path, caplog, private_folders, request):
     failures = request.session.testsfailed
     qapp.clipboard().clear()
     yield desk
-    qt_loop.run_until_complete(desk.close())
     bugs = [record.getMessage() for record in caplog.get_records("call") if record.levelno >= logging.ERROR]
     assert not bugs, bugs[0]
     assert not psutil.wait_procs(_children() - before, timeout=10)[1], "A worker outlived the window"

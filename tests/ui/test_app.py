@@ -162,6 +162,8 @@ async def test_a_store_that_stops_taking_writes_loses_nothing(qt_loop, desk, fau
 
     for pragma in ("query_only = OFF", "max_page_count = 1000000"):
         db.run(f"PRAGMA {pragma}")
+    await desk.click(named(window.notice, "Try again"))
+    assert list(desk.session.notes().values()) == [long]
     window.composer.setFocus()
     await desk.press("Return")
     assert desk.session.messages()[-1].content == f"re: {long.strip()}"

@@ -185,3 +185,14 @@ async def test_text_stays_text_everywhere(qt_loop, desk, monkeypatch):
         await until(desk.open_dialog)
         assert not markup_in(window)
         await desk.press("Esc")
+
+
+async def test_a_call_with_code_in_it_reads_as_code(qt_loop, desk):
+    await desk.shop('put {"path": "source", "value": "def double(x):\\n    return 2 * x  # twice as much as before"}')
+    (started,) = desk.session.latest("tool_started")
+    assert "→ stored" in desk.chat()
+
+    desk.window.transcript.source.unfold(started.number)
+    desk.window.transcript.refresh()
+
+    assert "def double(x):\n    return 2 * x" in desk.chat()

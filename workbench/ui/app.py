@@ -4,6 +4,7 @@ import asyncio
 import os
 import signal
 import sys
+import threading
 
 import qasync
 from msgspec.structs import replace
@@ -12,10 +13,14 @@ from PySide6.QtWidgets import QApplication
 
 from workbench.store import Store
 from workbench.ui.bench import Bench
-from workbench.ui.commands import file
+from workbench.ui.chat import markup
+from workbench.ui.commands import agents, transfer
 from workbench.ui.garbage import collect_when_idle
 from workbench.ui.start import X11_PACKAGES, Opening
+from workbench.ui.widgets import timer
 from workbench.ui.window import MainWindow
+
+_WARM_UP_MS = 300
 
 
 def _application() -> QApplication:
@@ -52,10 +57,19 @@ async def _live(app: QApplication, store: Store, opening: Opening) -> None:
     app.lastWindowClosed.connect(closed.set)
     window = open_window(store, opening)
     collect_when_idle(window)
+    timer(window, _WARM_UP_MS, lambda: threading.Thread(target=_warm_up, name="warm up").start()).start()
     for stop in (signal.SIGINT, signal.SIGTERM):
         signal.signal(stop, lambda *_: asyncio.get_running_loop().call_soon_threadsafe(window.close))
     await closed.wait()
     await window.bench.aclose()
+
+
+def _warm_up() -> None:
+    """Load what the start left out, so that the first frame to need it does not wait."""
+    import workbench.debugger.replay.replay
+    import workbench.debugger.run  # noqa: F401
+
+    markup.render("```python\npass\n```")
 
 
 def open_window(store: Store, opening: Opening) -> MainWindow:
@@ -75,14 +89,14 @@ async def _open_first(window: MainWindow, opening: Opening) -> None:
     bench, driver, wanted = window.bench, window.driver, opening.launch
     await asyncio.sleep(0.01)  # The first paint comes before any process is started.
     if opening.files:
-        await file.import_sources(window, [path.absolute() for path in opening.files])
+        await transfer.import_sources(window, [path.absolute() for path in opening.files])
     elif bench.session is None and wanted.runnable:
         await driver.new_session(replace(wanted, python=wanted.python or bench.recall("python") or ""))
         return
     elif bench.session is None and (stored := bench.store.sessions()):
         bench.open(bench.store.open_session(stored[0].ref))
     elif bench.session is None:
-        await file.open_example(window)
+        await agents.open_example(window)
     if bench.session and not wanted.target and (wanted.model or wanted.options or wanted.python):
         launch = bench.launch.with_model(wanted.model) if wanted.model else bench.launch
         await driver.use(

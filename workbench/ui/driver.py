@@ -9,7 +9,7 @@ from PySide6.QtCore import QObject, QTimer
 
 from workbench.agent.launch import Launch
 from workbench.conversation.gate import Decision, SuspendedError
-from workbench.core.errors import AgentError, AgentLoadError, InputError, ModelError
+from workbench.core.errors import AgentError, AgentLoadError, InputError, ModelError, StoreError
 from workbench.core.messages import ToolCall
 from workbench.core.values import Tree
 from workbench.debugger import forks
@@ -158,6 +158,23 @@ class Driver(QObject):
         """The model's and the agent's failures are steps, and show in the chat; others are raised."""
         if outcome.error and not isinstance(outcome.error, ModelError | AgentError | SuspendedError):
             raise outcome.error
+
+    async def saving(self, write: Callable[[], object]) -> None:
+        """Store something that the user typed. If the database refuses, keep it for them to try again."""
+        from workbench.conversation.handlers import fire
+
+        bench, session = self.bench, self.session
+        at = None if bench.at_head else bench.cursor
+
+        async def again() -> None:
+            bench.post(None)
+            bench.open(session, at)
+            await self.saving(write)
+
+        try:
+            await fire(write)
+        except StoreError as error:
+            bench.fail(error, ("Try again", again))
 
     async def edit(self, edit: Edit) -> None:
         session, bench = self.session, self.bench

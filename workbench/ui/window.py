@@ -18,7 +18,7 @@ from workbench.ui.chat.composer import Composer
 from workbench.ui.chat.find import FindBar
 from workbench.ui.chat.row_widget import GUTTER, MARGIN
 from workbench.ui.chat.transcript import Transcript
-from workbench.ui.commands import debug, edit, file, help, replay, view
+from workbench.ui.commands import debug, edit, file, help, replay, transfer, view
 from workbench.ui.dialogs.viewer import Viewer
 from workbench.ui.docks import Area, Docks
 from workbench.ui.driver import Driver
@@ -173,9 +173,7 @@ class MainWindow(QMainWindow):
     def _retitle(self) -> None:
         session = self.bench.session
         parts = (
-            [clip(session.title or "New session", 60), session.name * (session.ref != session.root_ref)]
-            if session
-            else []
+            [clip(session.title or "Untitled", 60), session.name * (session.ref != session.root_ref)] if session else []
         )
         self.setWindowTitle(window_title(" · ".join(filter(None, [*parts, "Workbench"]))))
 
@@ -231,7 +229,7 @@ class MainWindow(QMainWindow):
         data = event.mimeData()
         paths = [Path(url.toLocalFile()) for url in data.urls() if url.isLocalFile()]
         self.bench.spawn(
-            file.open_paths(self, paths) if paths else file.paste(self, data.text()), "open what was dropped"
+            transfer.open_paths(self, paths) if paths else transfer.paste(self, data.text()), "open what was dropped"
         )
 
     def keyPressEvent(self, event: QKeyEvent) -> None:

@@ -35,7 +35,8 @@ def style_sheet() -> str:
         code, pre {{ font-family: '{theme.family(True)}'; font-size: {theme.TEXT_PX - 1}px; }}
         code {{ background-color: {colors["raised"]}; }} pre {{ white-space: pre-wrap; margin: 0; }}
         table {{ margin-top: {theme.XS}px; margin-bottom: {theme.S}px; border-collapse: collapse; }}
-        td, th {{ padding: {theme.XS}px {theme.S}px; border: 1px solid {colors["border"]}; }}
+        table {{ border-style: solid; border-color: {colors["border"]}; }}
+        td, th {{ padding: {theme.XS}px {theme.S}px; }}
         th {{ font-weight: 600; background-color: {colors["panel"]}; }}
         td.code {{ background-color: {colors["panel"]}; padding: {theme.S}px; }}
     """
@@ -59,7 +60,7 @@ def _highlight(source: str, language: str) -> str:
 def _code_block(_: object, tokens: Sequence[Any], index: int, *__: object) -> str:
     source, language = tokens[index].content.rstrip("\n"), tokens[index].info.split()[:1]
     body = _highlight(source, language[0]) if language else escape(source)
-    return f'<table width="100%"><tr><td class="code"><pre>{body}</pre></td></tr></table>'
+    return f'<table width="100%" border="1"><tr><td class="code"><pre>{body}</pre></td></tr></table>'
 
 
 @functools.cache
@@ -70,6 +71,7 @@ def _parser() -> "MarkdownIt":
     parser.validateLink = lambda url: bool(SAFE_LINK.match(url))  # type: ignore[method-assign]
     for rule in ("fence", "code_block"):
         parser.add_render_rule(rule, _code_block)
+    parser.add_render_rule("table_open", lambda *_: '<table border="1">')
     return parser
 
 

@@ -53,6 +53,7 @@ class _Body(QTextBrowser):
         self.images: list[str] = []
         self.setProperty("flat", True)
         self.setOpenLinks(False)
+        self.setFont(theme.font())
         self.setFocusPolicy(Qt.FocusPolicy.NoFocus)  # The transcript keeps the keyboard, for its commands.
         self.setContextMenuPolicy(Qt.ContextMenuPolicy.NoContextMenu)
         self.setVerticalScrollBarPolicy(Qt.ScrollBarPolicy.ScrollBarAlwaysOff)

@@ -1,26 +1,29 @@
 """How each step looks in the chat. A link's name says what a click on it does."""
 
 import re
-from collections.abc import Iterable, Sequence
-from contextlib import suppress
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Literal
 
 from msgspec import UNSET
 
 from workbench.core import steps
-from workbench.core.changes import Change
-from workbench.core.errors import InputError
 from workbench.core.messages import Image, Message, Opaque, Reasoning, ToolCall
-from workbench.core.paths import format_path
-from workbench.core.values import parse_json, to_json
 from workbench.debugger.summaries import brief, clip, duration, money, plural, step_line
 from workbench.ui.chat import markup
-from workbench.ui.spans import Span, Spans, code, json_spans, note, to_html, value_span
+from workbench.ui.chat.fragments import (
+    PREVIEW_CHARS,
+    as_json,
+    call_spans,
+    change_line,
+    change_lines,
+    data_block,
+    line,
+    preview,
+)
+from workbench.ui.spans import Span, Spans, code, note
 
-_PREVIEW_CHARS, _PREVIEW_LINES = 4000, 60
-_CHANGES_SHOWN = 8
-_LONGEST_PARSED = 100_000
+_ARGUMENTS_SHOWN = 46
 _DATA_IMAGE = re.compile(r"data:image/(png|jpeg|gif|webp);base64,")
 _FINISHES = {"length": "cut off at the token limit", "refusal": "refused", "interrupted": "interrupted"}
 
@@ -50,66 +53,8 @@ class Row:
         return self.lead + (markup.render(self.markdown) if self.markdown.strip() else "") + self.body
 
 
-def line(*spans: Span) -> str:
-    return f'<div style="margin-bottom: 2px">{to_html(spans)}</div>'
-
-
 def _fold(opened: bool, title: str = "", link: str = "fold") -> Span:
     return Span(f"{'▾' if opened else '▸'} {title}", "muted", link=link)
-
-
-def size_of(text: str) -> str:
-    return f"{len(text) / 1e6:.1f} million characters" if len(text) >= 1e6 else plural(len(text), "character")
-
-
-def preview(text: str, color: str = "text", *, mono: bool = False, json: bool = False, link: str = "view") -> str:
-    """The start of a text, and a link to the rest if there is more."""
-    shown = "\n".join(text[:_PREVIEW_CHARS].split("\n")[:_PREVIEW_LINES])
-    spans = json_spans(shown) if json else [Span(shown.rstrip("\n"), color, mono=mono)]
-    more = line(note(f"Show all {size_of(text)}", "blue", link)) if len(shown) < len(text) else ""
-    return (line(*spans) if shown else "") + more
-
-
-def as_json(text: str) -> object:
-    if len(text) < _LONGEST_PARSED and text.lstrip()[:1] in ("{", "["):
-        with suppress(InputError):
-            return parse_json(text)
-    return UNSET
-
-
-def _data(value: object) -> str:
-    compact = to_json(value)
-    return preview(compact if len(compact) <= 80 or len(compact) > _LONGEST_PARSED else to_json(value, 2), json=True)
-
-
-def change_spans(change: Change, width: int = 60) -> list[Span]:
-    old = (
-        []
-        if change.old is UNSET
-        else [Span(brief(change.old, width), "red", mono=True, strike=True), code(" → ", "muted")]
-    )
-    new = code("deleted", "muted") if change.new is UNSET else value_span(change.new, width)
-    return [*(old or [code("+ ", "green")]), new]
-
-
-def _change_line(change: Change, scope: str) -> list[Span]:
-    return [code(f"{scope} ", "muted"), code(f"{clip(format_path(change.path), 80)} "), *change_spans(change)]
-
-
-def _changes(writes: Iterable[steps.StateChanged], skip: int = 0) -> str:
-    changes = [(change, step.scope) for step in writes for change in step.changes]
-    more = len(changes) - _CHANGES_SHOWN
-    shown = "".join(line(*_change_line(*each)) for each in changes[skip:_CHANGES_SHOWN])
-    return shown + (line(note(f"and {plural(more, 'more change')}", "blue", "view")) if more > 0 else "")
-
-
-def call_spans(call: ToolCall) -> list[Span]:
-    spans = [code(f"{call.name}(")]
-    if call.invalid:
-        spans.append(code(clip(call.arguments, 80), "red"))
-    for place, (name, value) in enumerate(list(call.args.items())[:8]):
-        spans += [code(f"{', ' * bool(place)}{name}="), value_span(value)]
-    return [*spans, code(")")]
 
 
 def _attachments(message: Message, row: Row, opened: bool) -> str:
@@ -122,7 +67,7 @@ def _attachments(message: Message, row: Row, opened: bool) -> str:
             pieces.append(line(note(f"Image, not loaded: {clip(part.url, 120)}")))
         elif isinstance(part, Opaque):
             summary = [] if opened else [code(f" {brief(part.data, 70)}", "muted")]
-            pieces.append(line(_fold(opened, part.label), *summary) + (_data(part.data) if opened else ""))
+            pieces.append(line(_fold(opened, part.label), *summary) + (data_block(part.data) if opened else ""))
     return "".join(pieces)
 
 
@@ -198,7 +143,7 @@ def _prompt_row(step: steps.PromptSet, opened: bool) -> Row:
     parts += [step.model] if step.model else ["Parameters"] * bool(step.options)
     row = Row(step.number, [_fold(opened, " · ".join(parts) or "The history's own system prompt")], folds=True)
     if opened:
-        row.body = preview(step.system or "") + (_data(step.options) if step.options else "")
+        row.body = preview(step.system or "") + (data_block(step.options) if step.options else "")
         for tool in (step.tools or ())[:100]:
             names = ", ".join(map(str, tool.parameters.get("properties") or ()))
             row.body += line(code(f"{tool.name}({names})"), Span(f"  {clip(tool.description, 200)}", "muted"))
@@ -213,7 +158,7 @@ def tool_row(
     failed = bool(result and result.failed and not result.cancelled)
     opened = failed if opened is None else opened
     made = call if started.args is None else call.with_args(started.args)
-    head = [_fold(opened), *call_spans(made)]
+    head = [_fold(opened), *call_spans(made, _ARGUMENTS_SHOWN)]
     row = Row(
         started.number,
         head,
@@ -222,8 +167,8 @@ def tool_row(
         opened=opened,
         last=span[-1].number if span else 0,
     )
-    if opened and len(arguments := made.arguments) > 60:
-        row.body += line(note("arguments")) + (preview(arguments, mono=True) if made.invalid else _data(made.args))
+    if opened and len(arguments := made.arguments) > _ARGUMENTS_SHOWN - 8:
+        row.body += line(note("arguments")) + (preview(arguments, mono=True) if made.invalid else data_block(made.args))
     if started.args is not None:
         row.body += line(note("was  "), code(clip(call.arguments, 200), "muted")._replace(strike=True))
     if result is None:
@@ -235,12 +180,14 @@ def tool_row(
         row.badges += [("cancelled", "amber")] * result.cancelled + [("error", "red")] * failed
         if opened:
             row.body += line(note("result")) * bool(row.body)
-            row.body += _data(parsed) if parsed is not UNSET else preview(text, "red" if failed else "text", mono=True)
+            row.body += (
+                data_block(parsed) if parsed is not UNSET else preview(text, "red" if failed else "text", mono=True)
+            )
             row.body += _attachments(result.message, row, True) + _original(result.original) + _traceback(result)
         else:
             head.append(code(f" → {clip(text, 120) if parsed is UNSET else brief(parsed, 120)}", "muted"))
     writes = [step for step in span if isinstance(step, steps.StateChanged)]
-    row.body += _changes(writes) + (
+    row.body += change_lines(writes) + (
         line(note("The call failed; these writes stay.", "amber")) if writes and failed else ""
     )
     return row
@@ -250,14 +197,14 @@ def _traceback(step: steps.ToolFinished | steps.Failed) -> str:
     if not step.traceback:
         return ""
     ours = step.origin != "imported" and 'File "' in step.traceback
-    return preview(step.traceback[-_PREVIEW_CHARS:], "muted", mono=True) + (
+    return preview(step.traceback[-PREVIEW_CHARS:], "muted", mono=True) + (
         line(note("Open file at line", "blue", "source")) * ours
     )
 
 
 def _state_row(step: steps.StateChanged) -> Row:
     row = Row(
-        step.number, _change_line(step.changes[0], step.scope) if step.changes else (), body=_changes([step], skip=1)
+        step.number, change_line(step.changes[0], step.scope) if step.changes else (), body=change_lines([step], skip=1)
     )
     row.meta = [note(f"by {'you' if step.by == steps.USER else step.by}" if step.by else "")]
     if step.overwrites:
@@ -303,7 +250,7 @@ def step_row(step: steps.Step, opened: bool, latest: bool) -> Row:
             return _error_row(step, latest)
         case steps.Remark(data=data) if data is not None:
             return Row(
-                step.number, [_fold(opened, clip(step.text, 200))], body=_data(data) if opened else "", folds=True
+                step.number, [_fold(opened, clip(step.text, 200))], body=data_block(data) if opened else "", folds=True
             )
         case steps.Remark(text=text) if len(text) > 100:
             return Row(step.number, [_fold(opened, clip(text, 200))], body=preview(text, "muted") * opened, folds=True)

@@ -14,6 +14,7 @@ from workbench.store.figures import next_step
 from workbench.store.lineage import END, Kind
 from workbench.ui.bench import Bench
 from workbench.ui.chat import rows
+from workbench.ui.chat.fragments import line, size_of
 from workbench.ui.chat.markup import Chunks
 from workbench.ui.chat.rows import Row
 from workbench.ui.spans import Span, note
@@ -202,9 +203,7 @@ class RowSource:
         if isinstance(step, steps.MessageAdded | steps.ModelReplied) and step.message.role == "assistant":
             text = step.message.content
             made = rows.reply_rows(step, Chunks(text[:_LONGEST_REPLY]).pieces, bool(opened), self._unstarted(step))
-            made[-1].body += rows.line(note(f"Show all {rows.size_of(text)}", "blue", "view")) * (
-                len(text) > _LONGEST_REPLY
-            )
+            made[-1].body += line(note(f"Show all {size_of(text)}", "blue", "view")) * (len(text) > _LONGEST_REPLY)
             return made
         return [rows.step_row(step, bool(opened), latest=step.number == self._bench.head and not self._is_running)]
 
@@ -238,7 +237,7 @@ class RowSource:
             first.badges.append((origin, _TONES[origin]))
         for step in own:
             if text := self._notes.get(step.number):
-                last.body += rows.line(Span("Note  ", "amber", bold=True, link="note"), Span(text[:2000], "amber"))
+                last.body += line(Span("Note  ", "amber", bold=True, link="note"), Span(text[:2000], "amber"))
         for at in range(first.number - 1, first.last + (first.last == self._bench.head)):
             if junction := self.junctions.get(at):
                 first.meta = [*first.meta, *self._switcher(at, junction)]

@@ -1,1 +1,1 @@
-"""What each menu offers, and what its commands do. One file to a menu."""
+"""What each menu offers, and what its commands do. Each menu's file lists its commands."""

@@ -122,7 +122,7 @@ def _value(w: "MainWindow") -> Any:
 
 
 async def _set(w: "MainWindow", path: Path, value: Any) -> None:
-    await w.driver.edit(Edit.setting([(path, value)], w.tree.scope))
+    await w.driver.saving(partial(w.driver.edit, Edit.setting([(path, value)], w.tree.scope)))
 
 
 async def edit_json(w: "MainWindow", *, as_text: bool = False) -> None:
@@ -170,7 +170,7 @@ async def edit_message(w: "MainWindow") -> None:
         question = ask_text(w, title, message.content, read, about=about, json=message.content[:1] in ("{", "["))
     edited = await w.ask_here(question)
     if edited and (edited[0], edited[1] or []) != (message.content, message.tool_calls):
-        await w.driver.edit_message(step.number, *edited)
+        await w.driver.saving(partial(w.driver.edit_message, step.number, *edited))
 
 
 async def remove_message(w: "MainWindow") -> None:
@@ -194,7 +194,7 @@ async def edit_prompt(w: "MainWindow") -> None:
     current = _system_prompt(w.driver.session, at)
     about = f"From step {at} on, this branch uses this prompt, whatever the agent's is."
     if (text := await w.ask_here(ask_text(w, "System prompt", current, str, about=about))) not in (None, current):
-        await w.driver.rewrite(lambda session: forks.edit_system_prompt(session, at, text or ""))
+        await w.driver.saving(partial(w.driver.rewrite, partial(forks.edit_system_prompt, at=at, text=text or "")))
 
 
 async def edit_note(w: "MainWindow") -> None:
@@ -202,7 +202,7 @@ async def edit_note(w: "MainWindow") -> None:
     notes = session.notes()
     about = "No model sees a note. It travels in native and Markdown exports, and a shared file opens at its first one."
     if (text := await ask_text(w, f"Note on step {number}", notes.get(number, ""), str, about=about)) is not None:
-        session.set_note(number, text)
+        await w.driver.saving(partial(session.set_note, number, text))
 
 
 def whole_text(session: Session, step: Step, result: MessageStep | None) -> str:

@@ -1,31 +1,33 @@
-"""The File menu: sessions, agents, models and files."""
+"""The File menu, with the commands that rename and delete."""
 
-import asyncio
-import re
-from collections.abc import Sequence
 from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from msgspec.structs import replace
 from PySide6.QtGui import QGuiApplication, QKeySequence
 from PySide6.QtWidgets import QMenu
 
 from workbench.agent.launch import Launch
 from workbench.core.errors import InputError
-from workbench.core.steps import Failed
 from workbench.debugger.jobs import Job
-from workbench.debugger.summaries import clip, plural
+from workbench.debugger.summaries import clip
 from workbench.store import Store
 from workbench.ui.actions import Command
-from workbench.ui.bench import Notice
-from workbench.ui.dialogs.form import confirm, pick_files
+from workbench.ui.commands.agents import (
+    choose_model,
+    choose_python,
+    new_plain,
+    new_session,
+    open_agent,
+    set_key,
+    use_agent,
+)
+from workbench.ui.commands.transfer import export, import_sources, open_files, paste
+from workbench.ui.dialogs.form import confirm
 from workbench.ui.dialogs.texts import ask_line
-from workbench.ui.driver import TOUR
 from workbench.ui.widgets import literal
 
 if TYPE_CHECKING:
-    from workbench.debugger.files import Pasted
     from workbench.ui.window import MainWindow
 
 Standard = QKeySequence.StandardKey
@@ -90,163 +92,6 @@ def fill_recent(w: "MainWindow", menu: QMenu, *, files: bool) -> None:
             literal(f"Open {clip(Path(file).name, 60)}"),
             partial(w.bench.attempt, partial(import_sources, w, [Path(file)])),
         )
-
-
-async def open_example(w: "MainWindow") -> None:
-    await w.driver.new_session(Launch.of("example"), messages=TOUR)
-    if (session := w.bench.session) and w.bench.launch.target == "example":
-        w.hint.follow(session.root_ref)
-
-
-async def new_session(w: "MainWindow") -> None:
-    recent = [Launch.decode(encoded) for encoded in w.bench.recall("agents") or []]
-    launch = next(launch for launch in (w.bench.launch, *recent, Launch.of("example")) if launch.runnable)
-    w.composer.setFocus()
-    await w.driver.new_session(launch)
-
-
-async def new_plain(w: "MainWindow") -> None:
-    from workbench.ui.dialogs.models import ask_plain_agent
-
-    if answer := await ask_plain_agent(w, Launch.decode(w.bench.recall("model") or "")):
-        w.bench.remember("model", answer[0].encode())
-        w.composer.setFocus()
-        await w.driver.new_session(*answer)
-
-
-def launch_of(w: "MainWindow", file: str) -> Launch:
-    return replace(Launch.of(file), python=w.bench.recall("python") or "")
-
-
-async def open_agent(w: "MainWindow") -> None:
-    for file in await pick_files(w, "Agent file", "Python (*.py)"):
-        await w.driver.new_session(launch_of(w, file))
-
-
-async def use_agent(w: "MainWindow") -> None:
-    for file in await w.ask_here(pick_files(w, "Agent file", "Python (*.py)")):
-        await w.driver.use(launch_of(w, file))
-
-
-async def choose_model(w: "MainWindow") -> None:
-    from workbench.ui.dialogs.models import ask_model
-
-    bench = w.bench
-    last = Launch.decode(bench.recall("model") or "")
-    start = bench.launch if bench.launch.runnable else Launch(model=last.model, options=last.options)
-    if launch := await w.ask_here(ask_model(w, start)):
-        if launch.model:
-            bench.remember("model", Launch(model=launch.model, options=launch.options).encode())
-        await (w.driver.use(launch) if bench.session else w.driver.new_session(launch))
-
-
-async def set_key(w: "MainWindow") -> None:
-    from workbench.agent.keys import save_key
-    from workbench.ui.dialogs.models import ask_key
-
-    bench = w.bench
-    errors = [step.text for step in bench.session.latest("error") if isinstance(step, Failed)] if bench.session else []
-    named = re.search(r"\b[A-Z0-9_]+_(API_KEY|AUTH_TOKEN)\b", " ".join(errors))
-    provider = bench.launch.model.partition("/")[0].upper() if "/" in bench.launch.model else "OPENAI"
-    if answer := await ask_key(w, named[0] if named else f"{provider}_API_KEY"):
-        bench.store.db.secrets.add([answer[1]])
-        kept = await asyncio.to_thread(save_key, *answer)
-        bench.debugger.agents.close(idle_only=True)
-        bench.say(
-            f"{answer[0]} is saved in the keyring"
-            if kept
-            else f"There is no keyring, so {answer[0]} lasts for this run"
-        )
-
-
-async def choose_python(w: "MainWindow") -> None:
-    from workbench.ui.dialogs.models import ask_python
-
-    if (python := await ask_python(w, w.bench.launch.python or w.bench.recall("python") or "")) is not None:
-        w.bench.remember("python", python)
-        await w.driver.use_python(python)
-
-
-async def open_files(w: "MainWindow") -> None:
-    await open_paths(w, [Path(file) for file in await pick_files(w, "Open conversations", many=True)])
-
-
-async def open_paths(w: "MainWindow", paths: Sequence[Path]) -> None:
-    """Import files. A Python file is an agent, and runs only once the user agrees."""
-    if len(paths) == 1 and paths[0].suffix == ".py":
-        if await confirm(w, "Run this agent?", f"This runs the code in {paths[0]}.", "Run it"):
-            await w.driver.new_session(launch_of(w, str(paths[0])))
-    elif paths:
-        await import_sources(w, [path.absolute() for path in paths])
-
-
-async def paste(w: "MainWindow", text: str | None = None) -> None:
-    from workbench.debugger.files import Pasted
-
-    if not (text := text or QGuiApplication.clipboard().text()).strip():
-        raise InputError("The clipboard holds no text; copy a conversation's JSON first")
-    await import_sources(w, [Pasted(text.encode(errors="replace"))])
-
-
-async def import_sources(w: "MainWindow", sources: Sequence["Path | Pasted"], messages_at: str | None = None) -> None:
-    from workbench.debugger.files import import_files
-
-    bench = w.bench
-
-    async def locate() -> None:
-        about = "The dotted path of the list of messages inside the file's JSON, such as data.chat."
-        if path := await ask_line(w, "Where are the messages?", about=about):
-            await import_sources(w, sources, path)
-
-    with w.status.working(f"Reading {sources[0].name}") as advance:
-        job = Job(bench.store, lambda name, done, total: advance(f"Importing {name}", done, total))
-        try:
-            report = await job.run(import_files, sources, messages_at=messages_at)
-        except InputError as error:
-            bench.fail(
-                error, *[("Say where the messages are…", locate)] * ("--messages-at" in str(error)), topic="import"
-            )
-            return
-    bench.withdraw("import")
-    for source in sources:
-        if isinstance(source, Path):
-            bench.remember_recent("files", str(source))
-    session = bench.store.open_session(report.sessions[0].ref)
-    bench.open(session, min(session.notes(), default=None))
-    bench.say(f"Imported {plural(len(report.sessions), 'conversation')} as {report.sessions[0].format}")
-    if report.skipped:
-        details = "\n".join(f"{skipped.where}: {skipped.why}" for skipped in report.skipped)
-        bench.post(
-            Notice(
-                f"{plural(len(report.skipped), 'part')} could not be read; the rest is imported.",
-                details,
-                topic="import",
-            )
-        )
-
-
-def file_stem(title: str) -> str:
-    return re.sub(r"\W+", "-", title).strip("-").lower()[:40] or "conversation"
-
-
-async def export(w: "MainWindow") -> None:
-    from workbench.ui.dialogs.export import ExportForm
-
-    session, *others = w.sessions.targets()
-    if others:
-        raise InputError("Export one conversation at a time here; `workbench export` takes many")
-    if made := await ExportForm(w, w.bench, session).prepared():
-        await save_as(w, "Export", f"{file_stem(session.title)}{made[1]}", made[0].data)
-
-
-async def save_as(w: "MainWindow", title: str, name: str, data: bytes) -> None:
-    from workbench.formats import write_atomically
-
-    for file in await pick_files(w, title, save_as=name):
-        if Path(file).exists() and Path(file).samefile(w.bench.store.path):
-            raise InputError(f"{file} is the database itself; save to another file")
-        await asyncio.to_thread(write_atomically, Path(file), data)
-        w.bench.say(f"Saved {file}")
 
 
 async def rename(w: "MainWindow") -> None:

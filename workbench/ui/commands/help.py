@@ -7,7 +7,7 @@ from PySide6.QtGui import QKeySequence
 
 from workbench.ui.actions import Command
 from workbench.ui.bench import Notice
-from workbench.ui.commands.file import open_example
+from workbench.ui.commands.agents import open_example
 from workbench.ui.dialogs.viewer import Viewer
 
 if TYPE_CHECKING:

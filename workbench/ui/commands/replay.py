@@ -11,7 +11,7 @@ from workbench.debugger.jobs import Job
 from workbench.ui.actions import Command
 from workbench.ui.bench import Notice
 from workbench.ui.commands import attach
-from workbench.ui.commands.file import file_stem, save_as
+from workbench.ui.commands.transfer import file_stem, save_as
 from workbench.ui.dialogs.form import confirm
 from workbench.ui.dialogs.texts import ask_line
 

@@ -14,7 +14,7 @@ from workbench.debugger.summaries import duration, plural, total_cost
 from workbench.store import Session
 from workbench.ui import spans, theme
 from workbench.ui.bench import Bench
-from workbench.ui.chat.rows import change_spans
+from workbench.ui.chat.fragments import change_spans
 from workbench.ui.dialogs.form import Form
 from workbench.ui.lines import Index, Line, LinesModel, LinesView, paint_selection
 from workbench.ui.spans import Span, SpanLabel, code, note
@@ -35,9 +35,7 @@ async def ask_other(parent: QWidget, bench: Bench, session: Session) -> str | No
     branches = sorted((each for each in session.branches() if each.ref != session.ref), key=lambda b: b.ref != above)
     known = [(each.ref, each.name, f"this session · {plural(each.head, 'step')}") for each in branches]
     known += [
-        (i.ref, i.title or "New session", i.agent or i.format)
-        for i in bench.store.sessions()
-        if i.ref != session.root_ref
+        (i.ref, i.title or "Untitled", i.agent or i.format) for i in bench.store.sessions() if i.ref != session.root_ref
     ]
 
     def narrow() -> None:

@@ -97,6 +97,11 @@ class Form(QDialog):
         self.ok.setEnabled(not problem)
         return not problem
 
+    def fit(self) -> None:
+        """Take the height that the wrapped text needs at this width, which the size hint overestimates."""
+        self.ensurePolished()
+        self.resize(self.minimumWidth(), self.heightForWidth(self.minimumWidth()))
+
     def accept(self) -> None:
         if self.check():
             super().accept()
@@ -120,6 +125,7 @@ class Form(QDialog):
         """`read` makes the answer from the fields, or raises InputError. None means the user cancelled."""
         self._read = read
         self.check(quietly=True)
+        self.fit()
         self._order_focus()
         return read() if await closed(self) else None
 

@@ -36,7 +36,7 @@ class _PlanForm(Form):
         for row in self._live_rows:
             self.fields.setRowVisible(row, bool(self.replies.currentIndex()))
         if self.isVisible():
-            self.adjustSize()
+            self.fit()
 
     def plan(self) -> Plan:
         live = bool(self.replies.currentIndex())

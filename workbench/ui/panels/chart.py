@@ -11,7 +11,8 @@ from PySide6.QtWidgets import QWidget
 from workbench.ui import spans, theme
 from workbench.ui.spans import note
 
-_AXIS, _TITLE, _FOOT = 46, 26, 18
+_AXIS, _TITLE, _FOOT = 46, 24, 16
+_EMPTY, _LOWEST, _TALLEST = 22, 76, 150
 
 
 @dataclass(frozen=True, slots=True)
@@ -37,7 +38,7 @@ class BarChart(QWidget):
         super().__init__()
         self._title, self._series, self._scale, self._empty = title, series, scale, empty
         self.bars: list[Bar] = []
-        self._current = -1
+        self._current, self._room = -1, _TALLEST
         self.setAccessibleName(title)
         self.setMouseTracking(True)
         self.setFocusPolicy(Qt.FocusPolicy.TabFocus)
@@ -45,8 +46,12 @@ class BarChart(QWidget):
     def show_bars(self, bars: list[Bar]) -> None:
         self.bars = bars if any(any(bar.parts) for bar in bars) else []
         self._current = len(self.bars) - 1
-        self.setFixedHeight(124 if self.bars else 46)
+        self.fit(self._room)
         self.update()
+
+    def fit(self, room: int) -> None:
+        self._room = room
+        self.setFixedHeight(min(max(room, _LOWEST), _TALLEST) if self.bars else _EMPTY)
 
     def _plot(self) -> QRect:
         return self.rect().adjusted(_AXIS, _TITLE + theme.XS, 0, -_FOOT)
@@ -59,9 +64,13 @@ class BarChart(QWidget):
     def paintEvent(self, event: QPaintEvent) -> None:
         legend = [span for name, tone in self._series for span in (note("  ■ ", tone), note(name))]
         with QPainter(self) as painter:
-            spans.paint(painter, QRect(0, 0, self.width(), 20), [note(self._title)], legend if self.bars else ())
+            spans.paint(
+                painter,
+                QRect(0, 0, self.width(), 20),
+                [note(self._title)],
+                legend if self.bars else [note(self._empty)],
+            )
             if not self.bars:
-                spans.paint(painter, QRect(0, 20, self.width(), 20), [spans.Span(self._empty, "muted")])
                 return
             top, plot = _round_up(max(sum(bar.parts) for bar in self.bars)), self._plot()
             for share in (0, 0.5, 1):

@@ -1,7 +1,7 @@
 """The metrics at the cursor: totals, and the recent model calls as charts."""
 
 from PySide6.QtCore import Qt
-from PySide6.QtGui import QShowEvent
+from PySide6.QtGui import QResizeEvent, QShowEvent
 from PySide6.QtWidgets import QGridLayout, QLabel, QScrollArea
 
 from workbench.core.steps import ModelReplied, Usage
@@ -11,9 +11,11 @@ from workbench.store import Session
 from workbench.ui import theme
 from workbench.ui.bench import Bench
 from workbench.ui.panels.chart import Bar, BarChart
+from workbench.ui.spans import Span, SpanLabel, note
 from workbench.ui.widgets import column, frame, label
 
 _CALLS_CHARTED = 30
+_ABOVE_CHARTS = 126
 _UNKNOWN = "unknown"
 _TILES = {
     "Turns": "Messages that a person sent",
@@ -24,10 +26,6 @@ _TILES = {
     "Tokens out": "Output tokens, reasoning included. ≈ marks an estimate",
     "First token": "How long the last model call took to start its reply",
     "Cost": "In USD. ≈ marks an estimate, and ≥ a sum without the calls whose price is unknown",
-    "Cached": "The part of the input that came from the provider's cache",
-    "Reasoning": "The part of the output that was reasoning",
-    "Context": "How much of the model's context window the last call used",
-    "Errors": "Failed model calls, tools and hooks",
 }
 
 
@@ -62,22 +60,29 @@ class MetricsPanel(QScrollArea):
             grid.setColumnStretch(place % 4, 1)
             self.values[name] = value
         token_parts = [("cached", "blue_dim"), ("input", "blue"), ("output", "green")]
-        self.tokens = BarChart("Tokens per model call", token_parts, count, "No call so far has reported its tokens.")
+        self.tokens = BarChart("Tokens per model call", token_parts, count, "none reported so far")
         self.latency = BarChart(
             "Time per model call",
             [("first token", "blue_dim"), ("rest", "blue")],
             duration,
-            "No call so far has been timed.",
+            "none timed so far",
         )
         for chart in (self.tokens, self.latency):
             chart.chosen.connect(bench.jump)
-        self.setWidget(
-            frame(column(grid, self.tokens, self.latency, None, margins=(theme.M, theme.S, theme.M, theme.S)))
-        )
+        self.details = SpanLabel()
+        self.details.setToolTip("Cached tokens are part of the input, and reasoning tokens part of the output")
+        parts = (grid, self.details, self.tokens, self.latency, None)
+        self.setWidget(frame(column(*parts, margins=(theme.M, theme.S, theme.M, theme.XS), spacing=2)))
         bench.moved.connect(self.refresh)
 
     def showEvent(self, event: QShowEvent) -> None:
         self.refresh()
+
+    def resizeEvent(self, event: QResizeEvent) -> None:
+        """The first chart takes the room that is left, so that it shows whole without scrolling."""
+        super().resizeEvent(event)
+        for chart in (self.tokens, self.latency):
+            chart.fit(self.viewport().height() - _ABOVE_CHARTS)
 
     def refresh(self) -> None:
         if not self.isVisible():
@@ -86,9 +91,12 @@ class MetricsPanel(QScrollArea):
         recent = session.latest("assistant", cursor, _CALLS_CHARTED) if session else []
         calls = [step for step in reversed(recent) if isinstance(step, ModelReplied)]
         totals = session.totals(cursor) if session else Totals()
-        seconds = totals.seconds or (_elapsed(session, cursor) if session and cursor else 0)
-        for name, text in _figures(totals, seconds, calls[-1] if calls else None).items():
+        last = calls[-1] if calls else None
+        untimed = last is not None and last.origin == "imported" and not last.seconds
+        seconds = max(totals.seconds, _elapsed(session, cursor) if session and untimed else 0)
+        for name, text in _figures(totals, seconds, last).items():
             self.values[name].setText(text)
+        self.details.show_spans(_details(totals, last))
         self.tokens.show_bars([_token_bar(call.number, call.usage or Usage()) for call in calls])
         self.latency.show_bars([_time_bar(call) for call in calls])
 
@@ -107,8 +115,6 @@ def _figures(totals: Totals, seconds: float, last: ModelReplied | None) -> dict[
             return _UNKNOWN if totals.unpriced else "none"
         return "≈ " * bool(totals.estimated and value) + count(value)
 
-    used = context_use(last)
-    window = last.context_window if last else None
     return {
         "Turns": count(totals.turns),
         "Messages": count(totals.messages),
@@ -118,11 +124,16 @@ def _figures(totals: Totals, seconds: float, last: ModelReplied | None) -> dict[
         "Tokens out": tokens(totals.output_tokens),
         "First token": duration(last.first_token) if last and last.first_token is not None else "–",
         "Cost": total_cost(totals),
-        "Cached": tokens(totals.cached_tokens),
-        "Reasoning": tokens(totals.reasoning_tokens),
-        "Context": "–" if used is None else f"{used / window:.1%}" if window else count(used),
-        "Errors": count(totals.errors),
     }
+
+
+def _details(totals: Totals, last: ModelReplied | None) -> list[Span]:
+    figures = {"errors": count(totals.errors)}
+    if totals.measured:
+        figures |= {"cached": count(totals.cached_tokens), "reasoning": count(totals.reasoning_tokens)}
+    if last and (used := context_use(last)) is not None:
+        figures["context"] = f"{used / last.context_window:.1%}" if last.context_window else count(used)
+    return [span for name, value in figures.items() for span in (note(f"{name} "), note(f"{value}     ", "text"))]
 
 
 def _token_bar(step: int, usage: Usage) -> Bar:

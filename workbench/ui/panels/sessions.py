@@ -125,7 +125,7 @@ class SessionsPanel(QWidget):
         session = self._bench.session
         branches = session.branches() if session and session.root_ref == info.ref and info.forks > 1 else []
         about = " · ".join(filter(None, [info.agent or info.format, ago(info.updated)]))
-        title = Span(info.title or "New session", "text" if info.title else "muted")
+        title = Span(info.title or ("Untitled" if info.format else "New session"), "text" if info.title else "muted")
         state = self._state(info.ref) if len(branches) < 2 else []
         yield Line(("session", info.ref), [title], state, [note(about)], indent, f"{info.title}\n{info.ref}")
         if len(branches) > 1:

@@ -11,7 +11,7 @@ from workbench.ui.widgets import timer
 
 
 def _columns(calls: str, errors: str, time: str, tone: str = "muted", error_tone: str = "muted") -> list[Span]:
-    return [code(f"{calls:>7}", tone), code(f"{errors:>7}", error_tone), code(f"{time:>9}", tone)]
+    return [code(f"{calls:>7}", tone), code(f"{errors:>8}", error_tone), code(f"{time:>9}", tone)]
 
 
 def _line(tool: ToolFigures) -> Line:

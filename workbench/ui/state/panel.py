@@ -12,7 +12,7 @@ from workbench.core.steps import USER, Scope
 from workbench.store import Session
 from workbench.store.blame import Write
 from workbench.ui import theme
-from workbench.ui.chat.rows import change_spans
+from workbench.ui.chat.fragments import change_spans
 from workbench.ui.driver import Driver
 from workbench.ui.lines import Line, LinesView
 from workbench.ui.spans import Span, SpanLabel, code, note, value_span
@@ -41,7 +41,7 @@ class StatePanel(QWidget):
         )
         self.history.setMinimumHeight(52)
         splitter.setStretchFactor(0, 1)
-        splitter.setSizes([300, 104])
+        splitter.setSizes([300, 100])
         self.setLayout(column(splitter))
         typing = timer(self, 120, lambda: self.tree.set_filter(self.filter.text()))
         self.filter.textChanged.connect(lambda: typing.start())
