@@ -79,7 +79,9 @@ class ToolCall(Data, frozen=True, tag="tool_call"):
     extra: Tree | None = None
 
     def __post_init__(self) -> None:
-        self._freeze("args", "raw", "extra")
+        force_setattr(self, "args", freeze(self.args))
+        if self.raw is not None or self.extra is not None:
+            self._freeze("raw", "extra")
 
     @property
     def arguments(self) -> str:

@@ -1,12 +1,13 @@
 """A branch's steps as one numbered sequence, though they are stored with the ancestors that wrote them."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
-from typing import Any, Literal, TypeAlias
+from typing import Any, Literal, TypeAlias, TypeVar
 
 import msgspec
 
 from workbench.core.errors import StoreError
+from workbench.core.messages import Message
 from workbench.core.steps import MessageAdded, ModelReplied, Step, decode_step
 from workbench.core.values import encode
 from workbench.store.connection import Connection
@@ -16,6 +17,15 @@ Kind: TypeAlias = Literal[
     "state", "error", "interrupted", "cleared", "remark", "message",
 ]  # fmt: skip
 END = 2**62
+T = TypeVar("T")
+_MESSAGES: tuple[Kind, ...] = ("system", "user", "assistant", "message", "tool_result")
+
+
+class _Said(msgspec.Struct, gc=False):
+    message: Message
+
+
+_decode_said = msgspec.json.Decoder(_Said).decode
 
 
 def kind_of(step: Step) -> str:
@@ -86,7 +96,14 @@ class Lineage:
         return rows
 
     def steps(self, first: int = 0, last: int = END, **filters: Any) -> list[Step]:
+        return self._decoded(decode_step, self.select("body", first, last, **filters))
+
+    def messages(self, last: int) -> list[Message]:
+        """The messages of the steps up to `last`, without decoding the rest of those steps."""
+        return [said.message for said in self._decoded(_decode_said, self.select("body", 0, last, kinds=_MESSAGES))]
+
+    def _decoded(self, decode: Callable[[bytes], T], rows: list[Any]) -> list[T]:
         try:
-            return [decode_step(body) for (body,) in self.select("body", first, last, **filters)]
+            return [decode(body) for (body,) in rows]
         except (msgspec.DecodeError, UnicodeError) as error:
             raise StoreError(f"Cannot use the database {self.db.path}: a step in it is damaged ({error})") from error

@@ -27,7 +27,6 @@ if TYPE_CHECKING:
     from workbench.conversation.handlers import LoopHandlers
 
 T = TypeVar("T")
-_MESSAGES: tuple[Kind, ...] = ("system", "user", "assistant", "message", "tool_result")
 _PAGE = 1000
 
 
@@ -175,7 +174,7 @@ class Session:
         last = self._checked(at)
         if self.latest("cleared", last):
             return list(self.view(last).messages)
-        return [step.message for step in self.lineage.steps(0, last, kinds=_MESSAGES) if isinstance(step, MessageStep)]
+        return self.lineage.messages(last)
 
     def trees(self, at: int | None = None) -> Trees:
         """The state and metadata at a step, shared and not to be changed."""
