@@ -44,6 +44,7 @@ async def test_every_command_has_a_test_a_menu_and_keys_of_its_own(qt_loop, desk
             assert not keys(one) & keys(other), (one.objectName(), other.objectName())
     for name, action in actions.items():
         assert not keys(action) or not all(re.search(r"\bF\d+$", key) for key in keys(action)), name
+        assert not keys(action) & {"New", "Open", "Find", "Redo", "F14"}, name
 
 
 async def test_whatever_is_enabled_can_run(qt_loop, desk):

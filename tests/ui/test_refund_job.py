@@ -47,3 +47,13 @@ async def test_the_hint_leads_there_by_keyboard_alone(qt_loop, desk):
     assert "Fixed" in text_of(window.hint) and "170.00 EUR" in desk.chat()
     await desk.click(named(window.hint, "Dismiss the hint"))
     assert not (await desk.reopen(wait=False)).hint.isVisible()
+
+
+async def test_the_hint_does_not_urge_continue_at_the_refund_itself(qt_loop, desk):
+    window = await desk.open()
+    await desk.node("refund", "fee_pct")
+    await desk.choose(window.state.history, "assess_return")
+    await desk.type("15")
+    await desk.press("Return", "F5")
+    await desk.send("Go ahead")
+    assert desk.bench.pause.call.name == "issue_refund" and "Fixed" in text_of(window.hint)

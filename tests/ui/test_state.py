@@ -4,7 +4,7 @@ from PySide6.QtWidgets import QApplication
 
 from tests.support.storage import begin, write
 from tests.support.window import covers, lines_of, put, text_of, until
-from workbench.ui import spans
+from workbench.ui import spans, theme
 
 STATE = {"name": "Zoë", "zip": "0123", "count": 1, "ratio": 0.5, "on": True, "none": None, "cart": {"items": ["a"]}}
 
@@ -147,3 +147,12 @@ async def test_a_long_list_opens_in_ranges(qt_loop, desk, store):
     assert desk.session.state()["rows"][204:207] == [204, -1, 206] and tree.path == ("rows", 205)
     await desk.press("Left", "Del")
     assert len(desk.session.state()["rows"]) == 250
+
+
+async def test_the_timeline_draws_a_tool_over_the_write_that_it_made(qt_loop, desk):
+    timeline = (await desk.shop('put {"path": "count", "value": 2}')).timeline
+    write = desk.session.latest("state")[0].number
+    x = round((timeline.x_of(write - 1) + timeline.x_of(write)) / 2)
+    picture = timeline.grab().toImage()
+    drawn = {picture.pixelColor(x, y).name() for y in range(picture.height())}
+    assert {theme.color("green").name(), theme.color("purple").name()} <= drawn

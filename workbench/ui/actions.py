@@ -1,5 +1,6 @@
 """Commands, declared once. Menus, the toolbar, context menus, shortcuts and the palette all show these."""
 
+import re
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 
@@ -12,6 +13,7 @@ from workbench.ui.bench import Bench
 
 Keys = Sequence[str | QKeySequence.StandardKey]
 GAP = "-"
+_RARE_KEYS = re.compile(r"New|Open|Save|Find|Undo|Redo|Copy|Paste|Exit|F1[3-9]|F2\d")
 
 
 @dataclass(frozen=True, slots=True)
@@ -34,11 +36,12 @@ class Command:
 
 
 def _sequences(keys: Keys) -> list[QKeySequence]:
-    return [
-        sequence
-        for key in keys
-        for sequence in ([QKeySequence(key)] if isinstance(key, str) else QKeySequence.keyBindings(key)[:2])
-    ]
+    return [sequence for key in keys for sequence in ([QKeySequence(key)] if isinstance(key, str) else _standard(key))]
+
+
+def _standard(key: QKeySequence.StandardKey) -> list[QKeySequence]:
+    """The platform's bindings, without those on keys that few keyboards have, such as Open or F14."""
+    return [each for each in QKeySequence.keyBindings(key)[:2] if not _RARE_KEYS.fullmatch(each.toString())]
 
 
 class Actions:

@@ -30,13 +30,17 @@ Offer = tuple[str, Callable[[], object]]
 
 @dataclass(frozen=True, slots=True)
 class Notice:
-    """A message above the composer. `offers` are the next steps; `topic` lets whoever posted it take it back."""
+    """A message above the composer. `offers` are the next steps; `topic` lets whoever posted it take it back.
+
+    It is out of sight while `applies` is false, as when it is about a branch that is not the open one.
+    """
 
     text: str
     details: str = ""
     offers: Sequence[Offer] = ()
     problem: bool = True
     topic: str = ""
+    applies: Callable[[], bool] = lambda: True
 
 
 class Bench(QObject):
@@ -115,6 +119,7 @@ class Bench(QObject):
             running = getattr(self.debugger.activity(session), "session", None) if session else None
             self.session = running or session
             self._pinned, self._selected, self.length = at, None, -1
+            self.status = ""
             self._read()
             self.opened.emit()
             self.moved.emit()
@@ -143,8 +148,8 @@ class Bench(QObject):
             self.revealed.emit(step)
 
     def touch(self) -> None:
-        """Refresh at the next frame."""
-        if not self._frame.isActive():
+        """Refresh at the next frame, unless the bench has been closed."""
+        if self._poll.isActive() and not self._frame.isActive():
             self._frame.start()
 
     def refresh(self) -> None:
@@ -214,10 +219,12 @@ class Bench(QObject):
         if self.notice and self.notice.topic == topic and (topic or self.notice.problem):
             self.post(None)
 
-    def fail(self, error: BaseException, *offers: Offer, topic: str = "") -> None:
+    def fail(
+        self, error: BaseException, *offers: Offer, topic: str = "", applies: Callable[[], bool] = lambda: True
+    ) -> None:
         mask = self.store.db.secrets.mask
         if isinstance(error, WorkbenchError):
-            self.post(Notice(mask(str(error)), mask(error.traceback), offers, topic=topic))
+            self.post(Notice(mask(str(error)), mask(error.traceback), offers, topic=topic, applies=applies))
         else:
             details = mask("".join(traceback.format_exception(error)))
             logging.getLogger("workbench").error("%s", details)
@@ -237,6 +244,7 @@ class Bench(QObject):
         self.touch()
         task = self.tasks.spawn(guarded(), name)
         task.add_done_callback(lambda _: work.close())
+        task.add_done_callback(lambda _: self.touch())  # A command may be disabled for as long as its task lives.
         return task
 
     def attempt(self, action: Callable[[], object], name: str = "command") -> None:

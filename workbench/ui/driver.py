@@ -96,7 +96,9 @@ class Driver(QObject):
         if error := self.debugger.agents.problems.get(launch.encode()):
             kept = ". The last version that loaded is still in use." * bool(self.debugger.agents.get(launch).pid)
             failure = AgentLoadError(f"{error}{kept}", traceback=error.traceback)
-            self.bench.fail(failure, ("Retry", lambda: self.load(reload=True)), topic="load")
+            retry = ("Retry", lambda: self.load(reload=True))
+            self.bench.say("")
+            self.bench.fail(failure, retry, topic="load", applies=lambda: self.bench.launch == launch)
         else:
             self.bench.withdraw("load")
 

@@ -16,7 +16,7 @@ class Playback(QObject):
         self.speed: float = 1
         self.playing = False
         self._timer = QTimer(self, singleShot=True)
-        self._timer.timeout.connect(self._advance)
+        self._timer.timeout.connect(self._tick)
         bench.opened.connect(self.stop)
 
     def toggle(self) -> None:
@@ -31,6 +31,14 @@ class Playback(QObject):
     def stop(self) -> None:
         self.playing = False
         self._timer.stop()
+
+    def _tick(self) -> None:
+        """Playback gives way to a step that the user has found or selected meanwhile."""
+        if self._bench.has_selection:
+            self.stop()
+            self._bench.touch()
+        else:
+            self._advance()
 
     def _advance(self) -> None:
         bench = self._bench

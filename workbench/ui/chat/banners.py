@@ -30,11 +30,15 @@ class NoticeBar(QFrame):
         close = column(IconButton("close", "Dismiss", lambda: bench.post(None)), None)
         self.setLayout(row(words, close, margins=_MARGINS, grow=words))
         bench.noticed.connect(self._present)
+        bench.changed.connect(self._show_if_it_applies)
         self.hide()
+
+    def _show_if_it_applies(self) -> None:
+        self.setVisible(self._bench.notice is not None and self._bench.notice.applies())
 
     def _present(self) -> None:
         notice = self._bench.notice
-        self.setVisible(notice is not None)
+        self._show_if_it_applies()
         empty(self._offers)
         if notice:
             restyle(self, "look", "problem" if notice.problem else "hint")
@@ -80,7 +84,7 @@ class Hint(QFrame):
         if session is None:
             return ""
         fee = lookup(session.trees(bench.cursor).state, FEE)
-        replies = session.latest("assistant", bench.cursor)
+        replies = session.latest("assistant", bench.cursor, 50)
         if any(isinstance(reply, ModelReplied) and "170.00" in reply.message.content for reply in replies):
             return (
                 "Fixed, and no earlier tool ran again. Replay > Save as test keeps this as a test. "

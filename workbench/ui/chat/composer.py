@@ -67,6 +67,7 @@ class Composer(TextEdit):
             )
         if words != self.placeholderText():
             self.setPlaceholderText(words)
+            self.viewport().update()  # Qt repaints only when a placeholder comes or goes.
 
     def send(self) -> None:
         bench, text = self._bench, self.text().strip()

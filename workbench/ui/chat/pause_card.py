@@ -102,7 +102,7 @@ class PauseCard(QFrame):
             return pending.text, None, None
         if call:
             return "", None, call.arguments if call.invalid else to_json(call.args, 2)
-        return f"{plural(pause.point.view.count, 'message')} to send; the Request tab shows them.", None, None
+        return f"The Request tab shows the {plural(pause.point.view.count, 'message')} to send.", None, None
 
     def _offers(self, pause: Pause) -> list[tuple[str, str]]:
         answer, fail = ("Answer for it…", "debug.answer"), ("Fail it…", "debug.fail")

@@ -50,7 +50,8 @@ class RowSource:
         self._streamed: tuple[object, int, Chunks] = (None, 0, Chunks())
         self._stream_rows: list[Row] = []
         session = self._bench.session
-        self._mixed = bool(session and (session.forked_at >= 0 or session.from_elsewhere))
+        self._forked_at = session.forked_at if session else -1
+        self._mixed = bool(session and (self._forked_at >= 0 or session.from_elsewhere))
         self.annotate()
 
     def annotate(self) -> None:
@@ -197,8 +198,8 @@ class RowSource:
         if isinstance(step, steps.ToolStarted):
             until_next = takewhile(lambda later: not isinstance(later, steps.ToolStarted), self._following(step.number))
             span = [later for later in until_next if later.span and later.number - later.span == step.number]
-            waiting = "running…" if self._is_running or not self._bench.at_head else "no result"
-            waiting = "paused" if self._bench.pause and self._bench.at_head else waiting
+            waiting = "paused" if self._bench.pause else "running…" if self._is_running else "no result"
+            waiting = waiting if self._bench.at_head else "no result yet"
             return [rows.tool_row(step, self._call_of(session, step), span, opened, waiting)]
         if isinstance(step, steps.MessageAdded | steps.ModelReplied) and step.message.role == "assistant":
             text = step.message.content
@@ -233,7 +234,8 @@ class RowSource:
         own = [step for step in covered if self.home(step.number) == first.number]
         origin = "edited" if any(step.origin == "edited" for step in own) else own[0].origin
         acts = isinstance(own[0], steps.ModelReplied | steps.ToolStarted)
-        if origin == "edited" or (origin in _TONES and acts and (self._mixed or origin != "live")):
+        ran_here = self._mixed and first.number > self._forked_at
+        if origin == "edited" or (origin in _TONES and acts and (ran_here or origin != "live")):
             first.badges.append((origin, _TONES[origin]))
         for step in own:
             if text := self._notes.get(step.number):

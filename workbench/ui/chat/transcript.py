@@ -69,6 +69,8 @@ class Transcript(QAbstractScrollArea):
             self._situation = situation
             self.source.forget()
         self.source.update()
+        if not bench.pause and self.card.isAncestorOf(self.window().focusWidget()):
+            self.setFocus()  # Qt would pass it to the next button, for the next key to press.
         self.card.refresh()
         self.arrange()
 

@@ -59,6 +59,7 @@ async def attach(w: "MainWindow") -> None:
         bench.debugger, wanted.upstream, wanted.folder, wanted.replay, bench.open, partial(_tell, bench)
     )
     bench.withdraw(_TOPIC)
+    bench.say("")
     with w.status.working(f"Attached: {clip(bench.store.db.safe(wanted.command), 40) or 'another shell'}"):
         try:
             await recorder.start()

@@ -22,6 +22,7 @@ if TYPE_CHECKING:
     from workbench.ui.window import MainWindow
 
 _TOPIC = "replay"
+_NO_CODE = "No code of yours was checked. To replay a program, use Replay > Attach a program."
 
 
 def commands(w: "MainWindow") -> list[Command]:
@@ -89,14 +90,21 @@ async def replay(w: "MainWindow", plan: "Plan | None" = None) -> None:
     from workbench.debugger.replay.replay import Replay
 
     bench = w.bench
-    running = Replay(bench.debugger, w.driver.session, plan or Plan(launch=bench.launch))
+    plan = plan or Plan(launch=bench.launch)
+    running = Replay(bench.debugger, w.driver.session, plan)
     bench.withdraw(_TOPIC)
     bench.open(running.session)
     report = await running.run()
-    lacked = [f"The import lacks: {', '.join(report.lacked)}"] * bool(report.lacked)
+    lacked = [f"The recording lacks: {', '.join(report.lacked)}"] * bool(report.lacked)
+    lacked += [_NO_CODE] * (not plan.launch.runnable)
     details = "\n".join([*lacked, *report.findings(), getattr(report.error, "traceback", "")]).strip()
     offers = [("Compare", partial(show_comparison, w, report.recording, report.ref))]
-    bench.post(Notice(f"Replay: {report.summary}.", bench.store.db.safe(details), offers, bool(report.error), _TOPIC))
+
+    def is_open() -> bool:
+        return bench.session is not None and bench.session.ref == report.ref
+
+    words = f"Replay: {report.summary}."
+    bench.post(Notice(words, bench.store.db.safe(details), offers, bool(report.error), _TOPIC, is_open))
 
 
 async def replay_with(w: "MainWindow") -> None:

@@ -17,6 +17,7 @@ from PySide6.QtWidgets import (
     QLayout,
     QLineEdit,
     QPlainTextEdit,
+    QToolButton,
     QWidget,
 )
 
@@ -136,11 +137,17 @@ async def confirm(parent: QWidget, title: str, about: str, accept: str) -> bool:
     return bool(await form.ask(lambda: True))
 
 
+_FILE_ICONS = {"backButton": "first", "forwardButton": "last", "toParentButton": "up", "newFolderButton": "plus"}
+
+
 async def pick_files(
     parent: QWidget, title: str, kinds: str = "", *, many: bool = False, save_as: str = ""
 ) -> list[str]:
     dialog = QFileDialog(parent, title, filter=f"{kinds};;All files (*)" if kinds else "")
     dialog.resize(860, 540)
+    for tool in dialog.findChildren(QToolButton):  # Qt's own dialog draws these in black, whatever the theme.
+        if icon := _FILE_ICONS.get(tool.objectName()):
+            tool.setIcon(theme.icon(icon))
     if save_as:
         dialog.setAcceptMode(QFileDialog.AcceptMode.AcceptSave)
         dialog.selectFile(save_as)

@@ -1,5 +1,6 @@
 """The list of sessions, with the open one's branches under it, and search over all of them."""
 
+import re
 import time
 from collections import Counter
 from collections.abc import Iterator
@@ -20,6 +21,7 @@ from workbench.ui.spans import Span, note
 from workbench.ui.widgets import column, line_edit, row, timer
 
 _DEEPEST = 4
+_FOLDERS = re.compile(r"(?<!\S)(?:[~.]*/|\w:\\)(?:\S*[/\\])?")
 
 
 def ago(when: float) -> str:
@@ -45,6 +47,7 @@ class SessionsPanel(QWidget):
         self._sessions: list[SessionInfo] = []
         self._hits: list[Hit] = []
         self._activity: object = None
+        self._just_opened = False
         self.filter = line_edit("Filter and search sessions", "Filter or search")
         self.list = LinesView("Sessions")
         self.list.setObjectName("sessions")
@@ -60,6 +63,7 @@ class SessionsPanel(QWidget):
     def _opened(self) -> None:
         if session := self._bench.session:
             self._groups[session.info.collection] = True
+        self._just_opened = True
         self._soon.start(0)
 
     def _follow_activity(self) -> None:
@@ -80,6 +84,7 @@ class SessionsPanel(QWidget):
         known = {info.ref for info in self._sessions} if self._hits else set()
         self._hits = [hit for hit in self._hits if hit.ref.partition(".")[0] in known]
         self._list()
+        self._just_opened = False
 
     def _list(self) -> None:
         text, session = self.filter.text().strip().casefold(), self._bench.session
@@ -92,7 +97,8 @@ class SessionsPanel(QWidget):
         )
         self.list.lines.show(self._lines(text))
         # While the user is in the list their row stays current, since Rename and Delete act on it.
-        if session and not (self.list.hasFocus() and self.list.current_key):
+        key = self.list.current_key if self.list.hasFocus() else None
+        if session and (not key or (self._just_opened and key[:2] != ("hit", session.ref))):
             self.list.select_key(("branch" if len(session.branches()) > 1 else "session", session.ref))
 
     def _lines(self, text: str) -> Iterator[Line]:
@@ -124,8 +130,8 @@ class SessionsPanel(QWidget):
     def _session_lines(self, info: SessionInfo, indent: int) -> Iterator[Line]:
         session = self._bench.session
         branches = session.branches() if session and session.root_ref == info.ref and info.forks > 1 else []
-        about = " · ".join(filter(None, [info.agent or info.format, ago(info.updated)]))
-        title = Span(info.title or ("Untitled" if info.format else "New session"), "text" if info.title else "muted")
+        about = " · ".join(filter(None, [_FOLDERS.sub("", info.agent) or info.format, ago(info.updated)]))
+        title = Span(info.title or "Untitled", "text" if info.title else "muted")
         state = self._state(info.ref) if len(branches) < 2 else []
         yield Line(("session", info.ref), [title], state, [note(about)], indent, f"{info.title}\n{info.ref}")
         if len(branches) > 1:

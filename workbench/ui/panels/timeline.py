@@ -91,8 +91,10 @@ class Timeline(QWidget):
         counts = [getattr(b, counter) - getattr(a, counter) for a, b in pairs]
         most, each_step = max([*counts, 1]), len(pairs) == self._bench.head
         red, usual = theme.color("red"), theme.color(tone)
-        for (before, after), count, (left, right) in zip(pairs, counts, pairwise(self._edges), strict=True):
+        for slot, ((before, after), count) in enumerate(zip(pairs, counts, strict=True)):
             in_tool = after.tool_results > before.tool_results
+            first = self._start_of_call(slot) if in_tool and each_step and name == "tools" else slot
+            left, right = self._edges[first], self._edges[slot + 1]
             failed = after.errors > before.errors and name == ("tools" if in_tool else "model")
             if name == "model" and each_step and after.turns > before.turns:
                 painter.fillRect(QRectF(left, 2, 1, self.height() - 4), theme.color("faint"))
@@ -106,6 +108,13 @@ class Timeline(QWidget):
                     painter.drawRoundedRect(box, 3, 3)
                 else:
                     painter.fillRect(box, ink)
+
+    def _start_of_call(self, slot: int) -> int:
+        """The slot in which a tool was started, so that its bar lies over the writes that it made."""
+        totals, first = self._totals, slot
+        while first and totals[first].writes > totals[first - 1].writes:
+            first -= 1
+        return first - 1 if first and totals[first].messages == totals[first - 1].messages else slot
 
     def paintEvent(self, event: QPaintEvent) -> None:
         with QPainter(self) as painter:

@@ -70,17 +70,15 @@ class StatePanel(QWidget):
 
     def _list_history(self) -> None:
         session, path = self._bench.session, self.tree.path
-        self._title.show_spans(
-            [
-                Span("HISTORY" + " OF  " * bool(path), "muted", bold=True, small=True),
-                code(format_path(path or ()), "muted"),
-            ]
-        )
         listed = (session.ref, session.totals().writes, path) if session else None
         if listed != self._listed:
             self._listed = listed
             self.history.lines.show(self._lines(session, path) if session and path else ())
             self.history.select_key(self.history.lines.lines[0].key if self.history.lines.lines else None)
+        name = format_path(path) if path and self.history.lines.lines else ""
+        self._title.show_spans(
+            [Span("HISTORY" + " OF  " * bool(name), "muted", bold=True, small=True), code(name, "muted")]
+        )
 
     def _lines(self, session: Session, path: Path) -> Iterator[Line]:
         """The whole branch's writes, also those after the cursor, fetched as the list is scrolled."""

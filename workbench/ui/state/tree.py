@@ -139,6 +139,7 @@ class StateTree(QTreeView):
 
     def currentChanged(self, current: Index, previous: Index) -> None:
         super().currentChanged(current, previous)
+        self.viewport().update()  # The highlight is a whole row, and Qt may repaint only a cell of it.
         if not self._updating:
             self.path = node.path if (node := self.node) else None
             self.chosen.emit()
