@@ -57,3 +57,10 @@ async def test_the_hint_does_not_urge_continue_at_the_refund_itself(qt_loop, des
     await desk.press("Return", "F5")
     await desk.send("Go ahead")
     assert desk.bench.pause.call.name == "issue_refund" and "Fixed" in text_of(window.hint)
+
+
+async def test_the_hint_keeps_quiet_at_a_breakpoint(qt_loop, desk):
+    window = await desk.open()
+    await desk.node("refund", "fee_pct")
+    await desk.press("F9", "Ctrl+F5")
+    assert desk.bench.pause and not window.hint.isVisible()

@@ -90,6 +90,8 @@ class Hint(QFrame):
                 "Fixed, and no earlier tool ran again. Replay > Save as test keeps this as a test. "
                 "Ctrl+K lists every command."
             )
+        if bench.pause:  # The pause card says what to do.
+            return ""
         if fee == 15 and not bench.activity and not bench.can_go_on:
             return (
                 "The fee is right from here on. Ask again, "
