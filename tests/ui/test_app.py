@@ -4,6 +4,7 @@ import asyncio
 import os
 import signal
 import sqlite3
+import sys
 import time
 from contextlib import closing
 
@@ -16,6 +17,7 @@ from tests.support.storage import dump
 from tests.support.terminal import cli
 from tests.support.window import covers, lines_of, named, text_of, until
 from workbench.store import open_store
+from workbench.ui.app import close_dropped_generators
 
 
 @covers("file.rename", "file.quit")
@@ -189,3 +191,20 @@ async def test_help_says_where_things_are(qt_loop, desk):
         assert store.open_session(QApplication.clipboard().text()).title == "Hi"
     await desk.press("F1")
     assert "F5 or Ctrl+Shift+Return" in desk.open_dialog().page.toPlainText()
+
+
+async def test_a_half_read_stream_is_closed_in_the_loop(qt_loop, desk, request):
+    await desk.show("Hi", "Hello")
+    hooks, closed = sys.get_asyncgen_hooks(), []
+    request.addfinalizer(lambda: sys.set_asyncgen_hooks(*hooks))
+    close_dropped_generators(desk.bench)
+
+    async def stream():
+        try:
+            yield "first"
+        finally:
+            await asyncio.sleep(0)
+            closed.append(True)
+
+    assert await anext(stream()) == "first"
+    await until(lambda: closed)

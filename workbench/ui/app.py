@@ -5,6 +5,8 @@ import os
 import signal
 import sys
 import threading
+from collections.abc import AsyncGenerator
+from typing import Any
 
 import qasync
 from msgspec.structs import replace
@@ -57,11 +59,26 @@ async def _live(app: QApplication, store: Store, opening: Opening) -> None:
     app.lastWindowClosed.connect(closed.set)
     window = open_window(store, opening)
     collect_when_idle(window)
+    close_dropped_generators(window.bench)
     timer(window, _WARM_UP_MS, lambda: threading.Thread(target=_warm_up, name="warm up").start()).start()
     for stop in (signal.SIGINT, signal.SIGTERM):
         signal.signal(stop, lambda *_: asyncio.get_running_loop().call_soon_threadsafe(window.close))
     await closed.wait()
     await window.bench.aclose()
+
+
+def close_dropped_generators(bench: Bench) -> None:
+    """asyncio's own loops close a half-read async generator, such as an HTTP body, in a task. qasync's does not."""
+    loop = asyncio.get_running_loop()
+
+    async def close(generator: AsyncGenerator[Any, Any]) -> None:
+        await generator.aclose()
+
+    def dropped(generator: AsyncGenerator[Any, Any]) -> None:
+        if loop.is_running():
+            loop.call_soon_threadsafe(lambda: bench.tasks.spawn(close(generator), "close a generator"))
+
+    sys.set_asyncgen_hooks(finalizer=dropped)
 
 
 def _warm_up() -> None:
