@@ -34,19 +34,33 @@ def _wait(attempt: tenacity.RetryCallState) -> float:
 
 
 async def get_reply(model: Model, request: Request, emit: Emit, max_retries: int) -> ModelReplied:
+    """The retrier is made only after a failure, since making it costs a tenth of a scripted turn."""
+    try:
+        return await _attempt(model, request, emit)
+    except ModelError as error:
+        unseen = [error]
+
+    async def attempt() -> ModelReplied:
+        if unseen:
+            raise unseen.pop()
+        return await _attempt(model, request, emit)
+
+    return await _retrier(emit, max_retries)(attempt)
+
+
+def _retrier(emit: Emit, max_retries: int) -> tenacity.AsyncRetrying:
     async def announce(attempt: tenacity.RetryCallState) -> None:
         error = _error_of(attempt)
         text = f"{error} (retry {attempt.attempt_number} of {max_retries} in {attempt.upcoming_sleep:.1f} s)"
         await emit(Failed(text=text, code=getattr(error, "code", ""), retrying=True, by=MODEL))
 
-    retrying = tenacity.AsyncRetrying(
+    return tenacity.AsyncRetrying(
         retry=tenacity.retry_if_exception(_passing),
         stop=tenacity.stop_after_attempt(max_retries + 1),
         wait=_wait,
         before_sleep=announce,
         reraise=True,
     )
-    return await retrying(_attempt, model, request, emit)
 
 
 async def _attempt(model: Model, request: Request, emit: Emit) -> ModelReplied:

@@ -12,7 +12,7 @@ from workbench.store.lineage import Lineage
 # A snapshot is due once the changes since the last one weigh a quarter of it. That bounds a seek by the size of
 # the state, and the snapshots by four times the changes.
 _SHARE = 4
-_LEAST_BYTES = 16_384
+_LEAST_BYTES = 6144
 
 
 @dataclass(frozen=True, slots=True)
