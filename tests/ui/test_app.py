@@ -46,8 +46,8 @@ def test_a_platform_that_cannot_start_is_one_line():
     terminal.real(env=os.environ | {"QT_QPA_PLATFORM": "absent"}).refused("Qt cannot open a window")
 
 
-@pytest.mark.parametrize("stop", [signal.SIGTERM, signal.SIGINT])
-def test_the_real_process_ends_cleanly_and_takes_its_worker_along(store, stop):
+def signal_the_real_window(store, stop):
+    """Start it on the example, signal it once that has played, and check that its worker goes too."""
     with terminal.start() as process:
         try:
             deadline = time.monotonic() + 60
@@ -59,9 +59,25 @@ def test_the_real_process_ends_cleanly_and_takes_its_worker_along(store, stop):
             out, err = process.communicate(timeout=30)
         finally:
             process.kill()
-    assert (process.returncode, out) == (0, "")
-    assert [line for line in err.splitlines() if "This plugin does not support" not in line] == []
     assert workers and not psutil.wait_procs(workers, timeout=10)[1]
+    return process.returncode, out, err
+
+
+def test_a_killed_window_loses_nothing_that_it_showed(store):
+    signal_the_real_window(store, signal.SIGKILL)
+
+    assert store.db.value("PRAGMA integrity_check") == "ok"
+    session = store.open_session(store.sessions()[0].ref)
+    assert "100.00 EUR" in session.messages()[-1].content
+    assert "Done" in cli("run", "--session", session.ref, "-m", "Go ahead").out
+
+
+@pytest.mark.parametrize("stop", [signal.SIGTERM, signal.SIGINT])
+def test_the_real_process_ends_cleanly_and_takes_its_worker_along(store, stop):
+    code, out, err = signal_the_real_window(store, stop)
+
+    assert (code, out) == (0, "")
+    assert [line for line in err.splitlines() if "This plugin does not support" not in line] == []
     assert store.setting("window:layout")
     assert store.open_session(store.sessions()[0].ref).totals().turns == 3
 

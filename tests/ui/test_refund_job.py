@@ -34,6 +34,7 @@ async def test_it_takes_four_actions_and_runs_no_earlier_tool_again(qt_loop, des
 async def test_the_hint_leads_there_by_keyboard_alone(qt_loop, desk):
     window = await desk.show("Hi", "Hello")
     assert not window.hint.isVisible()
+    desk.bench.debugger.breakpoints_of("example").toggle("after_tool", "assess_return")
     await desk.run("help.example")
     assert "refund.fee_pct in the State tree (Ctrl+3, then the arrow keys)" in text_of(window.hint)
     await desk.press("Ctrl+3", *["Down"] * 7)

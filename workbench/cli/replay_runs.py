@@ -76,7 +76,7 @@ class Replays:
             about = "not replayed" if report.ref == report.recording else f"replay of {report.recording}"
             say(f"{report.ref} ({about}): {report.summary}")
             if report.lacked:
-                say(f"The import lacks: {', '.join(report.lacked)}")
+                say(f"The recording lacks: {', '.join(report.lacked)}")
             for finding in report.findings():
                 say(finding)
         self._judge(report)

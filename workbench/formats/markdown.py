@@ -55,7 +55,7 @@ def _json(label: str, value: Any) -> list[str]:
 
 
 def _heading(step: Step, *words: str) -> str:
-    shown = [_inline(word) for word in (*words, "edited" * (step.origin == "edited")) if word.strip()]
+    shown = [_inline(word) for word in (*words, "edited" if step.origin == "edited" else "") if word.strip()]
     return f"## {step.number}. {' · '.join(shown)}"
 
 
@@ -90,7 +90,7 @@ def _step(step: Step) -> Iterator[str]:
             ]
             yield _fenced("\n".join(lines))
         case Failed():
-            yield _heading(step, "Error", step.code, "retried" * step.retrying)
+            yield _heading(step, "Error", step.code, "retried" if step.retrying else "")
             yield _fenced(step.text)
             yield from _labelled("Streamed before the error", step.partial)
             yield from _labelled("Traceback", step.traceback)

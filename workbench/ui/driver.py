@@ -1,7 +1,7 @@
 """Driving the agent from the window: starting sessions, sending, going on, editing and reloading."""
 
 import asyncio
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING
 
 from msgspec.structs import replace
@@ -47,7 +47,7 @@ class Driver(QObject):
     def opening(self) -> bool:
         return self._opening.locked()
 
-    async def new_session(self, launch: Launch, state: Tree | None = None, messages: Iterable[str] = ()) -> None:
+    async def new_session(self, launch: Launch, state: Tree | None = None, messages: Sequence[str] = ()) -> None:
         bench = self.bench
         async with self._opening:
             bench.say(f"Loading {launch.label}…")
@@ -64,8 +64,18 @@ class Driver(QObject):
             if launch.target:
                 bench.remember_recent("agents", launch.encode())
             bench.open(session)
+            if messages:
+                await self._play_through(session, messages)
+
+    async def _play_through(self, session: Session, messages: Sequence[str]) -> None:
+        """Send prepared messages, past any breakpoints that the agent has from before."""
+        run = self.debugger.run(session)
+        breakpoints, run.gate.breakpoints = run.gate.breakpoints, None
+        try:
             for message in messages:
-                self._check(await self.debugger.run(session).send(message))
+                self._check(await run.send(message))
+        finally:
+            run.gate.breakpoints = breakpoints
 
     async def use(self, launch: Launch) -> None:
         """Go on with another agent or model in the open branch."""
@@ -94,7 +104,7 @@ class Driver(QObject):
         finally:
             self._loading = False
         if error := self.debugger.agents.problems.get(launch.encode()):
-            kept = ". The last version that loaded is still in use." * bool(self.debugger.agents.get(launch).pid)
+            kept = ". The last version that loaded is still in use." if self.debugger.agents.get(launch).pid else ""
             failure = AgentLoadError(f"{error}{kept}", traceback=error.traceback)
             retry = ("Retry", lambda: self.load(reload=True))
             self.bench.say("")

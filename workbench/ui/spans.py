@@ -124,7 +124,7 @@ def paint(painter: QPainter, area: QRect, left: Spans, right: Spans = ()) -> Non
     metrics = QFontMetrics(theme.font())
     baseline = area.top() + (area.height() + metrics.ascent() - metrics.descent()) // 2
     reserved = min(width_of(right), area.width() * 3 // 5)
-    room = area.width() - reserved - theme.S * bool(right)
+    room = area.width() - reserved - (theme.S if right else 0)
     for spans, x, width in ((left, area.left(), room), (right, area.right() + 1 - reserved, reserved)):
         for span, taken in fit(spans, width):
             painter.setFont(span.font)

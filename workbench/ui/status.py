@@ -32,7 +32,7 @@ class StatusBar(QStatusBar):
         if bench.pause:
             state = note("● Paused", "amber")
         elif bench.activity or bench.held_elsewhere:
-            state = note("● Running" + " in another process" * bench.held_elsewhere, "green")
+            state = note("● Running" + (" in another process" if bench.held_elsewhere else ""), "green")
         else:
             state = note("○ Idle")
         self.doing.show_spans([state, note(f"    {bench.status}", "text")])
@@ -60,8 +60,8 @@ class StatusBar(QStatusBar):
 
         def advance(what: str, done: int, total: int) -> None:
             if shown:
-                words.show_spans([note(what + f" · {done:,} of {total:,}" * (total > 1), "text")])
-                bar.setRange(0, total * (total > 1))
+                words.show_spans([note(what + (f" · {done:,} of {total:,}" if total > 1 else ""), "text")])
+                bar.setRange(0, total if total > 1 else 0)
                 bar.setValue(done)
 
         advance(what, 0, 0)

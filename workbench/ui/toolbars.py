@@ -42,7 +42,7 @@ class Toolbar(QToolBar):
         self.go.setProperty("primary", True)
         replay = _drop_down("Replay", lambda menu: menu.addActions(commands.menus["Replay"].actions()))
         keys = commands["view.palette"].shortcut().toString(QKeySequence.SequenceFormat.NativeText)
-        search = button(f"Search or run a command   {keys}", commands["view.palette"].trigger)
+        search = button(f"Search or run   {keys}", commands["view.palette"].trigger)
         search.setObjectName("search")
         search.setSizePolicy(QSizePolicy.Policy.Expanding, QSizePolicy.Policy.Fixed)
         search.setMinimumWidth(60)

@@ -167,13 +167,15 @@ class MainWindow(QMainWindow):
         bench = self.bench
         self.totals = bench.session.totals(bench.head) if bench.session else Totals()
         self._at_step.show_spans(
-            [note(f"at step {bench.cursor:,}", "muted" if bench.at_head else "amber")] * bool(bench.session)
+            [note(f"at step {bench.cursor:,}", "muted" if bench.at_head else "amber")] if bench.session else []
         )
 
     def _retitle(self) -> None:
         session = self.bench.session
         parts = (
-            [clip(session.title or "Untitled", 60), session.name * (session.ref != session.root_ref)] if session else []
+            [clip(session.title or "Untitled", 60), session.name if session.ref != session.root_ref else ""]
+            if session
+            else []
         )
         self.setWindowTitle(window_title(" · ".join(filter(None, [*parts, "Workbench"]))))
 
@@ -187,7 +189,7 @@ class MainWindow(QMainWindow):
             )
         if bench.head:
             return "No step of the kinds shown. View > Show in the chat brings them back."
-        tip = "\nTry: I want to return order A-1001." * (bench.launch.target == "example")
+        tip = "\nTry: I want to return order A-1001." if bench.launch.target == "example" else ""
         return f"Send a message to {bench.session.agent or 'the agent'}.{tip}"
 
     def _offers_for(self, notice: Notice) -> list[Offer]:

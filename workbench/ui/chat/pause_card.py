@@ -66,7 +66,7 @@ class PauseCard(QFrame):
         about, text, json = self._pending(pause)
         if max(len(text or ""), len(json or "")) > _LONGEST_EDITED:
             about, text, json = f"This is too long to edit here: {size_of(text or json or '')}.", None, None
-        self._about.setText("\n".join(filter(None, [pause.reason * (not brief), about])))
+        self._about.setText("\n".join(filter(None, [pause.reason if not brief else "", about])))
         self._about.setFont(theme.font(mono=pause.cause == "difference"))
         self._about.setVisible(bool(self._about.text()))
         self.text.setFont(theme.font(mono=point.call is not None))
@@ -89,9 +89,9 @@ class PauseCard(QFrame):
         pending, call = pause.point.pending, pause.point.call
         if pause.cause == "difference":
             values = "  recorded: {}\n  actual:   {}".format(*pause.detail.excerpts())
-            return values * (values not in pause.reason), None, None
+            return values if values not in pause.reason else "", None, None
         if isinstance(pending, ToolFinished):
-            return "The tool failed." * pending.failed, pending.message.content, None
+            return "The tool failed." if pending.failed else "", pending.message.content, None
         if isinstance(pending, ModelReplied):
             return (
                 "",

@@ -81,7 +81,7 @@ def _original(message: Message | None) -> str:
 
 def _reply_figures(step: steps.ModelReplied) -> str:
     usage = step.usage
-    mark = "≈ " * bool(usage and usage.estimated)
+    mark = "≈ " if usage and usage.estimated else ""
     tokens = f"{mark}{usage.input_tokens:,} → {usage.output_tokens:,} tokens" if usage else ""
     cost = f"{mark}{money(step.cost)}" if step.cost else ""
     return " · ".join(filter(None, [duration(step.seconds) if step.seconds >= 0.001 else "", tokens, cost]))
@@ -131,7 +131,9 @@ def _message_row(step: steps.MessageAdded, opened: bool) -> Row:
     else:
         title = "Injected context" if message.injected else "System prompt" if step.number <= 2 else "System"
         row = Row(
-            step.number, [_fold(opened, title), note(f" · {clip(message.content, 160)}" * (not opened))], folds=True
+            step.number,
+            [_fold(opened, title), note(f" · {clip(message.content, 160)}" if not opened else "")],
+            folds=True,
         )
         row.body = preview(message.content, "muted") if opened else ""
     row.body += _attachments(message, row, opened) if opened or message.is_turn else ""
@@ -139,8 +141,11 @@ def _message_row(step: steps.MessageAdded, opened: bool) -> Row:
 
 
 def _prompt_row(step: steps.PromptSet, opened: bool) -> Row:
-    parts = ["System prompt"] * bool(step.system) + [plural(len(step.tools or ()), "tool")] * (step.tools is not None)
-    parts += [step.model] if step.model else ["Parameters"] * bool(step.options)
+    parts = ["System prompt"] if step.system else []
+    if step.tools is not None:
+        parts.append(plural(len(step.tools), "tool"))
+    if step.model or step.options:
+        parts.append(step.model or "Parameters")
     row = Row(step.number, [_fold(opened, " · ".join(parts) or "The history's own system prompt")], folds=True)
     if opened:
         row.body = preview(step.system or "") + (data_block(step.options) if step.options else "")
@@ -177,9 +182,10 @@ def tool_row(
         text = result.message.content
         parsed = as_json(text)
         row.meta = [note(duration(result.seconds) if result.seconds else "")]
-        row.badges += [("cancelled", "amber")] * result.cancelled + [("error", "red")] * failed
+        if result.failed:
+            row.badges.append(("error", "red") if failed else ("cancelled", "amber"))
         if opened:
-            row.body += line(note("result")) * bool(row.body)
+            row.body += line(note("result")) if row.body else ""
             row.body += (
                 data_block(parsed) if parsed is not UNSET else preview(text, "red" if failed else "text", mono=True)
             )
@@ -198,7 +204,7 @@ def _traceback(step: steps.ToolFinished | steps.Failed) -> str:
         return ""
     ours = step.origin != "imported" and 'File "' in step.traceback
     return preview(step.traceback[-PREVIEW_CHARS:], "muted", mono=True) + (
-        line(note("Open file at line", "blue", "source")) * ours
+        line(note("Open file at line", "blue", "source")) if ours else ""
     )
 
 
@@ -253,5 +259,7 @@ def step_row(step: steps.Step, opened: bool, latest: bool) -> Row:
                 step.number, [_fold(opened, clip(step.text, 200))], body=data_block(data) if opened else "", folds=True
             )
         case steps.Remark(text=text) if len(text) > 100:
-            return Row(step.number, [_fold(opened, clip(text, 200))], body=preview(text, "muted") * opened, folds=True)
+            return Row(
+                step.number, [_fold(opened, clip(text, 200))], body=preview(text, "muted") if opened else "", folds=True
+            )
     return Row(step.number, [Span(step_line(step), "amber" if isinstance(step, steps.Interrupted) else "muted")])

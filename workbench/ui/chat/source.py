@@ -204,7 +204,9 @@ class RowSource:
         if isinstance(step, steps.MessageAdded | steps.ModelReplied) and step.message.role == "assistant":
             text = step.message.content
             made = rows.reply_rows(step, Chunks(text[:_LONGEST_REPLY]).pieces, bool(opened), self._unstarted(step))
-            made[-1].body += line(note(f"Show all {size_of(text)}", "blue", "view")) * (len(text) > _LONGEST_REPLY)
+            made[-1].body += (
+                line(note(f"Show all {size_of(text)}", "blue", "view")) if len(text) > _LONGEST_REPLY else ""
+            )
             return made
         return [rows.step_row(step, bool(opened), latest=step.number == self._bench.head and not self._is_running)]
 

@@ -132,7 +132,7 @@ class Transcript(QAbstractScrollArea):
         for key, widget, y in placed:
             if isinstance(widget, RowWidget):
                 widget.mark(selected=key[0] == selected, at_cursor=key[0] == at_cursor, found=self.found)
-            widget.move(GUTTER if widget is self.card else 0, y + theme.XS * (widget is self.card))
+            widget.move(GUTTER if widget is self.card else 0, y + (theme.XS if widget is self.card else 0))
             widget.show()
         if not (shown and self._placed):
             self.viewport().update()

@@ -87,7 +87,7 @@ async def _launch(bench: Bench, recorder: "Recorder", wanted: "Attachment") -> N
 
     code = await recorder.launch(wanted.command, relay)
     counts = recorder.counts
-    served = f", {counts.replayed} answered by the recording" * bool(wanted.replay)
+    served = f", {counts.replayed} answered by the recording" if wanted.replay else ""
     words = f"The program exited with code {code} after {plural(counts.requests, 'model request')}{served}."
     bench.say(words)
     if code and not recorder.difference:

@@ -87,7 +87,7 @@ def fill_recent(w: "MainWindow", menu: QMenu, *, files: bool) -> None:
         launch = Launch.decode(encoded)
         title = literal(f"New session with {clip(launch.label, 60)}")
         menu.addAction(title, partial(w.bench.attempt, partial(w.driver.new_session, launch)))
-    for file in (w.bench.recall("files") or []) * files:
+    for file in (w.bench.recall("files") or []) if files else []:
         menu.addAction(
             literal(f"Open {clip(Path(file).name, 60)}"),
             partial(w.bench.attempt, partial(import_sources, w, [Path(file)])),
@@ -112,7 +112,7 @@ async def delete(w: "MainWindow") -> None:
     if targets[1:]:
         what = f"all {len(targets)} conversations from {first.info.collection}"
     elif first.ref == first.root_ref:
-        what = f"“{first.title or 'New session'}”" + f" with its {count} branches" * (count > 1)
+        what = f"“{first.title or 'New session'}”" + (f" with its {count} branches" if count > 1 else "")
     else:
         what = f"the branch “{first.name}”"
     if not await confirm(

@@ -95,8 +95,8 @@ async def replay(w: "MainWindow", plan: "Plan | None" = None) -> None:
     bench.withdraw(_TOPIC)
     bench.open(running.session)
     report = await running.run()
-    lacked = [f"The recording lacks: {', '.join(report.lacked)}"] * bool(report.lacked)
-    lacked += [_NO_CODE] * (not plan.launch.runnable)
+    lacked = [f"The recording lacks: {', '.join(report.lacked)}"] if report.lacked else []
+    lacked += [_NO_CODE] if not plan.launch.runnable else []
     details = "\n".join([*lacked, *report.findings(), getattr(report.error, "traceback", "")]).strip()
     offers = [("Compare", partial(show_comparison, w, report.recording, report.ref))]
 

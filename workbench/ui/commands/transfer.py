@@ -60,7 +60,9 @@ async def import_sources(w: "MainWindow", sources: Sequence["Path | Pasted"], me
             report = await job.run(import_files, sources, messages_at=messages_at)
         except InputError as error:
             bench.fail(
-                error, *[("Say where the messages are…", locate)] * ("--messages-at" in str(error)), topic="import"
+                error,
+                *([("Say where the messages are…", locate)] if "--messages-at" in str(error) else []),
+                topic="import",
             )
             return
     bench.withdraw("import")

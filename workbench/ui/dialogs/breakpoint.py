@@ -32,6 +32,8 @@ async def ask_breakpoint(parent: QWidget, start: Breakpoint, tools: Sequence[str
         kind = list(TITLES)[when.currentIndex()]
         subject.setEnabled(kind in _SUBJECTS)
         subject.setPlaceholderText(_SUBJECTS.get(kind, ""))
-        return Breakpoint(kind, subject.text().strip() * (kind in _SUBJECTS), condition.text().strip(), start.enabled)
+        return Breakpoint(
+            kind, subject.text().strip() if kind in _SUBJECTS else "", condition.text().strip(), start.enabled
+        )
 
     return await form.ask(answer)

@@ -102,7 +102,7 @@ class _Halves(QStyledItemDelegate):
 
 def _heading(side: Side) -> QWidget:
     totals, name, figures = side.totals, SpanLabel(), SpanLabel()
-    tokens = f"{totals.input_tokens:,} → {totals.output_tokens:,} tokens" * bool(totals.measured)
+    tokens = f"{totals.input_tokens:,} → {totals.output_tokens:,} tokens" if totals.measured else ""
     name.show_spans([Span(side.name, bold=True), Span(f"  {side.title}", "muted")])
     parts = [tokens, f"cost {total_cost(totals)}", duration(totals.seconds) if totals.seconds else "", *side.models]
     figures.show_spans([note(" · ".join(filter(None, parts)))])

@@ -38,7 +38,7 @@ class ExportForm(Form):
         self._soon = timer(self, 150, self._make)
 
     def _settings(self) -> tuple[str, bool, list[str], bool]:
-        patterns = [self.pattern.text()] * bool(self.pattern.text())
+        patterns = [self.pattern.text()] if self.pattern.text() else []
         return self.format.currentText(), self.branch_only.isChecked(), patterns, self.masking.isChecked()
 
     def _result(self) -> tuple[Export, str]:
@@ -74,7 +74,8 @@ class ExportForm(Form):
             + "".join(f" {note}." for note in made.notes)
         )
         self.preview.put(
-            made.data[:_PREVIEW].decode(errors="ignore") + "…" * (len(made.data) > _PREVIEW), json=format != "markdown"
+            made.data[:_PREVIEW].decode(errors="ignore") + ("…" if len(made.data) > _PREVIEW else ""),
+            json=format != "markdown",
         )
         self.check()
 

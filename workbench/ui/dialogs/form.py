@@ -117,7 +117,8 @@ class Form(QDialog):
         """The buttons were made before the fields, but Tab reaches them last and typing starts in the first field."""
         buttons = [self._cancel_button, self.ok]
         tabbed = [each for each in self.findChildren(QWidget) if each.focusPolicy() & Qt.FocusPolicy.TabFocus]
-        fields = [each for each in tabbed if each.parent() is self and each not in buttons and each.isEnabled()]
+        fields = [each for each in tabbed if each.parent() is self and each not in buttons]
+        fields = [each for each in fields if each.isEnabled() and each.isVisibleTo(self)]
         for first, second in pairwise([*fields, *buttons]):
             self.setTabOrder(first, second)
         (self.focusWidget() or next(iter(fields), self.ok)).setFocus()

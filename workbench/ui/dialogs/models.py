@@ -72,7 +72,7 @@ async def ask_model(
     parent: QWidget, launch: Launch, title: str = "Model", accept: str = "Use this model"
 ) -> Launch | None:
     form = Form(parent, title, accept, "Keys come from the environment, the project's .env or File > Set key.", 560)
-    return await form.ask(ModelFields(form, launch, optional="The agent's own" * bool(launch.target)).launch)
+    return await form.ask(ModelFields(form, launch, optional="The agent's own" if launch.target else "").launch)
 
 
 async def ask_key(parent: QWidget, variable: str) -> tuple[str, str] | None:

@@ -18,15 +18,17 @@ _MOST_RUNS = 200
 class _PlanForm(Form):
     """What is live, from where, and at what cost."""
 
-    def __init__(self, parent: QWidget, title: str, about: str, session: Session, start: int, *, live: bool) -> None:
+    def __init__(self, parent: QWidget, title: str, about: str, session: Session, start: int, *, repeats: bool) -> None:
         super().__init__(parent, title, title, about, 600)
         self._session, launch = session, Launch.decode(session.launch)
+        self.times = self.add("Times", line_edit("Times", text="5"))
+        self.fields.setRowVisible(self.times, repeats)
         self.start = self.add("From step", line_edit("From step", "0", str(start)))
         self.tools = self.choice("Tools", ["recorded", "live"])
         self.tools.setEnabled(has_tools(launch))
-        self.replies = self.choice("Replies", ["recorded", "live"], "live" if live else "recorded")
+        self.replies = self.choice("Replies", ["recorded", "live"], "live" if repeats else "recorded")
         first = self.fields.rowCount()
-        self._model = ModelFields(self, launch, optional="The agent's own" * bool(launch.target))
+        self._model = ModelFields(self, launch, optional="The agent's own" if launch.target else "")
         self.cap = self.add("Spend at most", line_edit("Spend at most", "No cap, or an amount in USD"))
         self._live_rows, self._launch = range(first, self.fields.rowCount()), launch
         self.replies.currentIndexChanged.connect(self._show_live_rows)
@@ -55,7 +57,7 @@ class _PlanForm(Form):
 async def ask_replay(parent: QWidget, session: Session, start: int) -> tuple[Plan, list[str]] | None:
     """The plan, and the ignore rules to keep with the session."""
     about = "Runs the conversation again on a new branch. What is recorded is free and has no side effects."
-    form = _PlanForm(parent, "Replay", about, session, start, live=False)
+    form = _PlanForm(parent, "Replay", about, session, start, repeats=False)
     rules = form.add("Ignore", TextEdit("Ignore rules", "\n".join(session.ignore), mono=True))
     rules.setPlaceholderText("Paths or regular expressions, one to a line")
     rules.setFixedHeight(64)
@@ -70,11 +72,10 @@ async def ask_replay(parent: QWidget, session: Session, start: int) -> tuple[Pla
 
 async def ask_repeat(parent: QWidget, session: Session, start: int) -> tuple[Plan, int] | None:
     about = "Reruns from a step several times, each on a branch of its own, and groups the outcomes."
-    form = _PlanForm(parent, "Rerun", about, session, start, live=True)
-    runs = form.add("Times", line_edit("Times", text="5"))
+    form = _PlanForm(parent, "Rerun", about, session, start, repeats=True)
 
     def answer() -> tuple[Plan, int]:
-        times = int(read_number(runs.text(), "Times", int, 1) or 0)
+        times = int(read_number(form.times.text(), "Times", int, 1) or 0)
         if not 0 < times <= _MOST_RUNS:
             raise InputError(f"Times is a number from 1 to {_MOST_RUNS}")
         return form.plan(), times

@@ -58,7 +58,9 @@ class Viewer(QDialog):
             return False
         end = QTextCursor(self.page.document())
         end.movePosition(QTextCursor.MoveOperation.End)
-        end.insertText("\n" * bool(self._starts) + "\n".join(match[0].rstrip("\r\n\u2028\u2029") for match in batch))
+        end.insertText(
+            ("\n" if self._starts else "") + "\n".join(match[0].rstrip("\r\n\u2028\u2029") for match in batch)
+        )
         self._starts += [match.start() for match in batch]
         return True
 

@@ -11,7 +11,7 @@ from PySide6.QtWidgets import QWidget
 from workbench.ui import spans, theme
 from workbench.ui.spans import note
 
-_AXIS, _TITLE, _FOOT = 46, 24, 16
+_AXIS, _TITLE, _FOOT = 52, 24, 16
 _EMPTY, _LOWEST, _TALLEST = 22, 76, 150
 
 
@@ -38,7 +38,7 @@ class BarChart(QWidget):
         super().__init__()
         self._title, self._series, self._scale, self._empty = title, series, scale, empty
         self.bars: list[Bar] = []
-        self._current, self._room = -1, _TALLEST
+        self._current = -1
         self.setAccessibleName(title)
         self.setMouseTracking(True)
         self.setFocusPolicy(Qt.FocusPolicy.TabFocus)
@@ -46,11 +46,9 @@ class BarChart(QWidget):
     def show_bars(self, bars: list[Bar]) -> None:
         self.bars = bars if any(any(bar.parts) for bar in bars) else []
         self._current = len(self.bars) - 1
-        self.fit(self._room)
         self.update()
 
     def fit(self, room: int) -> None:
-        self._room = room
         self.setFixedHeight(min(max(room, _LOWEST), _TALLEST) if self.bars else _EMPTY)
 
     def _plot(self) -> QRect:

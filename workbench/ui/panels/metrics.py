@@ -24,7 +24,7 @@ _TILES = {
     "Duration": "Time spent in model and tool calls; where that is not known, from the first step to this one",
     "Tokens in": "Input tokens, cached ones included. ≈ marks an estimate",
     "Tokens out": "Output tokens, reasoning included. ≈ marks an estimate",
-    "First token": "How long the last model call took to start its reply",
+    "First token": "How long the last reply that streamed took to start",
     "Cost": "In USD. ≈ marks an estimate, and ≥ a sum without the calls whose price is unknown",
 }
 
@@ -64,7 +64,7 @@ class MetricsPanel(QScrollArea):
         self.latency = BarChart(
             "Time per model call",
             [("first token", "blue_dim"), ("rest", "blue")],
-            duration,
+            _time_mark,
             "none timed so far",
         )
         for chart in (self.tokens, self.latency):
@@ -79,10 +79,14 @@ class MetricsPanel(QScrollArea):
         self.refresh()
 
     def resizeEvent(self, event: QResizeEvent) -> None:
-        """The first chart takes the room that is left, so that it shows whole without scrolling."""
         super().resizeEvent(event)
-        for chart in (self.tokens, self.latency):
-            chart.fit(self.viewport().height() - _ABOVE_CHARTS)
+        self._fit_charts()
+
+    def _fit_charts(self) -> None:
+        """The first chart that has bars takes the room that is left, so that it shows whole without scrolling."""
+        room = self.viewport().height() - _ABOVE_CHARTS
+        self.tokens.fit(room)
+        self.latency.fit(room if self.tokens.bars else room - self.tokens.height() - 2)
 
     def refresh(self) -> None:
         if not self.isVisible():
@@ -94,11 +98,12 @@ class MetricsPanel(QScrollArea):
         last = calls[-1] if calls else None
         untimed = last is not None and last.origin == "imported" and not last.seconds
         seconds = max(totals.seconds, _elapsed(session, cursor) if session and untimed else 0)
-        for name, text in _figures(totals, seconds, last).items():
+        for name, text in _figures(totals, seconds, calls).items():
             self.values[name].setText(text)
         self.details.show_spans(_details(totals, last))
         self.tokens.show_bars([_token_bar(call.number, call.usage or Usage()) for call in calls])
         self.latency.show_bars([_time_bar(call) for call in calls])
+        self._fit_charts()
 
 
 def _elapsed(session: Session, cursor: int) -> float:
@@ -109,12 +114,13 @@ def _elapsed(session: Session, cursor: int) -> float:
     return max(last - first, 0) if first and last else 0
 
 
-def _figures(totals: Totals, seconds: float, last: ModelReplied | None) -> dict[str, str]:
+def _figures(totals: Totals, seconds: float, calls: list[ModelReplied]) -> dict[str, str]:
     def tokens(value: int) -> str:
         if totals.model_calls and not totals.measured:
             return _UNKNOWN if totals.unpriced else "none"
-        return "≈ " * bool(totals.estimated and value) + count(value)
+        return ("≈ " if totals.estimated and value else "") + count(value)
 
+    waits = [call.first_token for call in calls if call.first_token is not None]
     return {
         "Turns": count(totals.turns),
         "Messages": count(totals.messages),
@@ -122,7 +128,7 @@ def _figures(totals: Totals, seconds: float, last: ModelReplied | None) -> dict[
         "Duration": duration(seconds) if seconds else "–",
         "Tokens in": tokens(totals.input_tokens),
         "Tokens out": tokens(totals.output_tokens),
-        "First token": duration(last.first_token) if last and last.first_token is not None else "–",
+        "First token": duration(waits[-1]) if waits else "–",
         "Cost": total_cost(totals),
     }
 
@@ -142,6 +148,9 @@ def _token_bar(step: int, usage: Usage) -> Bar:
 
 
 def _time_bar(call: ModelReplied) -> Bar:
-    seconds = call.seconds if call.seconds >= 0.001 else 0
-    first = min(call.first_token or 0, seconds)
-    return Bar(call.number, (first, seconds - first), f"Step {call.number}: {duration(call.seconds)}")
+    first = min(call.first_token or 0, call.seconds)
+    return Bar(call.number, (first, call.seconds - first), f"Step {call.number}: {_time_mark(call.seconds)}")
+
+
+def _time_mark(seconds: float) -> str:
+    return f"{seconds * 1000:.2g} ms" if seconds < 0.01 else duration(seconds)

@@ -104,7 +104,7 @@ class RequestPanel(QWidget):
 
     def _present(self) -> None:
         report, content = self.report, self._content()
-        cut = f"\n… Open shows all {len(content):,} characters." * (len(content) > _SHOWN)
+        cut = f"\n… Open shows all {len(content):,} characters." if len(content) > _SHOWN else ""
         self.text.put(content[:_SHOWN] + cut, json=content.startswith("{"))
         self._whole.setEnabled(report is not None)
         if report and (report.repairs or not report.prefix_kept):

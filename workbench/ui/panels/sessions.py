@@ -144,7 +144,7 @@ class SessionsPanel(QWidget):
         waiting = [(branch, 0) for branch in reversed(forks[None])]
         while waiting:
             branch, depth = waiting.pop()
-            lead = [Span("└ " if depth else "↳ " * branch.subagent, "muted")]
+            lead = [Span("└ " if depth else ("↳ " if branch.subagent else ""), "muted")]
             right = self._state(branch.ref) or [note(plural(branch.head, "step"))]
             tip = f"{'Sub-agent ' * branch.subagent}{branch.name}\n{branch.ref}"
             yield Line(

@@ -44,5 +44,5 @@ class ToolsPanel(LinesView):
     def refresh(self) -> None:
         if self.isVisible():
             tools = tool_figures(self._bench.session, self._bench.cursor) if self._bench.session else []
-            heading = [Line(None, [code("tool", "muted")], _columns("calls", "errors", "time"))] * bool(tools)
+            heading = [Line(None, [code("tool", "muted")], _columns("calls", "errors", "time"))] if tools else []
             self.lines.show([*heading, *map(_line, tools)])

@@ -65,7 +65,7 @@ class ValueEditor(QLineEdit):
             problem = str(error)
         restyle(self, "invalid", bool(problem))
         self.judged.emit(
-            (problem or f"Enter saves it as {self.kind}") + " · Alt+Down changes the type" * self._retypable
+            (problem or f"Enter saves it as {self.kind}") + (" · Alt+Down changes the type" if self._retypable else "")
         )
         return not problem
 

@@ -41,7 +41,7 @@ class StatePanel(QWidget):
         )
         self.history.setMinimumHeight(52)
         splitter.setStretchFactor(0, 1)
-        splitter.setSizes([300, 100])
+        splitter.setSizes([300, 106])
         self.setLayout(column(splitter))
         typing = timer(self, 120, lambda: self.tree.set_filter(self.filter.text()))
         self.filter.textChanged.connect(lambda: typing.start())
@@ -77,7 +77,7 @@ class StatePanel(QWidget):
             self.history.select_key(self.history.lines.lines[0].key if self.history.lines.lines else None)
         name = format_path(path) if path and self.history.lines.lines else ""
         self._title.show_spans(
-            [Span("HISTORY" + " OF  " * bool(name), "muted", bold=True, small=True), code(name, "muted")]
+            [Span("HISTORY" + (" OF  " if name else ""), "muted", bold=True, small=True), code(name, "muted")]
         )
 
     def _lines(self, session: Session, path: Path) -> Iterator[Line]:
