@@ -1,13 +1,14 @@
 """One line of styled text. Spans are always plain text, so nothing in a conversation can become markup."""
 
+import functools
 import html
 import re
 from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple, TypeAlias
 
 from msgspec import UNSET
-from PySide6.QtCore import QEvent, QRect, QSize, Qt
-from PySide6.QtGui import QFont, QFontMetrics, QPainter, QResizeEvent
+from PySide6.QtCore import QRect, QSize, Qt
+from PySide6.QtGui import QFont, QMouseEvent, QPainter, QPaintEvent
 from PySide6.QtWidgets import QLabel, QWidget
 
 from workbench.debugger.summaries import brief
@@ -100,56 +101,67 @@ def to_html(spans: Spans) -> str:
     return "".join(pieces)
 
 
-def _one_line(span: Span) -> str:
-    return printable(span.text[:400]).replace("\n", " ").replace("\t", " ")
+@functools.lru_cache(maxsize=4096)
+def _measured(text: str, font: tuple[bool, bool, bool]) -> tuple[str, int]:
+    line = printable(text).replace("\n", " ").replace("\t", " ")
+    return line, theme.metrics(*font).horizontalAdvance(line)
+
+
+def _on_one_line(span: Span) -> tuple[str, int]:
+    """A span's text as it is drawn, and its width."""
+    return _measured(span.text[:400], (span.mono, span.bold, span.small))
 
 
 def width_of(spans: Spans) -> int:
-    return sum(QFontMetrics(span.font).horizontalAdvance(_one_line(span)) for span in spans)
+    return sum(_on_one_line(span)[1] for span in spans)
 
 
-def fit(spans: Spans, width: int) -> Iterator[tuple[Span, int]]:
-    """The spans that fit, the last one elided, each with its width."""
+def _fit(spans: Spans, width: int) -> Iterator[tuple[Span, str, int]]:
+    """The spans that fit, each with its text and its width. The last one's text may be elided."""
     for span in spans:
-        metrics, text = QFontMetrics(span.font), _one_line(span)
-        if (needed := metrics.horizontalAdvance(text)) > width:
-            yield span._replace(text=metrics.elidedText(text, Qt.TextElideMode.ElideRight, width)), width
+        text, needed = _on_one_line(span)
+        if needed > width:
+            metrics = theme.metrics(span.mono, span.bold, span.small)
+            yield span, metrics.elidedText(text, Qt.TextElideMode.ElideRight, width), width
             return
-        yield span._replace(text=text), needed
+        yield span, text, needed
         width -= needed
 
 
 def paint(painter: QPainter, area: QRect, left: Spans, right: Spans = ()) -> None:
     """Draw spans from the left, and others against the right edge, on one baseline."""
-    metrics = QFontMetrics(theme.font())
+    metrics = theme.metrics()
     baseline = area.top() + (area.height() + metrics.ascent() - metrics.descent()) // 2
     reserved = min(width_of(right), area.width() * 3 // 5)
     room = area.width() - reserved - (theme.S if right else 0)
     for spans, x, width in ((left, area.left(), room), (right, area.right() + 1 - reserved, reserved)):
-        for span, taken in fit(spans, width):
+        for span, text, taken in _fit(spans, width):
             painter.setFont(span.font)
             painter.setPen(theme.color(span.color))
-            painter.drawText(x, baseline, span.text)
+            painter.drawText(x, baseline, text)
             x += taken
 
 
 class SpanLabel(QLabel):
-    """A line of spans that elides itself. A span's link comes out of `linkActivated` as "wb:" and its name."""
+    """A line of spans that elides itself. A span's link comes out of `linkActivated` as "wb:" and its name.
+
+    The spans are painted: as rich text, each label would parse and lay out a document of its own.
+    """
 
     def __init__(self, parent: QWidget | None = None) -> None:
         super().__init__(parent)
         self.spans: Spans = ()
-        self.setTextFormat(Qt.TextFormat.RichText)
+        self._pressed = ""
 
     def show_spans(self, spans: Spans) -> None:
         if list(spans) != list(self.spans):
-            self.spans = spans
+            resized, self.spans = width_of(spans) != width_of(self.spans), spans
             self.setAccessibleName(plain(spans))
-            self._render()
-            self.updateGeometry()
-
-    def _render(self) -> None:
-        self.setText(to_html([span for span, _ in fit(self.spans, self.width() - 2)]).replace("pre-wrap", "pre"))
+            self.setMouseTracking(any(span.link for span in spans))
+            self.unsetCursor()
+            self.update()
+            if resized:
+                self.updateGeometry()
 
     def sizeHint(self) -> QSize:
         return QSize(width_of(self.spans) + theme.XS, 20)
@@ -157,11 +169,27 @@ class SpanLabel(QLabel):
     def minimumSizeHint(self) -> QSize:
         return QSize(0, 20)
 
-    def resizeEvent(self, event: QResizeEvent) -> None:
-        if event.size().width() != event.oldSize().width():
-            self._render()
+    def paintEvent(self, event: QPaintEvent) -> None:
+        with QPainter(self) as painter:
+            paint(painter, self.rect(), self.spans)
 
-    def changeEvent(self, event: QEvent) -> None:
-        if event.type() == QEvent.Type.StyleChange:
-            self._render()
-        super().changeEvent(event)
+    def _link_at(self, event: QMouseEvent) -> str:
+        x = event.position().x()
+        for span, _, width in _fit(self.spans, self.width()):
+            if (x := x - width) < 0:
+                return span.link if self.rect().contains(event.position().toPoint()) else ""
+        return ""
+
+    def mouseMoveEvent(self, event: QMouseEvent) -> None:
+        self.setCursor(Qt.CursorShape.PointingHandCursor if self._link_at(event) else Qt.CursorShape.ArrowCursor)
+        event.ignore()
+
+    def mousePressEvent(self, event: QMouseEvent) -> None:
+        self._pressed = self._link_at(event) if event.button() == Qt.MouseButton.LeftButton else ""
+        event.setAccepted(bool(self._pressed))
+
+    def mouseReleaseEvent(self, event: QMouseEvent) -> None:
+        link, self._pressed = self._pressed, ""
+        event.setAccepted(bool(link))
+        if link and link == self._link_at(event):
+            self.linkActivated.emit(f"wb:{link}")

@@ -8,7 +8,17 @@ from string import Template
 from typing import Literal, TypeAlias
 
 from PySide6.QtCore import QByteArray, Qt
-from PySide6.QtGui import QColor, QFont, QFontDatabase, QGuiApplication, QIcon, QPainter, QPalette, QPixmap
+from PySide6.QtGui import (
+    QColor,
+    QFont,
+    QFontDatabase,
+    QFontMetrics,
+    QGuiApplication,
+    QIcon,
+    QPainter,
+    QPalette,
+    QPixmap,
+)
 from PySide6.QtSvg import QSvgRenderer
 from PySide6.QtWidgets import QApplication
 
@@ -47,7 +57,13 @@ def hex_color(token: str) -> str:
 
 
 def color(token: str) -> QColor:
-    return QColor(hex_color(token))
+    """Shared: copy it to change it."""
+    return _colors(current())[token]
+
+
+@functools.cache
+def _colors(scheme: str) -> dict[str, QColor]:
+    return {token: QColor(value) for token, value in tokens(scheme).items()}
 
 
 def apply(scheme: Scheme) -> None:
@@ -90,6 +106,11 @@ def font(*, mono: bool = False, bold: bool = False, small: bool = False, strike:
         made.setStyleHint(QFont.StyleHint.Monospace)
     made.setFeature(QFont.Tag("calt"), 0)  # Ligatures would show "->" as an arrow that is not in the text.
     return made
+
+
+@functools.cache
+def metrics(mono: bool = False, bold: bool = False, small: bool = False) -> QFontMetrics:
+    return QFontMetrics(font(mono=mono, bold=bold, small=small))
 
 
 def icon(name: str, token: str = "text") -> QIcon:

@@ -1,83 +1,25 @@
 """One row on screen. These are pooled: the transcript gives each another row as it scrolls."""
 
-import base64
-import binascii
-import math
-from typing import Any
-
-from PySide6.QtCore import QBuffer, QByteArray, QEvent, QObject, QRect, QRectF, QSize, Qt, QUrl, Signal
+from PySide6.QtCore import QEvent, QObject, QRect, QRectF, Qt, QUrl, Signal
 from PySide6.QtGui import (
     QDesktopServices,
-    QImage,
-    QImageReader,
     QMouseEvent,
     QPainter,
     QPaintEvent,
     QTextCursor,
-    QTextFormat,
-    QTextOption,
-    QWheelEvent,
 )
-from PySide6.QtWidgets import QTextBrowser, QTextEdit, QWidget
+from PySide6.QtWidgets import QWidget
 
 from workbench.store.lineage import END
 from workbench.ui import spans, theme
 from workbench.ui.chat import markup
+from workbench.ui.chat.row_body import RowBody
 from workbench.ui.chat.rows import Row
 from workbench.ui.spans import SpanLabel, note
 
 GUTTER, MARGIN = 52, 20
 _HEAD = 20
-_LARGEST_IMAGE = QSize(420, 280)
 _CARDS = {"user": ("blue_soft", "blue_soft"), "card": ("panel", "border"), "error": ("red_soft", "red_soft")}
-
-
-def _decode_image(url: str) -> QImage:
-    try:
-        data = QBuffer()
-        data.setData(QByteArray(base64.b64decode(url.partition(",")[2])))
-    except (binascii.Error, ValueError):
-        return QImage()
-    reader = QImageReader(data, url[len("data:image/") : url.index(";")].encode())
-    reader.setAutoDetectImageFormat(False)
-    if (size := reader.size()).width() > _LARGEST_IMAGE.width() or size.height() > _LARGEST_IMAGE.height():
-        reader.setScaledSize(size.scaled(_LARGEST_IMAGE, Qt.AspectRatioMode.KeepAspectRatio))
-    return reader.read()
-
-
-class _Body(QTextBrowser):
-    """Selectable text that loads nothing but the row's own images."""
-
-    def __init__(self, parent: QWidget) -> None:
-        super().__init__(parent)
-        self.images: list[str] = []
-        self.setProperty("flat", True)
-        self.setOpenLinks(False)
-        self.setFont(theme.font())
-        self.setFocusPolicy(Qt.FocusPolicy.NoFocus)  # The transcript keeps the keyboard, for its commands.
-        self.setContextMenuPolicy(Qt.ContextMenuPolicy.NoContextMenu)
-        self.setVerticalScrollBarPolicy(Qt.ScrollBarPolicy.ScrollBarAlwaysOff)
-        self.setHorizontalScrollBarPolicy(Qt.ScrollBarPolicy.ScrollBarAlwaysOff)
-        self.setWordWrapMode(QTextOption.WrapMode.WrapAtWordBoundaryOrAnywhere)
-        self.setLineWrapMode(QTextEdit.LineWrapMode.FixedPixelWidth)
-        self.document().setDocumentMargin(0)
-        self.document().setIndentWidth(22)
-        self.document().setUndoRedoEnabled(False)
-        self.highlighted.connect(
-            lambda url: self.setToolTip("" if url.scheme() == "wb" else spans.tooltip(url.toString()))
-        )
-
-    def loadResource(self, kind: int, name: QUrl | str) -> Any:
-        scheme, _, place = QUrl(name).toString().partition(":")
-        own = scheme == "image" and place.isdigit() and int(place) < len(self.images)
-        image = _decode_image(self.images[int(place)]) if own else QImage()
-        if image.isNull():  # With nothing returned, Qt would look for a file of that name.
-            image = QImage(1, 1, QImage.Format.Format_ARGB32)
-            image.fill(0)
-        return image
-
-    def wheelEvent(self, event: QWheelEvent) -> None:
-        event.ignore()
 
 
 class RowWidget(QWidget):
@@ -88,11 +30,10 @@ class RowWidget(QWidget):
     def __init__(self, parent: QWidget) -> None:
         super().__init__(parent)
         self.row = Row(-1)
-        self.body = _Body(self)
+        self.body = RowBody(self)
         self._head, self._meta = SpanLabel(self), SpanLabel(self)
         self._laid_out: tuple[Row, int, str] | None = None
         self._selected = self._at_cursor = False
-        self._marked = ""
         self._padding = (0, 0)
         self.body.anchorClicked.connect(lambda url: self._follow(url.toString()))
         self.body.viewport().installEventFilter(self)
@@ -118,11 +59,7 @@ class RowWidget(QWidget):
         self._place_head(row, QRect(GUTTER + self._padding[0], top, inner, _HEAD))
         top += _HEAD + bool(html) * 2 if row.head else 0
         if html:
-            if before is None or (before[0].html, before[0].images, before[2]) != (html, row.images, theme.current()):
-                self._fill(html)
-            self.body.setLineWrapColumnOrWidth(inner)
-            self.body.document().setTextWidth(inner)
-            tall = math.ceil(self.body.document().size().height())
+            tall = self.body.put(html, row.images, inner)
             self.body.setGeometry(GUTTER + self._padding[0], top, inner, tall)
             top += tall
         self.body.setVisible(bool(html))
@@ -142,39 +79,14 @@ class RowWidget(QWidget):
             label.show_spans(shown)
             label.setVisible(bool(shown))
 
-    def _fill(self, html: str) -> None:
-        self.body.images, self._marked = self.row.images, ""
-        self.body.setExtraSelections([])
-        self.body.document().clear()
-        self.body.document().setDefaultStyleSheet(markup.style_sheet())
-        self.body.setHtml(html)
-        end = QTextCursor(self.body.document().lastBlock())
-        if not end.block().text():  # Qt puts an empty line after a closing table.
-            closing = end.blockFormat()
-            closing.setLineHeight(0, 2)
-            closing.clearProperty(QTextFormat.Property.BlockBottomMargin)
-            end.setBlockFormat(closing)
-
     def mark(self, *, selected: bool, at_cursor: bool, found: str) -> None:
         if (selected, at_cursor) != (self._selected, self._at_cursor):
             self._selected, self._at_cursor = selected, at_cursor
             self.update()
-        if found != self._marked:
-            self._marked = found
-            self.body.setExtraSelections(self._matches(found))
+        self.body.highlight(found)
 
     def deselect_text(self) -> None:
         self.body.moveCursor(QTextCursor.MoveOperation.Start)
-
-    def _matches(self, text: str) -> list[QTextEdit.ExtraSelection]:
-        matches: list[QTextEdit.ExtraSelection] = []
-        cursor = QTextCursor(self.body.document())
-        while text and len(matches) < 100 and not (cursor := self.body.document().find(text, cursor)).isNull():
-            matches.append(match := QTextEdit.ExtraSelection())
-            match.cursor = cursor
-            match.format.setBackground(theme.color("accent"))
-            match.format.setForeground(theme.color("on_accent"))
-        return matches
 
     @staticmethod
     def _badge_width(text: str) -> int:

@@ -31,6 +31,7 @@ class Transcript(QAbstractScrollArea):
         self.setFocusPolicy(Qt.FocusPolicy.StrongFocus)
         self.setHorizontalScrollBarPolicy(Qt.ScrollBarPolicy.ScrollBarAlwaysOff)
         self.setVerticalScrollBarPolicy(Qt.ScrollBarPolicy.ScrollBarAlwaysOn)
+        self.viewport().setAttribute(Qt.WidgetAttribute.WA_OpaquePaintEvent)
         self._bench, self._empty_text = bench, empty_text
         self.source = RowSource(bench)
         self.card = PauseCard(bench, self.viewport())
@@ -127,6 +128,7 @@ class Transcript(QAbstractScrollArea):
         selected = self.source.home(bench.selected) if bench.has_selection else None
         at_cursor = None if bench.at_head else self.source.home(bench.cursor)
         shown = {key: widget for key, widget, _ in placed}
+        self._slide(placed)
         for widget in {*self._placed.values()} - {*shown.values()}:
             widget.hide()
         for key, widget, y in placed:
@@ -140,6 +142,12 @@ class Transcript(QAbstractScrollArea):
         if placed:
             self._anchor, self._offset = placed[0][0], -placed[0][2]
         self._sync_bar(placed)
+
+    def _slide(self, placed: list[tuple[Key, QWidget, int]]) -> None:
+        """Move what stays on screen as pixels, so that only the strip that comes into view is painted."""
+        stay = (y - row.y() for key, row, y in placed if self._placed.get(key) is row and row is not self.card)
+        if distance := next(stay, 0):
+            self.viewport().scroll(0, distance)
 
     def _from_bottom(self) -> list[tuple[Key, QWidget, int]]:
         placed: list[tuple[Key, QWidget, int]] = []
@@ -268,8 +276,9 @@ class Transcript(QAbstractScrollArea):
         super().changeEvent(event)
 
     def paintEvent(self, event: QPaintEvent) -> None:
-        if not self._placed:
-            with QPainter(self.viewport()) as painter:
+        with QPainter(self.viewport()) as painter:
+            painter.fillRect(event.rect(), theme.color("canvas"))
+            if not self._placed:
                 painter.setPen(theme.color("muted"))
                 area = self.viewport().rect().adjusted(GUTTER, 0, -GUTTER, 0)
                 painter.drawText(area, Qt.AlignmentFlag.AlignCenter | Qt.TextFlag.TextWordWrap, self._empty_text())

@@ -4,7 +4,7 @@ from bisect import bisect_left, bisect_right
 from itertools import accumulate, pairwise
 
 from PySide6.QtCore import QRect, QRectF, Qt
-from PySide6.QtGui import QKeyEvent, QMouseEvent, QPainter, QPaintEvent, QPixmap, QResizeEvent
+from PySide6.QtGui import QColor, QKeyEvent, QMouseEvent, QPainter, QPaintEvent, QPixmap, QResizeEvent
 from PySide6.QtWidgets import QWidget
 
 from workbench.core.totals import Totals
@@ -119,7 +119,7 @@ class Timeline(QWidget):
     def paintEvent(self, event: QPaintEvent) -> None:
         with QPainter(self) as painter:
             painter.drawPixmap(0, 0, self._picture())
-            x, veil = round(self.x_of(self._bench.cursor)), theme.color("panel")
+            x, veil = round(self.x_of(self._bench.cursor)), QColor(theme.color("panel"))
             veil.setAlphaF(0.6)
             painter.fillRect(QRect(x, 0, self.width() - x, self.height()), veil)
             painter.fillRect(QRect(x - 1, 0, 2 + self.hasFocus(), self.height()), theme.color("amber"))

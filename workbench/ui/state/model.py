@@ -88,7 +88,7 @@ class StateModel(QAbstractItemModel):
         if not index.isValid():
             return None
         if role == Qt.ItemDataRole.DisplayRole:
-            return _key_text(node) if index.column() == KEY else _value_text(node)
+            return key_text(node) if index.column() == KEY else value_text(node)
         if role == Qt.ItemDataRole.EditRole and node.part is None:
             return str(node.name) if index.column() == KEY else as_typed(node.value)
         if role == Qt.ItemDataRole.ToolTipRole and node.part is None:
@@ -146,13 +146,13 @@ def _number(nodes: list[Node]) -> None:
         node.row = row
 
 
-def _key_text(node: Node) -> str:
+def key_text(node: Node) -> str:
     if node.part is None:
         return str(node.name)[:200]
     return f"[{str(node.keys[node.part[0]])[:40]} … {str(node.keys[node.part[-1]])[:40]}]"
 
 
-def _value_text(node: Node) -> str:
+def value_text(node: Node) -> str:
     if not isinstance(node.value, dict | list):
         return brief(node.value, 200)
     return plural(len(node.part or node.value), "key" if isinstance(node.value, dict) else "item")

@@ -18,7 +18,7 @@ from workbench.ui.driver import Driver
 from workbench.ui.lines import Index, paint_empty
 from workbench.ui.spans import Span, Spans, code, note, value_span
 from workbench.ui.state.editor import StateDelegate
-from workbench.ui.state.model import KEY, VALUE, StateModel
+from workbench.ui.state.model import KEY, VALUE, StateModel, key_text, value_text
 from workbench.ui.state.nodes import Node, find_matches
 from workbench.ui.state.typed import fits_one_line
 
@@ -145,13 +145,16 @@ class StateTree(QTreeView):
             self.chosen.emit()
 
     def _describe(self, node: Node, column: int) -> tuple[Spans, Spans]:
-        text = self.nodes.data(self.nodes.index_of(node, column))
         step, change = self._marks.get(node.path, (None, None)) if node.part is None else (None, None)
         if column == KEY:
-            dot = [note(" ●", "red")] if node.part is None and format_path(node.path) in self._watched else []
-            return [code(text, "text" if isinstance(node.name, str) else "muted"), *dot], ()
-        opened = self.isExpanded(self.nodes.index_of(node))
-        left = [code(text, "muted") if node.part or opened else value_span(node.value, 100)]
+            dot = (
+                [note(" ●", "red")]
+                if self._watched and not node.part and format_path(node.path) in self._watched
+                else []
+            )
+            return [code(key_text(node), "text" if isinstance(node.name, str) else "muted"), *dot], ()
+        opened = node.size and self.isExpanded(self.nodes.index_of(node))
+        left = [code(value_text(node), "muted") if node.part or opened else value_span(node.value, 100)]
         if change and change.old is not UNSET:
             left += [code(" "), Span(brief(change.old), "muted", mono=True, strike=True)]
         shown = step and (change or not opened)
