@@ -1,16 +1,19 @@
 """The benchmark's inputs: databases of several shapes, and exports to import. Each is built when first needed."""
 
+import base64
 import functools
 import json
+import random
 import shutil
 import tempfile
+import textwrap
 from pathlib import Path
 
 from tests.benchmarks import scripted
 from tests.benchmarks.scripted import leaf, prose, question, tree
 from workbench.agent.launch import Launch
 from workbench.core.builder import Thread
-from workbench.core.messages import Message, ToolCall, text_message, tool_message
+from workbench.core.messages import Image, Message, ToolCall, ToolReturn, text_message, tool_message
 from workbench.core.steps import Usage
 from workbench.debugger import forks
 from workbench.store import open_store, search
@@ -51,6 +54,48 @@ def _deep(store):
     return _session(store, 200, {"big": state}, lambda turn: ("big." + "in." * 80 + "count", turn + 1))
 
 
+def _screens(store):
+    """A screenshot of 1 MB in each tool result."""
+    session = _session(store, 1)
+    thread, noise = Thread(session.view(), "live"), random.Random(0)
+    for turn in range(200):
+        call = ToolCall("set_leaf", {"turn": turn}, f"call_{turn}")
+        picture = Image(f"data:image/png;base64,{base64.b64encode(noise.randbytes(750_000)).decode()}")
+        thread.message(text_message("user", question(turn)))
+        thread.message(Message("assistant", (call,)))
+        thread.result(Message("tool", (ToolReturn(call.id, call.name, prose(turn, 80)), picture)))
+        thread.message(text_message("assistant", prose(turn, 200)))
+    session.append(thread.steps)
+    return session
+
+
+def _calls(store):
+    """One turn of 2,000 replies, each with five calls."""
+    session = _session(store, 1)
+    (thread := Thread(session.view(), "live")).message(text_message("user", question(0)))
+    for first in range(0, 10_000, 5):
+        calls = [ToolCall("set_leaf", {"turn": turn}, f"call_{turn}") for turn in range(first, first + 5)]
+        thread.message(Message("assistant", tuple(calls)))
+        for turn, call in enumerate(calls, first):
+            thread.result(tool_message(call.id, call.name, prose(turn, 500)), writes=[_one_leaf(turn)])
+    thread.message(text_message("assistant", prose(0, 500)))
+    session.append(thread.steps)
+    return session
+
+
+def _markdown(store):
+    """Replies of lists, tables, and code in several languages."""
+    session, source = _session(store, 5), Path(textwrap.__file__).read_text()
+    thread = Thread(session.view(), "live")
+    for turn, language in enumerate(["python", "typescript", "bash", "rust", "sql", "html", "yaml", "cpp"] * 25):
+        items = "".join(f"- **{prose(row, 12).strip()}**: `{leaf(row)}` {prose(turn + row, 80)}\n" for row in range(12))
+        table = "| a | b | c | d |\n|--|--|--|--|\n" + f"| {prose(turn, 30)} | {turn} | `x` | *y* |\n" * 30
+        thread.message(text_message("user", question(turn)))
+        thread.message(text_message("assistant", f"{items}\n{table}\n```{language}\n{source[40 * turn :][:8000]}\n```"))
+    session.append(thread.steps)
+    return session
+
+
 def _branches(store):
     """500 branches: 400 leave the main one, and 100 each leave the one before."""
     main = last = _session(store, 200)
@@ -82,8 +127,17 @@ DATABASES = {
         {"big": [{"id": number} for number in range(100_000)]},
         lambda turn: (("big", 100_000 + turn), {"id": turn}),
     ),
+    "wide": lambda store: _session(
+        store,
+        200,
+        {"big": {f"id{key}": key for key in range(100_000)}},
+        lambda turn: (f"big.id{turn * 499}", -turn - 1),
+    ),
     "deep": _deep,
-    "huge": lambda store: _session(store, 5, size=5_000_000),
+    "huge": lambda store: _session(store, 20, size=5_000_000),
+    "screens": _screens,
+    "calls": _calls,
+    "markdown": _markdown,
     "branches": _branches,
     "sessions": lambda store: _many(store, 10_000, 100),
 }

@@ -3,6 +3,7 @@
 import asyncio
 import inspect
 
+from tests.benchmarks.data import DATABASES
 from tests.benchmarks.measuring import Row, Watch, median, python, workbench
 from tests.benchmarks.scripted import WORDS, agent, question
 from workbench import create_conversation_loop, open_store
@@ -17,7 +18,7 @@ from workbench.debugger.replay.replay import Replay
 from workbench.debugger.requests import describe_call
 from workbench.store.figures import tool_figures
 
-SHAPES = ("small", "long", "fork", "leaves", "list", "deep", "huge", "branches")
+SHAPES = [shape for shape in DATABASES if shape != "sessions"]
 
 
 def written_path(session):

@@ -17,7 +17,7 @@ from PySide6.QtWidgets import QApplication
 from tests.benchmarks.measuring import Row, Took, Watch, median
 from workbench.debugger import forks
 from workbench.debugger.edits import Edit
-from workbench.debugger.files import export_sessions
+from workbench.debugger.files import export_sessions, import_files
 from workbench.debugger.jobs import Job
 from workbench.debugger.replay.plan import Plan
 from workbench.store import Store, open_store
@@ -75,10 +75,9 @@ async def opened(w, ref):
 
 
 def say_spread(name, times, most):
-    typical, worst = median(times), max(times)
-    high = sorted(times)[len(times) * 95 // 100]
-    note = f"CPU {high.cpu:.1f}; median {typical.wall:.1f}; worst {worst.wall:.1f}"
-    say(Row(f"{name}, 95th percentile", high.wall, "ms", most, note=note))
+    worst, high = max(times), sorted(times)[len(times) * 95 // 100]
+    note = f"CPU {worst.cpu:.1f}; median {median(times).wall:.1f}; 95th percentile {high.wall:.1f}"
+    say(Row(f"{name}, worst of {len(times)}", worst.wall, "ms", most, note=note))
 
 
 async def browse(w, ref):
@@ -87,7 +86,7 @@ async def browse(w, ref):
     await opened(w, ref)
     moves = [await drawn(bench.go_to, anywhere.randrange(bench.length)) for _ in range(100)]
     say_spread("move the cursor", moves, 50)
-    bench.go_to(None)
+    await drawn(bench.go_to, None)
     say_spread("scroll a step", [await drawn(w.transcript.scroll_by, -60) for _ in range(300)], 8)
     for name, processes in (("window", [psutil.Process()]), ("worker", psutil.Process().children())):
         memory = sum(process.memory_info().rss for process in processes) / 2**20
@@ -115,6 +114,32 @@ async def work(w, ref, export):
     await stalls("replaying", lambda: replay.replay(w, Plan()))
     await stalls("comparing", lambda: replay.show_comparison(w, session.ref, w.bench.session.ref))
     await stalls("importing 50 MB", lambda: transfer.import_sources(w, [Path(export)]))
+
+
+async def chat_during(w, work):
+    """Start sessions, type and send, for as long as some work goes on."""
+    launch, task = w.bench.launch, asyncio.ensure_future(work)
+    while not task.done():
+        await w.driver.new_session(launch)
+        w.composer.put("A draft")
+        w.composer.save()
+        await send(w, "1")
+        await asyncio.sleep(0.1)
+    await task
+
+
+async def meanwhile(w, ref, export):
+    await opened(w, ref)
+    store = w.bench.store
+    await stalls("chatting during an import", lambda: chat_during(w, Job(store).run(import_files, [Path(export)])))
+    await stalls("chatting during a delete", lambda: chat_during(w, Job(store).run(Store.delete, ref)))
+    await stalls("a tool that writes 100,000 objects and returns 5 MB", lambda: send(w, "load_table"))
+    await stalls("the next 50 turns", lambda: send_each(w, map(str, range(50))))
+
+
+async def send_each(w, texts):
+    for text in texts:
+        await send(w, text)
 
 
 async def find(w, text):
@@ -166,8 +191,10 @@ async def play(w, scene, args):
         await asyncio.sleep(0.5)
         await globals()[scene](w, *args)
     except BaseException:
-        traceback.print_exc()
-        os._exit(1)
+        try:
+            traceback.print_exc()
+        finally:
+            os._exit(1)
     w.close()
 
 

@@ -49,6 +49,12 @@ def crunch() -> str:
     return "done"
 
 
+async def load_table(ctx: ToolContext) -> str:
+    """Write 100,000 objects, and return 5 MB."""
+    await ctx.update_context({"table": [{"id": number} for number in range(100_000)]})
+    return prose(0, 5_000_000)
+
+
 async def _stream():
     began = time.monotonic()
     for number in range(CHUNKS_A_SECOND * BUSY_SECONDS):
@@ -62,9 +68,11 @@ def _reply(request):
         return prose(len(request.messages), 500)
     if last.content == "stream":
         return _stream()
-    if last.content == "crunch":
-        return ToolCall(name="crunch")
+    if last.content in ("crunch", "load_table"):
+        return ToolCall(name=last.content)
     return ToolCall(name="set_leaf", args={"turn": int(last.content.split()[0])})
 
 
-agent = create_agent(name="scripted", model=function_model(_reply), tools=[set_leaf, crunch], context={"data": tree(3)})
+agent = create_agent(
+    name="scripted", model=function_model(_reply), tools=[set_leaf, crunch, load_table], context={"data": tree(3)}
+)

@@ -73,6 +73,7 @@ def targets(data, _):
     yield from _play(data, "list_sessions", "sessions")
     for shape in ("small", "long"):
         yield from _play(data, "work", shape, data.export(50))
+    yield from _play(data, "meanwhile", "long", data.export(50))
 
 
 def features(data, options):

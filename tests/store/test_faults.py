@@ -93,7 +93,6 @@ async def test_whichever_write_of_a_turn_fails_memory_equals_the_file_and_the_se
         lambda store, session: forks.edit_message(session, 1, "hello"),
         lambda store, session: edit_stored(session, Edit.setting([("a", 1)]), 0),
         lambda store, session: import_recording(store, RECORDING),
-        lambda store, session: store.delete(session.ref),
     ],
 )
 def test_whichever_write_of_a_change_fails_the_file_is_as_it_was(store, change):
@@ -170,6 +169,23 @@ def test_a_read_only_file_can_be_read_and_refuses_writes(store, unprivileged):
     unprivileged.chmod(0o500)
     with pytest.raises(StoreError, match="Permission denied"):
         open_store(unprivileged / "b.db")
+
+
+def test_whichever_write_of_a_delete_fails_the_session_is_whole_or_the_next_delete_erases_it(store):
+    outcomes = set()
+    for nth in itertools.count():
+        say(session := begin(store), "xylophone")
+        assert store.search("xylophone")
+        before = dump(store.path)
+        with failing(store, nth) as fault:
+            store.delete(session.ref)
+        outcomes.add(whole := store.find_session(session.ref) is not None)
+        assert not whole or dump(store.path) == before
+        store.delete(session.ref if whole else begin(store).ref)
+        assert b"lophone" not in on_disk(store.path)
+        if not fault.failed:
+            break
+    assert outcomes == {True, False}
 
 
 def test_a_locked_file_is_named_and_works_once_it_is_free(store, monkeypatch):

@@ -2,7 +2,9 @@
 
 import subprocess
 import sys
+import tracemalloc
 from contextlib import contextmanager
+from functools import partial
 
 import pytest
 from msgspec.structs import replace
@@ -77,7 +79,7 @@ def test_deleting_a_branch_without_messages_leaves_the_search_index_alone(store)
     assert store.search("hello")
     with statements(store) as seen:
         store.delete(edited.ref)
-    assert not any("optimize" in sql for sql in seen)
+    assert not any("INSERT INTO search" in sql for sql in seen)
 
 
 def test_opening_a_current_database_does_not_load_the_migration_library(store):
@@ -100,11 +102,65 @@ async def test_a_live_turn_is_synced_to_disk_and_a_recorded_replay_only_at_its_e
     assert (syncs(live), syncs(replayed[-12:])) == (10, 1) and syncs(replayed) <= 3
 
 
-def test_a_step_is_read_again_only_after_a_write(store):
-    session = begin(store)
+def test_a_step_and_its_neighbours_are_read_once_for_all_forks(store):
+    session = extend(begin(store), turns(20))
+    fork = session.fork(15)
     with statements(store) as seen:
-        assert session.step(0) == session.step(0)
-    assert sum(sql.startswith("SELECT body") for sql in seen) == 1
+        assert [fork.step(number) for number in range(16)] == [session.step(number) for number in range(16)]
+    assert seen == []
     store.delete(session.ref)
     with pytest.raises(ConflictError):
         session.step(0)
+
+
+def test_a_step_that_was_rolled_back_is_not_remembered(store):
+    session = begin(store)
+    with pytest.raises(ZeroDivisionError), session.transaction():
+        write(session, {"a": 1})
+        assert session.step(1) and session.state() == {"a": 1}
+        raise ZeroDivisionError
+    write(session, {"a": 2})
+    again = store.open_session(session.ref)
+    assert (again.step(1).changes[0].new, again.state()) == (2, {"a": 2})
+
+
+@pytest.mark.parametrize(
+    "read",
+    [
+        lambda session: sum(1 for _ in session.steps()),
+        lambda session: sum(1 for number in range(session.length) if session.step(number)),
+    ],
+)
+def test_reading_through_heavy_steps_holds_only_a_few_at_a_time(store, read):
+    store.db.indexing = False
+    session = extend(begin(store), [MessageAdded(message=text_message("user", "x" * 1_000_000))] * 80)
+    tracemalloc.start()
+    try:
+        assert read(session) == 81
+        assert tracemalloc.get_traced_memory()[1] < 40_000_000
+    finally:
+        tracemalloc.stop()
+
+
+def test_pages_hold_each_step_once_in_either_direction(store):
+    store.db.indexing = False
+    heavy = [MessageAdded(message=text_message("user", "x" * 600_000))] * 3
+    fork = extend(extend(begin(store), [*turns(700), *heavy]).fork(702), [*heavy, *turns(5)])
+    for backwards in (False, True):
+        pages = list(fork.lineage.pages(3, 708, backwards=backwards))
+        assert [step.number for page in pages for step in page] == sorted(range(3, 709), reverse=backwards)
+        assert len(pages) > 3
+
+
+def test_a_fork_shares_the_state_that_its_parent_has_read(store):
+    write(session := begin(store, {"rows": [{"id": number} for number in range(100)]}), {"a": 1})
+    assert session.fork(1).trees().state["rows"] is session.trees().state["rows"]
+
+
+def test_steps_appended_together_are_as_quick_to_seek_in_as_others(store):
+    def work(count):
+        changes = [StateChanged(changes=(Change(("a",), n, n + 1),)) for n in range(count)]
+        session = extend(begin(store, {"a": 0}), changes)
+        return max(instructions(store, partial(session.state, at)) for at in range(count - 1, 0, -count // 20))
+
+    assert work(5000) < 2 * work(300)

@@ -4,10 +4,18 @@ import gc
 import subprocess
 import sys
 
-from tests.support.storage import begin, say
-from tests.support.window import until
+from PySide6.QtWidgets import QPushButton
+
+from tests.support.storage import add, begin, say, write
+from tests.support.window import lines_of, until
+from workbench.core import values
+from workbench.core.messages import text_message
+from workbench.core.steps import ModelReplied
 from workbench.debugger import forks, requests
-from workbench.ui.garbage import collect_when_idle
+from workbench.store import search
+from workbench.ui.chat.row_widget import RowWidget
+from workbench.ui.chores import do_chores_when_idle
+from workbench.ui.dialogs.viewer import Viewer
 
 
 def test_the_window_starts_without_what_only_a_turn_or_a_hidden_tab_needs():
@@ -24,7 +32,7 @@ async def test_full_collections_wait_until_the_window_is_idle(qt_loop, desk):
         return gc.get_stats()[2]["collections"]
 
     try:
-        idle, before = collect_when_idle(window), full_collections()
+        idle, before = do_chores_when_idle(window), full_collections()
         kept = [[] for _ in range(1_000_000)]
         assert kept and full_collections() == before
         idle.setInterval(1)
@@ -49,4 +57,54 @@ async def test_the_request_of_a_short_but_heavy_session_is_built_elsewhere(qt_lo
     window = await desk.open(ref=session.ref)
     monkeypatch.setattr(requests, "build_request", None)
     window.docks.bring(window.request)
-    assert len((await until(lambda: window.request.report)).sent) > 1_000_000
+    report = await until(lambda: window.request.report)
+    assert report.sizes[0] > 1_000_000 > 10 * len(report.sent)
+    await desk.click(window.request.findChild(QPushButton))
+    viewer = await until(lambda: window.findChild(Viewer))
+    assert viewer.verdict.text() == f"{report.sizes[0]:,} characters"
+
+
+async def test_heavy_messages_are_indexed_and_searched_elsewhere(qt_loop, desk, store, monkeypatch):
+    store.db.indexing = False
+    say(session := begin(store), "word " * 400_000 + "needle")
+    window = await desk.open(ref=session.ref)
+    monkeypatch.setattr(search, "text_of", None)
+    for _ in ("the index is behind", "the hit is heavy"):
+        window.sessions.filter.setText("needle")
+        await until(lambda: any("step 1" in line for line in lines_of(window.sessions.list)))
+        window.sessions.filter.clear()
+        await until(lambda: not any("step 1" in line for line in lines_of(window.sessions.list)))
+        assert not search.is_behind(store.db)
+
+
+async def test_the_charts_fill_up_when_replies_are_too_heavy_to_read_at_once(qt_loop, desk, store):
+    store.db.indexing = False
+    session = begin(store)
+    for _ in range(5):
+        add(session, ModelReplied(message=text_message("assistant", "word " * 300_000), seconds=1))
+    window = await desk.open(ref=session.ref)
+    await until(lambda: [bar.step for bar in window.metrics.latency.bars] == [1, 2, 3, 4, 5])
+
+
+async def test_scrolling_paints_only_the_rows_that_come_into_view(qt_loop, desk, monkeypatch):
+    window = await desk.show(*(f"Message {number}" for number in range(100)))
+    painted = set()
+    monkeypatch.setattr(RowWidget, "_paint_margins", lambda row, *_: painted.add(row.row.number))
+    window.transcript.scroll_by(-300)
+    await until(lambda: painted)
+    painted.clear()
+    window.transcript.scroll_by(-60)
+    await until(lambda: painted)
+    assert len(painted) <= 3 < len(window.transcript.rows)
+
+
+async def test_a_stored_state_is_not_walked_for_an_agent_in_a_worker(qt_loop, desk, monkeypatch):
+    await desk.shop("Hello")
+    desk.bench.open(desk.session.fork(desk.session.head))
+    write(desk.session, {"rows": [{"id": number} for number in range(1000)]})
+    walked = []
+    is_flat = values._is_flat
+    monkeypatch.setattr(values, "_is_flat", lambda tree: walked.append(tree) or is_flat(tree))
+    await desk.send("Hello again")
+    await desk.run("replay.run")
+    assert "Replay" in desk.notice and not any("id" in tree for tree in walked)

@@ -13,6 +13,8 @@ from contextlib import suppress
 from pathlib import Path
 from typing import IO, Any
 
+from msgspec import Raw
+
 from workbench.agent.launch import Launch
 from workbench.agent.lifetime import Tether, kill_children
 from workbench.agent.pipe import Fault, Packet, Pipe
@@ -23,7 +25,7 @@ from workbench.core.view import View
 
 FROZEN_FLAG = "--run-module"
 _PATIENCE = 1.0
-_PAGE = 1000
+_PAGE_BYTES = 500_000
 _LINE = 4000
 
 
@@ -105,12 +107,16 @@ class WorkerProcess:
         async with self._syncing:
             last = self._mirrored
             start = last.number + 1 if last and last.number < view.length and view.trail[last.number] is last else 0
-            for first in range(start, view.length, _PAGE):
-                if first > start:
+            page: list[Raw] = []
+            weight = 0
+            for step in view.steps(start):
+                page.append(Raw(encode(step)))
+                if (weight := weight + len(page[-1])) > _PAGE_BYTES or step.number == view.length - 1:
+                    self._pipe.send("steps", step.number + 1 - len(page), page)
+                    self._mirrored, page = step, []
+                if weight > _PAGE_BYTES:
+                    weight = 0
                     await asyncio.sleep(0)
-                page = view.trail[first : min(first + _PAGE, view.length)]
-                self._pipe.send("steps", first, page)
-                self._mirrored = page[-1]
             self._pipe.send(op, id, body)
 
     async def ask(

@@ -19,7 +19,7 @@ from workbench.core.errors import AgentError, AgentLoadError, StoreError, Workbe
 from workbench.core.messages import ToolCall, tool_message
 from workbench.core.secrets import Secrets, find_secrets
 from workbench.core.steps import Failed, ModelReplied, ToolFinished
-from workbench.core.values import Tree, freeze
+from workbench.core.values import Tree, vouch_for
 from workbench.core.view import View
 
 # The worker enforces a tool's timeout itself. This much later it is taken to be blocked, and is killed.
@@ -86,7 +86,7 @@ class WorkerAgent:
                 raise self._load_error(error) from None
             raise
         self._process, self._timeouts = process, {} if self._debug_port else timeouts
-        self.info = replace(info, context=freeze(info.context), metadata=freeze(info.metadata))
+        self.info = replace(info, context=vouch_for(info.context), metadata=vouch_for(info.metadata))
         self._secrets.add(info.secrets)
         return process
 
@@ -138,7 +138,7 @@ class WorkerAgent:
             serial, changes = packet.read(tuple[int, list[Change]])
             fault = None
             try:
-                view = await write([(change.path, change.new) for change in changes])
+                view = await write([(change.path, vouch_for(change.new)) for change in changes])
             except StoreError:
                 raise
             except Exception as error:  # A handler refused the write, which fails the tool as it would in process.

@@ -13,18 +13,17 @@ from msgspec.structs import replace
 from workbench.conversation.handlers import OnSteps, fire
 from workbench.conversation.ledger import Ledger
 from workbench.core.errors import InputError
-from workbench.core.steps import StateChanged, Step
+from workbench.core.steps import StateChanged, Step, vouched
 from workbench.core.view import View, fold
 
 S = TypeVar("S", bound=Step)
-_PAGE = 500
 _enclosing: ContextVar[tuple[object, ...]] = ContextVar("enclosing changes", default=())
 
 
 class Journal:
     """The opening steps are committed with the first change, unless the ledger turns out to have its own."""
 
-    def __init__(self, handlers: Sequence[OnSteps], opening: Iterable[Step]) -> None:
+    def __init__(self, handlers: Sequence[OnSteps], opening: Iterable[Step], *, guarded: bool = True) -> None:
         ledgers = [handler for handler in handlers if isinstance(handler, Ledger)]
         if len(ledgers) > 1:
             raise InputError("These handlers belong to two stored sessions; a conversation can be saved to one")
@@ -32,6 +31,7 @@ class Journal:
         self.session_id = self.ledger.ref if self.ledger else uuid.uuid4().hex
         self.on_write: Callable[[View, StateChanged], Awaitable[None]] | None = None
         self.committed = 0
+        self._guarded = guarded
         self._observers = [handler for handler in handlers if handler is not self.ledger]
         self._lock = asyncio.Lock()
         self._change: object | None = None
@@ -51,11 +51,11 @@ class Journal:
         return self._view
 
     def _take_page(self) -> bool:
-        steps = self.ledger.since(self.committed, _PAGE) if self.ledger else []
+        steps = self.ledger.since(self.committed) if self.ledger else []
         if steps:
-            self._view = fold(steps, self._view if self.committed else None)
+            self._view = fold(steps if self._guarded else map(vouched, steps), self._view if self.committed else None)
             self.committed = self._view.length
-        self._loaded = len(steps) < _PAGE
+        self._loaded = not steps
         return not self._loaded
 
     async def catch_up(self) -> None:

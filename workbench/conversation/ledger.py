@@ -15,8 +15,8 @@ class Ledger(ABC):
         """Append steps, all or none. They must follow the last stored step."""
 
     @abstractmethod
-    def since(self, number: int, limit: int) -> list[Step]:
-        """Stored steps from a number on."""
+    def since(self, number: int) -> list[Step]:
+        """A page of the stored steps from a number on; empty at the end."""
 
     @abstractmethod
     def holding(self) -> AbstractContextManager[None]:

@@ -54,10 +54,15 @@ def create_conversation_loop(
     gate: Gate | None = None,
     max_tool_rounds: int = 25,
     run_hooks: bool | None = None,
+    guard_state: bool = True,
 ) -> ConversationLoop:
-    """`run_hooks` overrides the rule that an agent's hooks stay off on a fork, an import or a replay."""
+    """`run_hooks` overrides the rule that an agent's hooks stay off on a fork, an import or a replay.
+
+    `guard_state` makes a stored state read-only all the way down. That walk is wasted if the agent is in a worker.
+    """
     handlers = group_of(handlers, LoopHandlers)
-    journal = Journal(step_handlers(handlers), [Started(state=agent.info.context, metadata=agent.info.metadata)])
+    opening = [Started(state=agent.info.context, metadata=agent.info.metadata)]
+    journal = Journal(step_handlers(handlers), opening, guarded=guard_state)
     tally = Tally()
     shared = manager.shared_members(journal, handlers.manager, tally)
     life = _Life(journal, handlers, agent, gate, max_tool_rounds, run_hooks, shared, tally)

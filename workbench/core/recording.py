@@ -101,10 +101,11 @@ def _check(recording: Recording) -> None:
             view = views.get((branch.parent, branch.at)) or fold(recording.lineage(branch.parent)[: branch.at + 1])
             if view.length != branch.at + 1:
                 raise FormatError(f"{damaged} forks at step {branch.at}, which its parent lacks")
-        for step in branch.steps:
-            in_place = step.number == view.length and isinstance(step, Started) == (step.number == 0)
-            if not in_place or not 0 <= step.span <= step.number:
-                raise FormatError(f"{damaged} has step {step.number} where step {view.length} belongs")
-            view = view.after(step)
-            if (index, step.number) in forks:
-                views[index, step.number] = view
+        for number, step in enumerate(branch.steps, first := view.length):
+            if step.number != number:
+                raise FormatError(f"{damaged} has step {step.number} where step {number} belongs")
+            if isinstance(step, Started) != (number == 0) or not 0 <= step.span <= number:
+                raise FormatError(f"{damaged} has a {step.kind!r} step that cannot be step {number}")
+            if (index, number) in forks:
+                view = views[index, number] = fold(branch.steps[view.length - first : number - first + 1], view)
+        fold(branch.steps[view.length - first :], view)

@@ -3,10 +3,11 @@
 from typing import Any, Literal, TypeAlias
 
 import msgspec
+from msgspec.structs import replace
 
 from workbench.core.changes import Change
 from workbench.core.messages import Data, Message, ToolSpec
-from workbench.core.values import Tree
+from workbench.core.values import Tree, vouch_for
 
 Origin: TypeAlias = Literal["live", "recorded", "edited", "imported"]
 Scope: TypeAlias = Literal["state", "metadata"]
@@ -164,6 +165,15 @@ decode_step = msgspec.json.Decoder(Step).decode
 
 def message_of(step: Step) -> Message | None:
     return step.message if isinstance(step, MessageStep) else None
+
+
+def vouched(step: Step) -> Step:
+    """A stored step, with its state marked as checked; see `vouch_for`."""
+    if isinstance(step, Started):
+        return replace(step, state=vouch_for(step.state), metadata=vouch_for(step.metadata))
+    if isinstance(step, StateChanged) and [change for change in step.changes if type(change.new) in (dict, list)]:
+        return replace(step, changes=tuple(replace(change, new=vouch_for(change.new)) for change in step.changes))
+    return step
 
 
 def is_turn(step: Step) -> bool:

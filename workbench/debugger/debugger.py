@@ -10,7 +10,7 @@ from workbench.agent.launch import Launch
 from workbench.conversation.agent import Agent
 from workbench.core.errors import InputError, StoreError
 from workbench.core.steps import Started, StateChanged
-from workbench.core.values import Tree, freeze
+from workbench.core.values import Tree, freeze, vouch_for
 from workbench.debugger import forks
 from workbench.debugger.activity import Activity
 from workbench.debugger.agents import Agents
@@ -78,7 +78,7 @@ class Debugger:
         """Load the agent, and start a session with its context; the keys of `state` replace those of that."""
         info = (await self._ready(launch)).info
         start = Started(
-            state=freeze({**info.context, **(state or {})}), metadata=info.metadata, time=round(time.time(), 3)
+            state=vouch_for({**info.context, **freeze(state or {})}), metadata=info.metadata, time=round(time.time(), 3)
         )
         with self.store.db.writing():
             session = self.store.create_session(agent=info.name)

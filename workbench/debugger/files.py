@@ -56,7 +56,8 @@ def import_files(
             first_error = first_error or error
             report.skipped.append(Skipped(source.name, str(error)))
         else:
-            _take(store, reading, source.name, report, on_progress, on_import)
+            with search.deferred(store.db):
+                _take(store, reading, source.name, report, on_progress, on_import)
     if not report.sessions and report.skipped:
         raise first_error or InputError(f"{report.skipped[0].where}: {report.skipped[0].why}")
     search.index_backlog(store.db, at_least=1)

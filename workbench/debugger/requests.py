@@ -9,7 +9,7 @@ from msgspec.structs import replace
 
 from workbench.core.changes import diff
 from workbench.core.request import Request, build_request
-from workbench.core.steps import ModelReplied
+from workbench.core.steps import ModelReplied, vouched
 from workbench.core.values import to_json
 from workbench.core.view import View, fold
 from workbench.core.wire import WIRES
@@ -19,34 +19,40 @@ from workbench.store import Store
 
 @dataclass(frozen=True, slots=True)
 class CallReport:
-    """`prefix_kept` says that the request starts with all of the one before, which a prompt cache needs."""
+    """`prefix_kept` says that the request starts with all of the one before, which a prompt cache needs.
+
+    `sizes` are the lengths of `sent` and `reply` before any cut.
+    """
 
     sent: str
     reply: str
     changes: list[str]
     repairs: tuple[str, ...]
     prefix_kept: bool
+    sizes: tuple[int, int]
 
 
-def describe_call(store: Store, ref: str, number: int) -> CallReport:
+def describe_call(store: Store, ref: str, number: int, longest: int | None = None) -> CallReport:
     """The call whose reply is this step or, if it is no reply or past the head, the call that would come there."""
     session = store.open_session(ref)
     reply = next((step for step in session.steps(number, number) if isinstance(step, ModelReplied)), None)
     earlier = [step.number for step in session.latest("assistant", number - 1)]
-    before = fold(session.steps(0, earlier[0] - 1)) if earlier else View()
-    request = build_request(fold(session.steps(before.length, number - 1), before))
+    before = session.view(earlier[0] - 1) if earlier else View()
+    request = build_request(fold(map(vouched, session.steps(before.length, number - 1)), before))
     # Another program spoke its own shape; our agent speaks Chat Completions to litellm.
     theirs = reply is not None and (reply.origin == "imported" or session.info.format == "recorded")
     spoken = reply.message.wire if reply and theirs else ""
     wire = WIRES[spoken or "openai-chat"]
     model = request.model or (reply.model if reply else "")
-    sent = wire.write_request(request.messages, request.tools, model, request.options)
+    sent = to_json(wire.write_request(request.messages, request.tools, model, request.options), 2)
     raw = to_json(wire.write_reply(_unedited(reply)), 2) if reply else ""
     previous = build_request(before)
     changes = list(_changes(previous, request)) if earlier else []
     added = max(0, len(request.messages) - len(previous.messages))
     summary = f"{plural(added, 'message')} added." if earlier else "This is the first model call."
-    return CallReport(to_json(sent, 2), raw, [*changes, summary], request.repairs, not changes)
+    return CallReport(
+        sent[:longest], raw[:longest], [*changes, summary], request.repairs, not changes, (len(sent), len(raw))
+    )
 
 
 def _unedited(reply: ModelReplied) -> ModelReplied:

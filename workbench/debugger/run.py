@@ -69,7 +69,9 @@ class Run:
     async def _ready(self) -> tuple[Duplex, LiveEdits]:
         agent = await self._prepare()
         if self._built is None:
-            loop = create_conversation_loop(agent=agent, handlers=self.session.handlers, gate=self.gate)
+            loop = create_conversation_loop(
+                agent=agent, handlers=self.session.handlers, gate=self.gate, guard_state=False
+            )
             loop.subscribe(self.stream.follow(lambda: loop.get_view().length))
             await loop.start()
             duplex = create_system_prompt_wrapper(create_conversation_duplex(loop), system_prompt=self._system_prompt)

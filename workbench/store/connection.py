@@ -4,17 +4,23 @@ import os
 import sqlite3
 import stat
 import time
-from collections.abc import Iterable, Iterator, Sequence
-from contextlib import contextmanager, suppress
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import closing, contextmanager, suppress
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 from workbench.core.errors import ConflictError, StoreError
 from workbench.core.secrets import Secrets, find_secrets
 from workbench.core.values import clean_text
+from workbench.store.recent import Recent
 from workbench.store.schema import APPLICATION_ID, VERSION, migrate
 
+T = TypeVar("T")
 WAIT_SECONDS = 15.0
+PAGE_BYTES = 1 << 20
+# SQLite's own wait for a lock backs off to 100 ms between tries, and would miss the gaps that long work leaves.
+_RETRY_SECONDS, _GAP_SECONDS, _SHIFT_SECONDS = 0.0005, 0.001, 0.01
+_MOST_SAT_OUT = 4
 _ADVICE = {
     sqlite3.SQLITE_FULL: "the disk is full; free some space and try again",
     sqlite3.SQLITE_IOERR: "the disk refused a read or write; it may be full or failing",
@@ -26,6 +32,10 @@ _ADVICE = {
     sqlite3.SQLITE_CORRUPT: "the file is damaged",
     sqlite3.SQLITE_TOOBIG: "a value is too large to store",
 }
+
+
+def _code(error: sqlite3.Error) -> int:
+    return int(getattr(error, "sqlite_errorcode", 0) & 0xFF)
 
 
 def _prepare_files(path: Path) -> None:
@@ -42,17 +52,23 @@ def _prepare_files(path: Path) -> None:
 
 
 class Connection:
-    """`unmasked` keeps, for this process only, the launches that could not be stored with their keys."""
+    """`unmasked` keeps, for this process only, the launches that could not be stored with their keys.
+
+    `steps` and `trees` are recent reads by branch id and number, which all branches share. With `indexing` off, writes
+    leave the search index to whoever searches next.
+    """
 
     def __init__(self, path: Path) -> None:
         self.path = path
         self.secrets = Secrets(find_secrets(os.environ))
         self.unmasked: dict[tuple[int, str], str] = {}
+        self.steps, self.trees = Recent(24 << 20), Recent(4)
+        self.indexing = True
         self.rollbacks = 0
         self._writing = False
         try:
             _prepare_files(path)
-            self._conn = sqlite3.connect(path, timeout=WAIT_SECONDS, isolation_level=None)
+            self._conn = sqlite3.connect(path, timeout=0, isolation_level=None)
         except OSError as error:
             raise StoreError(f"Cannot use the database {path}: {error.strerror}") from error
         except sqlite3.Error as error:
@@ -66,7 +82,7 @@ class Connection:
     def _prepare(self) -> None:
         if self._version() < VERSION:
             self.run("PRAGMA auto_vacuum = INCREMENTAL")
-            self._enable_wal()
+            self.run("PRAGMA journal_mode = WAL")
             with self.writing(durable=True):
                 self._version()
                 migrate(self._conn)
@@ -86,22 +102,21 @@ class Connection:
             )
         return int(version)
 
-    def _enable_wal(self) -> None:
-        """SQLite does not wait for a lock to change the journal mode, so two first openers must take turns."""
-        deadline = time.monotonic() + WAIT_SECONDS
+    def _patiently(self, execute: Callable[..., T], *args: Any) -> T:
+        """Start a statement, waiting for as long as another connection has the lock that it needs."""
+        deadline = 0.0
         while True:
             try:
-                self._conn.execute("PRAGMA journal_mode = WAL").fetchall()
+                return execute(*args)
             except sqlite3.Error as error:
-                if error.sqlite_errorcode & 0xFF != sqlite3.SQLITE_BUSY or time.monotonic() > deadline:
+                deadline = deadline or time.monotonic() + WAIT_SECONDS
+                if _code(error) != sqlite3.SQLITE_BUSY or time.monotonic() > deadline:
                     raise self._explain(error) from error
-                time.sleep(0.01)
-            else:
-                return
+            time.sleep(_RETRY_SECONDS)
 
     def _explain(self, error: sqlite3.Error) -> Exception:
         """Advice for a fault of the machine; the error itself, with its traceback, for a bug."""
-        if advice := _ADVICE.get(getattr(error, "sqlite_errorcode", 0) & 0xFF):
+        if advice := _ADVICE.get(_code(error)):
             return StoreError(f"Cannot use the database {self.path}: {advice}")
         if "closed database" in str(error):
             return StoreError(f"The database {self.path} has been closed")
@@ -110,13 +125,14 @@ class Connection:
     def run(self, sql: str, params: Sequence[Any] = ()) -> int:
         """Run one statement to its end, and return the id of the row it inserted."""
         try:
-            cursor = self._conn.execute(sql, params)
+            cursor = self._patiently(self._conn.execute, sql, params)
             cursor.fetchall()
         except sqlite3.Error as error:
             raise self._explain(error) from error
         return cursor.lastrowid or 0
 
     def run_many(self, sql: str, rows: Iterable[Sequence[Any]]) -> None:
+        """Call this inside `writing`."""
         try:
             self._conn.executemany(sql, rows)
         except sqlite3.Error as error:
@@ -124,9 +140,22 @@ class Connection:
 
     def rows(self, sql: str, params: Sequence[Any] = ()) -> list[Any]:
         try:
-            return self._conn.execute(sql, params).fetchall()
+            return self._patiently(self._conn.execute, sql, params).fetchall()
         except sqlite3.Error as error:
             raise self._explain(error) from error
+
+    def page(self, sql: str, params: Sequence[Any], budget: int = PAGE_BYTES) -> list[Any]:
+        """The first rows, up to the one that takes the bytes in their first column over a budget."""
+        rows = []
+        try:
+            with closing(self._patiently(self._conn.execute, sql, params)) as cursor:
+                for row in cursor:
+                    rows.append(row)
+                    if (budget := budget - len(row[0])) < 0:
+                        break
+        except sqlite3.Error as error:
+            raise self._explain(error) from error
+        return rows
 
     def value(self, sql: str, params: Sequence[Any] = ()) -> Any:
         rows = self.rows(sql, params)
@@ -142,10 +171,19 @@ class Connection:
         """Text as it may be written to a column."""
         return clean_text(self.secrets.mask(text))
 
+    def forget_reads(self) -> None:
+        self.steps.clear()
+        self.trees.clear()
+
+    @property
+    def changes(self) -> int:
+        """How many rows this connection has written."""
+        return self._conn.total_changes
+
     @property
     def version(self) -> tuple[int, int]:
         """Differs whenever anyone, here or in another process, has written."""
-        return self.value("PRAGMA data_version"), self._conn.total_changes
+        return self.value("PRAGMA data_version"), self.changes
 
     @contextmanager
     def writing(self, *, durable: bool = False) -> Iterator[None]:
@@ -162,6 +200,7 @@ class Connection:
             self.run("COMMIT")
         except BaseException as error:
             self.rollbacks += 1
+            self.forget_reads()
             with suppress(sqlite3.ProgrammingError):  # It has been closed, which `error` says.
                 self._conn.rollback()
             if isinstance(error, sqlite3.Error):
@@ -172,21 +211,34 @@ class Connection:
             if durable:
                 self.run("PRAGMA synchronous = NORMAL")
 
-    def release_space(self) -> None:
-        """Give free pages back, and empty the write-ahead log of what they held."""
-        try:
-            self._conn.executescript("PRAGMA incremental_vacuum")
-        except sqlite3.Error as error:
-            raise self._explain(error) from error
-        if self._checkpoint_blocked():
-            raise StoreError(f"Deleted, but the text stays in {self.path} until another program stops reading it")
+    def in_shifts(self, units: Iterator[object]) -> None:
+        """Do long work in short transactions, with gaps for other writers. Each unit must leave the file whole.
 
-    def _checkpoint_blocked(self) -> bool:
-        """SQLite waits for readers and writers, but not for another process's checkpoint."""
+        One write is seldom alone, so after someone has used a gap, a few shifts are sat out.
+        """
+        seen, sat_out = self.version[0], 0
+        while True:
+            with self.writing():
+                before, seen = seen, self.version[0]
+                sat_out = sat_out + 1 if seen != before and sat_out < _MOST_SAT_OUT else 0
+                end = time.monotonic() + _SHIFT_SECONDS
+                if not sat_out and all(time.monotonic() < end for _ in units):
+                    return
+            if not self._writing:
+                time.sleep(_SHIFT_SECONDS if sat_out else _GAP_SECONDS)
+
+    def release_space(self) -> Iterator[None]:
+        """Give free pages back, as units of work. Python's sqlite3 runs this pragma for one page only."""
+        for _ in range(self.value("PRAGMA freelist_count")):
+            self.run("PRAGMA incremental_vacuum(1)")
+            yield
+
+    def empty_log(self) -> bool:
+        """Empty the write-ahead log of the pages it held. False if a reader that needs them does not finish in time."""
         deadline = time.monotonic() + WAIT_SECONDS
         while (blocked := self.value("PRAGMA wal_checkpoint(TRUNCATE)")) and time.monotonic() < deadline:
             time.sleep(0.01)
-        return bool(blocked)
+        return not blocked
 
     def close(self) -> None:
         self._conn.close()

@@ -1,6 +1,6 @@
 """Figures for the metrics panel and the timeline, read from indexes and running totals."""
 
-from dataclasses import dataclass
+import msgspec
 
 from workbench.core.totals import Totals
 from workbench.store.lineage import END, Kind
@@ -8,8 +8,7 @@ from workbench.store.session import Session
 from workbench.store.writer import decode_totals
 
 
-@dataclass(slots=True)
-class ToolFigures:
+class ToolFigures(msgspec.Struct):
     name: str
     calls: int = 0
     errors: int = 0
@@ -49,6 +48,13 @@ def next_step(session: Session, after: int, *kinds: Kind, failed: bool = False, 
         )
     ]
     return (max if backwards else min)(found, default=None)
+
+
+def latest_replies(session: Session, upto: int, limit: int) -> list[tuple[int, int, int]]:
+    """The branch id, number and stored size of the assistant's last messages, newest first."""
+    return session.lineage.select(
+        "branch, number, length(body)", 0, upto, kinds=["assistant"], backwards=True, limit=limit
+    )
 
 
 def count_steps(session: Session, kind: Kind, after: int) -> int:

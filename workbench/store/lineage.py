@@ -1,7 +1,6 @@
 """A branch's steps as one numbered sequence, though they are stored with the ancestors that wrote them."""
 
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
 from typing import Any, Literal, TypeAlias, TypeVar
 
 import msgspec
@@ -17,6 +16,10 @@ Kind: TypeAlias = Literal[
     "state", "error", "interrupted", "cleared", "remark", "message",
 ]  # fmt: skip
 END = 2**62
+_PAGE, _NEAR = 500, 32
+_HEAVY = 30_000
+_OVERHEAD = 2000
+"""What a decoded step takes in memory beside its text, in bytes."""
 T = TypeVar("T")
 _MESSAGES: tuple[Kind, ...] = ("system", "user", "assistant", "message", "tool_result")
 
@@ -35,8 +38,24 @@ def kind_of(step: Step) -> str:
     return step.kind
 
 
-@dataclass(frozen=True, slots=True)
-class Lineage:
+def _query(
+    columns: str, table: str, kinds: Sequence[Kind], numbers: Sequence[int], where: str, backwards: bool
+) -> tuple[str, list[str]]:
+    """SQL that takes a piece, these parameters and a limit."""
+    if len(kinds) == 1:
+        table += " INDEXED BY steps_by_kind"
+    # With `numbers`, the plus makes SQLite look each one up and not scan the range.
+    tests = [f"branch = ? AND {'+' * bool(numbers)}number BETWEEN ? AND ?", where or "1"]
+    if kinds:  # With several, the plus keeps SQLite on the index that is in step order.
+        tests.append(f"{'+' * (len(kinds) > 1)}kind IN ({','.join('?' * len(kinds))})")
+    listed = [encode(numbers).decode()] if numbers else []
+    if listed:
+        tests.append("number IN (SELECT value FROM json_each(?))")
+    order = f"ORDER BY number {'DESC' if backwards else ''} LIMIT ?"
+    return f"SELECT {columns} FROM {table} WHERE {' AND '.join(tests)} {order}", [*kinds, *listed]
+
+
+class Lineage(msgspec.Struct, frozen=True):
     """`pieces` are (branch id, first number, last number), oldest first."""
 
     db: Connection
@@ -75,25 +94,40 @@ class Lineage:
         table: str = "steps",
     ) -> list[Any]:
         """Rows in step order, or newest first, from any table that has `branch` and `number`."""
-        if len(kinds) == 1:
-            table += " INDEXED BY steps_by_kind"
-        # With `numbers`, the plus makes SQLite look each one up and not scan the range.
-        tests = [f"branch = ? AND {'+' * bool(numbers)}number BETWEEN ? AND ?", where or "1"]
-        if kinds:  # With several, the plus keeps SQLite on the index that is in step order.
-            tests.append(f"{'+' * (len(kinds) > 1)}kind IN ({','.join('?' * len(kinds))})")
-        listed = [encode(numbers).decode()] if numbers else []
-        if listed:
-            tests.append("number IN (SELECT value FROM json_each(?))")
-        sql = (
-            f"SELECT {columns} FROM {table} WHERE {' AND '.join(tests)} "
-            f"ORDER BY number {'DESC' if backwards else ''} LIMIT ?"
-        )
+        sql, params = _query(columns, table, kinds, numbers, where, backwards)
         rows: list[Any] = []
         for piece in self.between(first, last, backwards=backwards):
-            rows += self.db.rows(sql, (*piece, *kinds, *listed, limit - len(rows)))
+            rows += self.db.rows(sql, (*piece, *params, limit - len(rows)))
             if len(rows) >= limit:
                 break
         return rows
+
+    def pages(
+        self, first: int = 0, last: int = END, *, kinds: Sequence[Kind] = (), backwards: bool = False
+    ) -> Iterator[list[Step]]:
+        """Steps in pages that are bounded in number and in bytes."""
+        sql, params = _query("body", "steps", kinds, (), "", backwards)
+        for branch, low, high in self.between(first, last, backwards=backwards):
+            while low <= high and (rows := self.db.page(sql, (branch, low, high, *params, _PAGE))):
+                yield (page := self._decoded(decode_step, rows))
+                low, high = (low, page[-1].number - 1) if backwards else (page[-1].number + 1, high)
+
+    def step(self, number: int) -> Step | None:
+        """One step, shared with other readers. Its neighbours are fetched with it, unless they are heavy."""
+        if not 0 <= number < END:
+            return None
+        recent, key = self.db.steps, (self.owner(number), number)
+        if (found := recent.get(key)) is None:
+            near = number - number % _NEAR
+            columns = f"branch, number, iif(length(body) < {_HEAVY}, body, NULL)"
+            for branch, each, body in self.select(columns, near, near + _NEAR - 1):
+                if body and recent.get((branch, each)) is None:
+                    recent.put((branch, each), body, len(body) + _OVERHEAD)
+            found = recent.get(key) or self.db.value("SELECT body FROM steps WHERE branch = ? AND number = ?", key)
+        if isinstance(body := found, bytes):
+            recent.put(key, found := self._decoded(decode_step, [(body,)])[0], len(body) + _OVERHEAD)
+        step: Step | None = found
+        return step
 
     def steps(self, first: int = 0, last: int = END, **filters: Any) -> list[Step]:
         return self._decoded(decode_step, self.select("body", first, last, **filters))

@@ -1,17 +1,31 @@
 """A recording that the store has seen before: recognising it, and adding only what is new in it."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 
 from workbench.core.recording import BranchRecord, Recording
-from workbench.core.steps import ModelReplied, Step, decode_step, is_turn
+from workbench.core.steps import MessageStep, ModelReplied, Step, decode_step, is_turn
 from workbench.core.values import encode
 from workbench.store import catalog
 from workbench.store.catalog import BranchInfo
 from workbench.store.connection import Connection
 from workbench.store.session import Session
 
-# A long conversation is written in batches, so that other writers get their turn; importing again completes it.
-BATCH = 1000
+_BATCH_WEIGHT, _STEP_WEIGHT = 2_000_000, 3000
+
+
+def batches(steps: Iterable[Step]) -> Iterator[list[Step]]:
+    """A long conversation is written in these, so that other writers get their turn; importing again completes it."""
+    batch, weight = [], 0
+    for step in steps:
+        batch.append(step)
+        weight += _STEP_WEIGHT
+        for part in step.message.parts if isinstance(step, MessageStep) else ():
+            weight += len(getattr(part, "text", None) or getattr(part, "url", ""))
+        if weight > _BATCH_WEIGHT:
+            yield batch
+            batch, weight = [], 0
+    if batch:
+        yield batch
 
 
 def find_copy(db: Connection, recording: Recording, source: str, native: bool) -> int | None:
@@ -108,11 +122,10 @@ class Merge:
                     self._db, self._session, name, parent=parent_id, at=at, subagent=record.subagent
                 )
                 match = Session(self._db, branch)
-                match.append(steps[:BATCH])
-            common = BATCH
+                match.append(first := next(batches(steps), []))
+            common = len(first)
         self._free.pop(match.id, None)
-        for start in range(common, len(steps), BATCH):
-            match.append(steps[start : start + BATCH])
+        self._db.in_shifts(map(match.append, batches(steps[common:])))
         return match
 
     def _closest(

@@ -1,8 +1,11 @@
 """Full-text search over finished messages. The index trails the steps by a bounded backlog."""
 
 import re
-from collections.abc import Iterable
-from dataclasses import dataclass
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from itertools import chain, repeat
+
+import msgspec
 
 from workbench.core.steps import Failed, Step, decode_step, message_of
 from workbench.core.values import clean_text
@@ -10,17 +13,17 @@ from workbench.store.catalog import BRANCH_REF
 from workbench.store.connection import Connection
 
 _BACKLOG = 256
-_PAGE = 2000
+_PAGE, _PAGE_BYTES, _LIGHT_BYTES = 300, 100_000, 300_000
+_MERGED_AT_ONCE = 30
 _SEARCHED = "kind IN ('system', 'user', 'assistant', 'message', 'tool_result', 'error')"
 # These scripts put no spaces between words, so each character is a token and a word is a phrase of them.
-_UNSPACED = re.compile("[\u0e00-\u0e7f\u3040-\u30ff\u3400-\u9fff\uac00-\ud7af\uf900-\ufaff\U00020000-\U0002ffff]")
+_UNSPACED = "[\u0e00-\u0e7f\u3040-\u30ff\u3400-\u9fff\uac00-\ud7af\uf900-\ufaff\U00020000-\U0002ffff]"
 # Hashes and base64 would be most of the index, so a word counts by its start.
 _LONG_WORD = re.compile(r"(?<![A-Za-z0-9])([A-Za-z0-9]{64})[A-Za-z0-9]+")
 _INDEXED = "(SELECT value FROM settings WHERE key = 'indexed')"
 
 
-@dataclass(frozen=True, slots=True)
-class Hit:
+class Hit(msgspec.Struct, frozen=True):
     ref: str
     title: str
     step: int
@@ -35,47 +38,104 @@ def text_of(step: Step) -> str:
 
 def _spaced(text: str) -> str:
     text = _LONG_WORD.sub(lambda match: match[1], text)
-    return text if text.isascii() else _UNSPACED.sub(r" \g<0> ", text)
+    return text if text.isascii() else re.sub(_UNSPACED, r" \g<0> ", text)
 
 
-def _entries(rows: Iterable[tuple[int, bytes]]) -> Iterable[tuple[int, str]]:
-    return ((rowid, _spaced(text_of(decode_step(body)))) for rowid, body in rows)
+def _entries(rows: Iterable[tuple[bytes, int]]) -> Iterable[tuple[int, str]]:
+    return ((rowid, _spaced(text_of(decode_step(body)))) for body, rowid in rows if body)
+
+
+def _backlog(db: Connection) -> int:
+    return int(db.value(f"SELECT max(id) - {_INDEXED} FROM steps") or 0)
+
+
+def is_behind(db: Connection) -> bool:
+    """Whether catching up would take more than a moment."""
+    waiting = f"SELECT length(body) AS size FROM steps WHERE id > {_INDEXED} AND {_SEARCHED}"
+    return _backlog(db) > 4 * _BACKLOG or db.value(f"SELECT total(size) FROM ({waiting})") > _LIGHT_BYTES
 
 
 def index_backlog(db: Connection, at_least: int = _BACKLOG) -> None:
-    while (db.value(f"SELECT max(id) - {_INDEXED} FROM steps") or 0) >= at_least:
-        with db.writing():
-            first, newest = db.rows(f"SELECT {_INDEXED} + 1, max(id) FROM steps")[0]
-            last = min(first + _PAGE, newest or 0)
-            rows = db.rows(f"SELECT id, body FROM steps WHERE id BETWEEN ? AND ? AND {_SEARCHED}", (first, last))
-            db.run_many("INSERT INTO search (rowid, text) VALUES (?, ?)", _entries(rows))
-            db.run("UPDATE settings SET value = ? WHERE key = 'indexed'", (last,))
+    if _backlog(db) >= at_least:
+        db.in_shifts(_index_pages(db))
 
 
-def forget(db: Connection, branch: int) -> bool:
-    """Take a branch's words out of the index, and say if it had any. Delete its steps next, and then `compact`."""
-    rows = db.rows(f"SELECT id, body FROM steps WHERE branch = ? AND id <= {_INDEXED} AND {_SEARCHED}", (branch,))
-    db.run_many("INSERT INTO search (search, rowid, text) VALUES ('delete', ?, ?)", _entries(rows))
+@contextmanager
+def deferred(db: Connection) -> Iterator[None]:
+    """Keep indexing out of the writes made inside. The next search catches up."""
+    before, db.indexing = db.indexing, False
+    try:
+        yield
+    finally:
+        db.indexing = before
+
+
+def _index_pages(db: Connection) -> Iterator[None]:
+    """What is written meanwhile is left for the next time, or a busy writer would keep this going."""
+    newest = db.value("SELECT max(id) FROM steps")
+    sql = f"SELECT iif({_SEARCHED}, body, x''), id FROM steps WHERE id > {_INDEXED} AND id <= ? ORDER BY id LIMIT ?"
+    while rows := db.page(sql, (newest, _PAGE), _PAGE_BYTES):
+        db.run_many("INSERT INTO search (rowid, text) VALUES (?, ?)", _entries(rows))
+        db.run("UPDATE settings SET value = ? WHERE key = 'indexed'", (rows[-1][1],))
+        yield
+
+
+def delete_first_steps(db: Connection, branch: int) -> bool:
+    """Delete a page of a branch's steps with their words, and say if there was one. `drop_forgotten` must follow."""
+    sql = "SELECT body, id, number, {} FROM steps WHERE branch = ? ORDER BY number LIMIT ?"
+    rows = db.page(sql.format(f"id <= {_INDEXED} AND {_SEARCHED}"), (branch, _PAGE), _PAGE_BYTES)
+    if indexed := [(body, rowid) for body, rowid, _, is_indexed in rows if is_indexed]:
+        db.run_many("INSERT INTO search (search, rowid, text) VALUES ('delete', ?, ?)", _entries(indexed))
+        db.run("REPLACE INTO settings VALUES ('forgot', random())")
+    if rows:
+        db.run("DELETE FROM steps WHERE branch = ? AND number <= ?", (branch, rows[-1][2]))
+        newest = "(SELECT coalesce(max(id), 0) FROM steps)"  # SQLite hands out the ids of deleted rows again.
+        db.run(f"UPDATE settings SET value = min(value, {newest}) WHERE key = 'indexed'")
     return bool(rows)
 
 
-def compact(db: Connection, *, forgot: bool) -> None:
-    """FTS5 keeps deleted words until its segments merge, and SQLite hands out the ids of deleted rows again."""
-    if forgot:
-        db.run("INSERT INTO search (search) VALUES ('optimize')")
-    db.run("UPDATE settings SET value = min(value, (SELECT coalesce(max(id), 0) FROM steps)) WHERE key = 'indexed'")
+def drop_forgotten(db: Connection) -> Iterator[None]:
+    """FTS5 keeps deleted words until its segments merge. This is its `optimize`, a few pages at a time."""
+    if (mark := db.value("SELECT value FROM settings WHERE key = 'forgot'")) is None:
+        return
+    for pages in chain([-_MERGED_AT_ONCE], repeat(_MERGED_AT_ONCE)):
+        before = db.changes
+        db.run("INSERT INTO search (search, rank) VALUES ('merge', ?)", (pages,))
+        if db.changes - before < 2:
+            break
+        yield
+    db.run("DELETE FROM settings WHERE key = 'forgot' AND value = ?", (mark,))
 
 
 def search(db: Connection, text: str, limit: int) -> list[Hit]:
     """The newest messages that hold every word; the last word may be the start of one."""
-    words = [word for word in clean_text(text).replace("\0", " ").split() if any(map(str.isalnum, word))]
-    if not words:
+    return _hits(db, text, _find(db, text, limit))
+
+
+def search_if_light(db: Connection, text: str, limit: int) -> list[Hit] | None:
+    """None where the search would have much to index or to read."""
+    if _words(text) and is_behind(db):
+        return None
+    found = _find(db, text, limit)
+    weight = sum(db.value("SELECT length(body) FROM steps WHERE id = ?", hit) or 0 for hit in found)
+    return _hits(db, text, found) if weight <= 4 * _LIGHT_BYTES else None
+
+
+def _words(text: str) -> list[str]:
+    return [word for word in clean_text(text).replace("\0", " ").split() if any(map(str.isalnum, word))]
+
+
+def _find(db: Connection, text: str, limit: int) -> list[tuple[int]]:
+    if not (words := _words(text)):
         return []
     index_backlog(db, at_least=1)
     query = " ".join('"{}"'.format(_spaced(word).replace('"', '""')) for word in words)
     found = _matches(db, query, limit)
-    if len(found) < limit and len(words[-1]) > 2:
-        found = _matches(db, f"{query}*", limit)
+    return _matches(db, f"{query}*", limit) if len(found) < limit and len(words[-1]) > 2 else found
+
+
+def _hits(db: Connection, text: str, found: list[tuple[int]]) -> list[Hit]:
+    words = _words(text)
     sql = (
         f"SELECT {BRANCH_REF}, title, number, body FROM steps "
         "JOIN branches ON branches.id = branch JOIN sessions ON sessions.id = session WHERE steps.id = ?"

@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Sequence
 from contextlib import AbstractContextManager
 from functools import cached_property
+from itertools import chain
 from typing import TYPE_CHECKING, Any, Generic, TypeVar
 
 import msgspec
@@ -11,7 +12,7 @@ from workbench.core.errors import InputError
 from workbench.core.messages import Message, ToolCall
 from workbench.core.paths import PathLike, parse_path
 from workbench.core.secrets import find_secrets
-from workbench.core.steps import MessageStep, Scope, Step, ToolStarted
+from workbench.core.steps import MessageStep, Scope, Step, ToolStarted, vouched
 from workbench.core.totals import Totals
 from workbench.core.values import EMPTY, Tree, encode, parse_json, thaw
 from workbench.core.view import View, fold
@@ -27,7 +28,6 @@ if TYPE_CHECKING:
     from workbench.conversation.handlers import LoopHandlers
 
 T = TypeVar("T")
-_PAGE = 1000
 
 
 class _Column(Generic[T]):
@@ -71,7 +71,6 @@ class Session:
         self.lineage = Lineage.of(db, branch)
         self.writer = Writer(self.lineage, self.session_id, self.ref)
         self._states = States(self.lineage)
-        self._last_read: tuple[object, list[Step]] = None, []
 
     @cached_property
     def handlers(self) -> "LoopHandlers":
@@ -138,7 +137,7 @@ class Session:
     def fork(self, at: int, name: str = "") -> "Session":
         """A new branch that has the steps up to `at`, exactly there."""
         with self.db.writing():
-            self.step(at)
+            self.step(self._checked(at))
             return Session(self.db, catalog.insert_branch(self.db, self.session_id, name, parent=self.id, at=at))
 
     def _checked(self, at: int | None) -> int:
@@ -148,19 +147,14 @@ class Session:
         return head if at is None else at
 
     def step(self, number: int) -> Step:
-        """The last one read is kept until the database changes: each menu command asks for the selected step."""
-        if (wanted := (number, self.db.version, self.db.rollbacks)) != self._last_read[0]:
-            self._last_read = wanted, self.lineage.steps(number, number) if 0 <= number < END else []
-        if found := self._last_read[1]:
-            return found[0]
+        if found := self.lineage.step(number):
+            return found
         raise InputError(
             f"{self.ref} has {f'steps 0 to {self.head}' if self.length else 'no steps'}; there is no step {number}"
         )
 
     def steps(self, first: int = 0, last: int = END, *, kinds: Sequence[Kind] = ()) -> Iterator[Step]:
-        while page := self.lineage.steps(first, last, kinds=kinds, limit=_PAGE):
-            yield from page
-            first = page[-1].number + 1
+        return chain.from_iterable(self.lineage.pages(first, last, kinds=kinds))
 
     def latest(self, kind: Kind, upto: int = END, limit: int = 1) -> list[Step]:
         """The last steps of a kind, newest first."""
@@ -168,7 +162,7 @@ class Session:
 
     def view(self, at: int | None = None) -> View:
         """Everything up to a step, folded. This reads the whole branch."""
-        return fold(self.steps(0, self._checked(at)))
+        return fold(map(vouched, self.steps(0, self._checked(at))))
 
     def messages(self, at: int | None = None) -> list[Message]:
         last = self._checked(at)
@@ -214,7 +208,7 @@ class Session:
 
     def set_note(self, number: int, text: str) -> None:
         """Put a note on a step, or with empty text take it off. Every branch that has the step shows it."""
-        owner = self.lineage.owner(self.step(number).number)
+        owner = self.lineage.owner(self.step(self._checked(number)).number)
         if text.strip():
             self.db.run("REPLACE INTO notes VALUES (?, ?, ?)", (owner, number, self.db.safe(text)))
         else:

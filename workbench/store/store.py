@@ -10,7 +10,7 @@ import platformdirs
 
 from workbench.core.errors import ConflictError, InputError
 from workbench.core.values import clean_text, encode
-from workbench.store import catalog, search
+from workbench.store import catalog, erasing, search
 from workbench.store.catalog import SessionInfo
 from workbench.store.connection import Connection
 from workbench.store.session import Session
@@ -25,7 +25,8 @@ def default_path() -> Path:
 def open_store(path: str | os.PathLike[str] | None = None) -> "Store":
     """Open a database, creating or migrating it as needed. Use the result as a context manager."""
     file = os.path.expanduser(path or default_path())  # noqa: PTH111 - Path's raises on an unknown user.
-    return Store(Connection(Path(file).absolute()))
+    erasing.finish_abandoned(db := Connection(Path(file).absolute()))
+    return Store(db)
 
 
 class Store:
@@ -81,27 +82,21 @@ class Store:
     def delete(self, *refs: str) -> None:
         """Delete sessions, or single branches that nothing forks from, and erase their text from the file."""
         with self.db.writing(durable=True):
-            sessions = sorted(map(self.open_session, refs), key=lambda session: -session.id)
-            forgot = [self._delete(session) for session in sessions]
-            search.compact(self.db, forgot=any(forgot))
-        self.db.release_space()
+            for session in sorted(map(self.open_session, refs), key=lambda session: -session.id):
+                self._delete(session)
+        erasing.erase(self.db)
 
-    def _delete(self, session: Session) -> bool:
-        """Returns whether words were taken out of the search index."""
-        whole, forgot = session.ref == session.root_ref, False
+    def _delete(self, session: Session) -> None:
+        whole = session.ref == session.root_ref
         branches = sorted(session.branches(), key=lambda branch: -branch.id)
         if not whole and (forks := [branch.ref for branch in branches if branch.parent == session.id]):
             raise InputError(f"{session.ref} has forks that need its steps; delete {', '.join(forks)} first")
         for branch in [branch for branch in branches if whole or branch.id == session.id]:
             if pid := Session(self.db, branch.id).writer.other_holder:
                 raise ConflictError(f"A turn is running on {branch.ref} (pid {pid}); stop it first")
-            forgot |= search.forget(self.db, branch.id)
-            for table in ("steps", "writes", "snapshots", "notes"):
-                self.db.run(f"DELETE FROM {table} WHERE branch = ?", (branch.id,))
-            self.db.run("DELETE FROM branches WHERE id = ?", (branch.id,))
+            erasing.delete_branch(self.db, branch.id)
         if whole:
             self.db.run("DELETE FROM sessions WHERE id = ?", (session.session_id,))
-        return forgot
 
     def setting(self, key: str) -> Any:
         stored = self.db.value("SELECT value FROM settings WHERE key = ?", (self.db.safe(key),))

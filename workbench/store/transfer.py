@@ -8,7 +8,7 @@ from workbench.core.steps import is_turn, message_of
 from workbench.core.values import encode
 from workbench.store import catalog
 from workbench.store.connection import Connection
-from workbench.store.merging import BATCH, Merge, find_copy
+from workbench.store.merging import Merge, batches, find_copy
 from workbench.store.session import Session
 from workbench.store.store import Store
 
@@ -60,7 +60,8 @@ def import_recording(
     """
     db = store.db
     source = identity(recording, file) + (f"#{position}" if position and not native else "")
-    short = sum(len(branch.steps) for branch in recording.branches) <= BATCH
+    steps = [step for branch in recording.branches for step in branch.steps]
+    short = len(next(batches(steps), [])) == len(steps)
     with db.writing() if short else nullcontext():
         with db.writing():
             if (session := find_copy(db, recording, source, native)) is None:
@@ -89,5 +90,6 @@ def _begin(db: Connection, recording: Recording, source: str, native: bool, coll
         created=recording.created,
     )
     first = recording.branches[0]
-    Session(db, catalog.insert_branch(db, session, first.name, subagent=first.subagent)).append(first.steps[:BATCH])
+    branch = catalog.insert_branch(db, session, first.name, subagent=first.subagent)
+    Session(db, branch).append(next(batches(first.steps), []))
     return session

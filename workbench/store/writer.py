@@ -51,8 +51,8 @@ class Writer(Ledger):
     def protect(self, secrets: Iterable[str]) -> None:
         self._db.secrets.add(secrets)
 
-    def since(self, number: int, limit: int) -> list[Step]:
-        return self._lineage.steps(number, limit=limit)
+    def since(self, number: int) -> list[Step]:
+        return next(self._lineage.pages(number), [])
 
     def _status(self) -> tuple[str | None, bool, int]:
         rows = self._db.rows(
@@ -103,7 +103,7 @@ class Writer(Ledger):
             before = self._lineage.select("totals", length - 1, length - 1)
             self._totals, self._allowance = decode_totals(before[0][0]) if before else Totals(), None
         rows: list[tuple[Any, ...]] = []
-        writes, weight = [], 0
+        writes: list[tuple[int, bytes, int]] = []
         for step in steps:
             body = encode(step)
             if (masked := self._db.secrets.mask_json(body)) is not body:
@@ -118,11 +118,10 @@ class Writer(Ledger):
             rows.append((self._branch, step.number, kind_of(step), *self._figures(step), encode(self._totals), body))
             if isinstance(step, StateChanged):
                 writes += [(self._branch, key, step.number) for key in index_keys(step)]
-                weight += len(body)
+                self._snapshot_if_due(rows, step.number, len(body))
         self._flush(rows)
         if writes:
             self._db.run_many("INSERT OR IGNORE INTO writes VALUES (?, ?, ?)", writes)
-            self._snapshot_if_due(steps[-1].number, weight)
         self._known = (length + len(steps), self._db.rollbacks)
 
     def _flush(self, rows: list[tuple[Any, ...]]) -> None:
@@ -141,12 +140,15 @@ class Writer(Ledger):
             return self._db.safe(step.message.tool_name or ""), step.failed and not step.cancelled, step.seconds
         return None, isinstance(step, Failed), None
 
-    def _snapshot_if_due(self, head: int, weight: int) -> None:
-        states = States(self._lineage)
-        self._allowance = states.allowance(head) if self._allowance is None else self._allowance - weight
+    def _snapshot_if_due(self, rows: list[tuple[Any, ...]], number: int, weight: int) -> None:
+        if self._allowance is None:
+            self._flush(rows)
+            self._allowance = States(self._lineage).allowance(number)
+        else:
+            self._allowance -= weight
         if self._allowance <= 0:
-            states.take_snapshot(self._branch, head)
-            self._allowance = None
+            self._flush(rows)
+            self._allowance = States(self._lineage).take_snapshot(self._branch, number)
 
     def _entitle(self, step: Step) -> None:
         words = " ".join(step.message.content[: 4 * _TITLE_LENGTH].split()) if isinstance(step, MessageStep) else ""
@@ -155,7 +157,8 @@ class Writer(Ledger):
 
     def _touch(self) -> None:
         self._db.run("UPDATE sessions SET updated = ? WHERE id = ?", (time.time(), self._session))
-        search.index_backlog(self._db)
+        if self._db.indexing:
+            search.index_backlog(self._db)
 
     @contextmanager
     def holding(self) -> Iterator[None]:

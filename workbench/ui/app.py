@@ -13,11 +13,11 @@ from msgspec.structs import replace
 from PySide6.QtCore import QMessageLogContext, QtMsgType, qInstallMessageHandler
 from PySide6.QtWidgets import QApplication
 
-from workbench.store import Store
+from workbench.store import Store, search
 from workbench.ui.bench import Bench
 from workbench.ui.chat import markup
+from workbench.ui.chores import do_chores_when_idle
 from workbench.ui.commands import agents, transfer
-from workbench.ui.garbage import collect_when_idle
 from workbench.ui.start import X11_PACKAGES, Opening
 from workbench.ui.widgets import timer
 from workbench.ui.window import MainWindow
@@ -49,7 +49,7 @@ def _application() -> QApplication:
 def run(store: Store, opening: Opening) -> int:
     app = _application()
     app.setQuitOnLastWindowClosed(False)
-    with asyncio.Runner(loop_factory=lambda: qasync.QEventLoop(app)) as runner:
+    with search.deferred(store.db), asyncio.Runner(loop_factory=lambda: qasync.QEventLoop(app)) as runner:
         runner.run(_live(app, store, opening))
     return 0
 
@@ -58,7 +58,7 @@ async def _live(app: QApplication, store: Store, opening: Opening) -> None:
     closed = asyncio.Event()
     app.lastWindowClosed.connect(closed.set)
     window = open_window(store, opening)
-    collect_when_idle(window)
+    do_chores_when_idle(window)
     close_dropped_generators(window.bench)
     timer(window, _WARM_UP_MS, lambda: threading.Thread(target=_warm_up, name="warm up").start()).start()
     for stop in (signal.SIGINT, signal.SIGTERM):

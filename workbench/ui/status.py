@@ -8,7 +8,7 @@ from PySide6.QtWidgets import QProgressBar, QStatusBar
 
 from workbench.core.steps import ModelReplied
 from workbench.debugger.summaries import money
-from workbench.store.figures import spent
+from workbench.store.figures import next_step, spent
 from workbench.ui import theme
 from workbench.ui.bench import Bench
 from workbench.ui.panels.metrics import context_use
@@ -39,22 +39,22 @@ class StatusBar(QStatusBar):
 
     def _count(self) -> None:
         session, cursor = self._bench.session, self._bench.cursor
-        replies = (
-            [step for step in session.latest("assistant", cursor) if isinstance(step, ModelReplied)] if session else []
-        )
-        used = context_use(replies[0]) if replies else None
+        number = session and next_step(session, cursor + 1, "assistant", backwards=True)
+        reply = step if session and number and isinstance(step := session.step(number), ModelReplied) else None
+        used = context_use(reply)
         context = [] if used is None else [f"Context {used:,} tokens"]
-        cost = [f"spent on this branch: {money(spent(session, cursor))}"] if session and replies else []
+        cost = [f"spent on this branch: {money(spent(session, cursor))}"] if session and reply else []
         self.spending.show_spans([note(" · ".join([*context, *cost]))])
 
     @contextmanager
-    def working(self, what: str) -> Iterator[Callable[[str, int, int], None]]:
+    def working(self, what: str, *, cancels: bool = True) -> Iterator[Callable[[str, int, int], None]]:
         """Show a progress bar while the block runs; its Cancel button cancels the task that runs it."""
         task = asyncio.current_task()
         words, bar = SpanLabel(), QProgressBar(textVisible=False, maximum=0)
         bar.setFixedWidth(140)
         bar.setAccessibleName(what)
-        holder = frame(row(words, bar, IconButton("close", "Cancel", lambda: task and task.cancel())))
+        cancel = [IconButton("close", "Cancel", lambda: task and task.cancel())] if cancels else []
+        holder = frame(row(words, bar, *cancel))
         holder.setObjectName("progress")
         shown = True
 

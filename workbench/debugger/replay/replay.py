@@ -65,6 +65,7 @@ class Replay:
             gate=self._at_gate,
             max_tool_rounds=sys.maxsize,
             run_hooks=False,
+            guard_state=False,
         )
         loop.subscribe(self.stream.follow(lambda: loop.get_view().length))
         self._stage = Stage(plan, loop, self.gate, self._agent, Feed(loop, self._agent), self._referee)

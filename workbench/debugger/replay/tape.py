@@ -19,12 +19,13 @@ from workbench.core.steps import (
     Step,
     ToolFinished,
     ToolStarted,
+    vouched,
 )
 from workbench.core.values import Tree
 from workbench.core.view import Prompt, View
 from workbench.store import Session
 
-_BREATH = 500
+_NO_CHANGE = StateChanged(changes=())
 
 
 @dataclass(slots=True, eq=False)
@@ -102,14 +103,14 @@ class Tape:
 async def read_tape(recording: Session, start: int, end: int | None = None) -> Tape:
     """The steps from `start` to `end`, both included."""
     reader = _Reader(Tape(recording.info.format not in ("", FORMAT), [Turn(start)]))
-    for step in recording.steps(0, recording.head if end is None else end):
-        if step.number == start:
-            reader.carry_open_calls()
-        if step.number >= start:
-            reader.take(step)
-        reader.advance(step)
-        if step.number % _BREATH == 0:
-            await asyncio.sleep(0)
+    for page in recording.lineage.pages(0, recording.head if end is None else end):
+        for step in map(vouched, page):
+            if step.number == start:
+                reader.carry_open_calls()
+            if step.number >= start:
+                reader.take(step)
+            reader.advance(step)
+        await asyncio.sleep(0)
     if reader.view.length == start:
         reader.carry_open_calls()
     reader.abandon_call()
@@ -126,14 +127,17 @@ class _Reader:
         self._inside: list[Step] = []
 
     def advance(self, step: Step) -> None:
+        """The view follows the history and the prompt. It has no use for the state, which may be large."""
         tape = self.tape
-        self.view = view = self.view.after(step)
+        self.view = view = self.view.after(_NO_CHANGE if isinstance(step, StateChanged) else step)
         if isinstance(step, ModelReplied):
             tape.calls += step.message.tool_calls
             self._calls |= {call.id: (call, step.number) for call in step.message.tool_calls}
             tape.has_system = tape.has_system or bool(view.system_prompt)
         tape.has_tools |= bool(view.prompt.tools)
-        tape.has_state |= bool(view.state) and (step.number == 0 or (step.kind == "state" and step.by != USER))
+        tape.has_state |= bool(view.state) or (
+            isinstance(step, StateChanged) and step.scope == "state" and step.by != USER
+        )
 
     def carry_open_calls(self) -> None:
         if calls := self.view.open_calls:

@@ -15,8 +15,6 @@ from workbench.ui.bench import Bench
 from workbench.ui.chat.transcript import Transcript
 from workbench.ui.widgets import IconButton, label, line_edit, row, timer
 
-_PAGE = 400
-
 
 def _words(step: Step) -> str:
     if isinstance(step, ToolStarted):
@@ -77,11 +75,10 @@ class FindBar(QFrame):
         """Read the branch a page at a time from the last hit, and then round from its other end."""
         end, here = session.head, (0 if self._hit is None else self._hit)
         for first, last in [(1, here - 1), (here, end)] if backwards else [(here + 1, end), (1, here)]:
-            while page := session.lineage.steps(max(first, 1), last, backwards=backwards, limit=_PAGE):
+            for page in session.lineage.pages(max(first, 1), last, backwards=backwards):
                 if found := next((step for step in page if text in _words(step).casefold()), None):
                     self._show(found.number)
                     return
-                first, last = (first, page[-1].number - 1) if backwards else (page[-1].number + 1, last)
                 self.verdict.setText("Searching…")
                 await asyncio.sleep(0)
                 if session is not self._bench.session:

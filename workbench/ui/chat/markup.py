@@ -3,6 +3,7 @@
 import functools
 import re
 from collections.abc import Iterator, Sequence
+from itertools import groupby
 from typing import TYPE_CHECKING, Any
 
 from workbench.ui import theme
@@ -50,11 +51,15 @@ def _highlight(source: str, language: str) -> str:
         tokens = get_lexer_by_name(language, stripnl=False, ensurenl=False).get_tokens(source)
     except ClassNotFound:
         return escape(source)
-    tones = (
-        (next((t for kind, t in _SYNTAX.items() if str(token)[6:].startswith(kind)), ""), text)
-        for token, text in tokens
+    runs = (
+        (tone, escape("".join(text for _, text in run))) for tone, run in groupby(tokens, lambda each: _tone(each[0]))
     )
-    return "".join(f'<span class="{tone}">{escape(text)}</span>' if tone else escape(text) for tone, text in tones)
+    return "".join(f'<span class="{tone}">{text}</span>' if tone else text for tone, text in runs)
+
+
+@functools.cache
+def _tone(token: object) -> str:
+    return next((tone for kind, tone in _SYNTAX.items() if str(token).startswith(f"Token.{kind}")), "")
 
 
 def _code_block(_: object, tokens: Sequence[Any], index: int, *__: object) -> str:

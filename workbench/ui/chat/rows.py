@@ -2,10 +2,9 @@
 
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass, field
 from typing import Literal
 
-from msgspec import UNSET
+from msgspec import UNSET, Struct
 
 from workbench.core import steps
 from workbench.core.messages import Image, Message, Opaque, Reasoning, ToolCall
@@ -28,10 +27,10 @@ _DATA_IMAGE = re.compile(r"data:image/(png|jpeg|gif|webp);base64,")
 _FINISHES = {"length": "cut off at the token limit", "refusal": "refused", "interrupted": "interrupted"}
 
 
-@dataclass(slots=True)
-class Row:
+class Row(Struct):
     """`last` is the final step that the row covers. `images` are data: URLs, which the body names by position.
 
+    A `settled` row looks the same wherever the cursor is after it, and whatever is running.
     `lead` and `body` are HTML; the `markdown` between them is rendered only when the row comes on screen.
     """
 
@@ -42,11 +41,12 @@ class Row:
     markdown: str = ""
     body: str = ""
     look: Literal["plain", "user", "card", "error"] = "plain"
-    badges: list[tuple[str, str]] = field(default_factory=list)
-    images: list[str] = field(default_factory=list)
+    badges: list[tuple[str, str]] = []
+    images: list[str] = []
     folds: bool = False
     opened: bool = False
     last: int = 0
+    settled: bool = True
 
     @property
     def html(self) -> str:
@@ -171,6 +171,7 @@ def tool_row(
         folds=True,
         opened=opened,
         last=span[-1].number if span else 0,
+        settled=result is not None,
     )
     if opened and len(arguments := made.arguments) > _ARGUMENTS_SHOWN - 8:
         row.body += line(note("arguments")) + (preview(arguments, mono=True) if made.invalid else data_block(made.args))

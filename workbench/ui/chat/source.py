@@ -29,7 +29,7 @@ FILTERS: dict[str, tuple[Kind, ...]] = {
     "Errors": ("error", "interrupted"),
     "Prompts and events": ("system", "message", "prompt", "remark", "cleared"),
 }
-_PAGE, _PAGES_KEPT, _ROWS_KEPT = 32, 16, 300
+_ROWS_KEPT, _STARTS_KEPT = 200, 5000
 _LONGEST_REPLY = 300_000
 _LONGEST_SPAN = 500
 _TONES = {"live": "green", "recorded": "muted", "edited": "purple"}
@@ -42,7 +42,7 @@ class RowSource:
         self.reopen()
 
     def reopen(self) -> None:
-        self._pages: dict[int, list[Step]] = {}
+        self._starts: dict[int, int] = {}
         self._rows: dict[int, list[Row]] = {}
         self._opened: dict[int, bool] = {}
         self._notes: dict[int, str] = {}
@@ -63,6 +63,10 @@ class RowSource:
 
     def forget(self) -> None:
         self._rows.clear()
+
+    def forget_from(self, number: int) -> None:
+        """Keep only the rows that end before a step, and that nothing after them can change."""
+        self._rows = {at: made for at, made in self._rows.items() if made[0].settled and made[0].last < number}
 
     def update(self) -> None:
         """Take in the reply that is streaming, if there is one."""
@@ -91,22 +95,23 @@ class RowSource:
         self._rows.pop(number, None)
 
     def step(self, number: int) -> Step:
-        page, place = divmod(number, _PAGE)
-        if place >= len(self._pages.get(page, ())) and self._bench.session:
-            if len(self._pages) >= _PAGES_KEPT:
-                del self._pages[next(iter(self._pages))]
-            self._pages[page] = self._bench.session.lineage.steps(page * _PAGE, (page + 1) * _PAGE - 1)
-        return self._pages[page][place]
+        if self._bench.session is None:
+            raise LookupError("No session is open")
+        return self._bench.session.step(number)
 
     def _following(self, number: int) -> Iterator[Step]:
         return islice(map(self.step, range(number + 1, self._bench.cursor + 1)), _LONGEST_SPAN)
 
     def home(self, number: int) -> int:
         """The step whose row shows this one."""
-        if not 0 <= number < self._bench.length:
+        if not 0 <= number < self._bench.length or "Tool calls" in self.hidden:
             return number
-        start = number - self.step(number).span
-        return start if isinstance(self.step(start), steps.ToolStarted) and "Tool calls" not in self.hidden else number
+        if number not in self._starts:
+            if len(self._starts) >= _STARTS_KEPT:
+                self._starts.clear()
+            start = number - self.step(number).span
+            self._starts[number] = start if isinstance(self.step(start), steps.ToolStarted) else number
+        return self._starts[number]
 
     def neighbour(self, after: int, direction: int) -> int | None:
         """The nearest step after or before another that has a row."""
@@ -204,6 +209,7 @@ class RowSource:
         if isinstance(step, steps.MessageAdded | steps.ModelReplied) and step.message.role == "assistant":
             text = step.message.content
             made = rows.reply_rows(step, Chunks(text[:_LONGEST_REPLY]).pieces, bool(opened), self._unstarted(step))
+            made[0].settled = not step.message.tool_calls
             made[-1].body += (
                 line(note(f"Show all {size_of(text)}", "blue", "view")) if len(text) > _LONGEST_REPLY else ""
             )

@@ -41,7 +41,7 @@ class Transcript(QAbstractScrollArea):
         self._offset = 0
         self._pool: dict[Key, RowWidget] = {}
         self._placed: dict[Key, QWidget] = {}
-        self._situation: object = None
+        self._situation: tuple[int, ...] = (0,)
         self._syncing = False
         bench.opened.connect(self._reopen)
         bench.annotated.connect(self._annotate)
@@ -57,6 +57,7 @@ class Transcript(QAbstractScrollArea):
 
     def _reopen(self) -> None:
         self.source.reopen()
+        self._situation = (0,)
         self.following = True
 
     def _annotate(self) -> None:
@@ -67,8 +68,8 @@ class Transcript(QAbstractScrollArea):
         bench = self._bench
         situation = (bench.cursor, bench.length, bool(bench.activity), bench.held_elsewhere, id(bench.pause))
         if situation != self._situation:
+            self.source.forget_from(min(bench.cursor, self._situation[0]))
             self._situation = situation
-            self.source.forget()
         self.source.update()
         if not bench.pause and self.card.isAncestorOf(self.window().focusWidget()):
             self.setFocus()  # Qt would pass it to the next button, for the next key to press.

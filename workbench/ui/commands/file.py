@@ -126,7 +126,7 @@ async def delete(w: "MainWindow") -> None:
     if was:
         bench.open(None if was.root_ref in roots else was.parent or bench.store.open_session(was.root_ref))
     try:
-        with w.status.working("Deleting"):
+        with w.status.working("Deleting", cancels=False):
             await Job(bench.store).run(Store.delete, *roots)
     finally:
         if was and was.name is not None:

@@ -1,18 +1,17 @@
 """The command palette, which also finds sessions and messages."""
 
 from collections.abc import Iterator, Sequence
-from contextlib import suppress
 from itertools import islice
 
 from PySide6.QtCore import QEvent, QObject, QPoint, Qt
 from PySide6.QtGui import QAction, QKeyEvent, QKeySequence
 from PySide6.QtWidgets import QDialog, QWidget
 
-from workbench.core.errors import StoreError
+from workbench.store.search import Hit
 from workbench.ui import theme
 from workbench.ui.bench import Bench
+from workbench.ui.finder import MessageFinder, hit_line
 from workbench.ui.lines import Line, LinesView
-from workbench.ui.panels.sessions import hit_line
 from workbench.ui.spans import Span, note
 from workbench.ui.widgets import column, frame, line_edit, row
 
@@ -28,6 +27,8 @@ class Palette(QDialog):
         super().__init__(parent, Qt.WindowType.Popup)
         self.setAttribute(Qt.WidgetAttribute.WA_DeleteOnClose)
         self._bench = bench
+        self._hits: list[Hit] = []
+        self._finder = MessageFinder(self, bench, 30, self._found)
         self._actions = {action.objectName(): action for action in actions}
         self._enabled = {name for name, action in self._actions.items() if action.isEnabled()}
         self.box = line_edit("Search or run a command", "Type a command, or words from any conversation")
@@ -36,15 +37,24 @@ class Palette(QDialog):
         self.setLayout(column(frame(column(row(self.box, margins=theme.S), self.list, margins=1, spacing=0), "popup")))
         self.resize(600, 400)
         self.move(parent.mapToGlobal(QPoint((parent.width() - self.width()) // 2, 72)))
-        self.box.textChanged.connect(self._list)
+        self.box.textChanged.connect(self._retype)
         self.box.installEventFilter(self)
         self.list.on_chosen(self._choose)
         self.box.setFocus()
         self._list()
 
-    def _list(self) -> None:
+    def _retype(self, text: str) -> None:
+        self._hits = []
+        self._list()
+        self._finder.find(text if len(text.strip()) > 1 else "")
+
+    def _found(self, hits: list[Hit]) -> None:
+        self._hits = hits
+        self._list(self.list.current_key)
+
+    def _list(self, current: object = None) -> None:
         self.list.lines.show(self._lines(self.box.text().strip()))
-        self.list.select_key(next((line.key for line in self.list.lines.lines if line.key), None))
+        self.list.select_key(current or next((line.key for line in self.list.lines.lines if line.key), None))
 
     def _lines(self, text: str) -> Iterator[Line]:
         words = text.casefold().split()
@@ -68,10 +78,9 @@ class Palette(QDialog):
         if sessions := list(islice(titled, 8)):
             yield _heading("SESSIONS")
             yield from (Line(("session", info.ref), [Span(info.title)], [note(info.agent)]) for info in sessions)
-        with suppress(StoreError):
-            if hits := self._bench.store.search(text, 30):
-                yield _heading("IN MESSAGES")
-                yield from map(hit_line, hits)
+        if self._hits:
+            yield _heading("IN MESSAGES")
+            yield from map(hit_line, self._hits)
 
     def _choose(self, key: tuple[str, ...]) -> None:
         self.close()

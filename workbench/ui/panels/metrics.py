@@ -1,21 +1,27 @@
 """The metrics at the cursor: totals, and the recent model calls as charts."""
 
+from msgspec.structs import replace
 from PySide6.QtCore import Qt
 from PySide6.QtGui import QResizeEvent, QShowEvent
 from PySide6.QtWidgets import QGridLayout, QLabel, QScrollArea
 
+from workbench.core.messages import Message
 from workbench.core.steps import ModelReplied, Usage
 from workbench.core.totals import Totals
 from workbench.debugger.summaries import duration, total_cost
 from workbench.store import Session
+from workbench.store.connection import PAGE_BYTES
+from workbench.store.figures import latest_replies
+from workbench.store.recent import Recent
 from workbench.ui import theme
 from workbench.ui.bench import Bench
 from workbench.ui.panels.chart import Bar, BarChart
 from workbench.ui.spans import Span, SpanLabel, note
-from workbench.ui.widgets import column, frame, label
+from workbench.ui.widgets import column, frame, label, timer
 
 _CALLS_CHARTED = 30
 _ABOVE_CHARTS = 126
+_NO_TEXT = Message("assistant")
 _UNKNOWN = "unknown"
 _TILES = {
     "Turns": "Messages that a person sent",
@@ -44,6 +50,7 @@ class MetricsPanel(QScrollArea):
         self.setAccessibleName("Metrics")
         self.setHorizontalScrollBarPolicy(Qt.ScrollBarPolicy.ScrollBarAlwaysOff)
         self._bench = bench
+        self._calls, self._read_on = Recent(1000), timer(self, 10, self.refresh)
         self.values: dict[str, QLabel] = {}
         grid = QGridLayout()
         grid.setSpacing(6)
@@ -92,8 +99,7 @@ class MetricsPanel(QScrollArea):
         if not self.isVisible():
             return
         session, cursor = self._bench.session, self._bench.cursor
-        recent = session.latest("assistant", cursor, _CALLS_CHARTED) if session else []
-        calls = [step for step in reversed(recent) if isinstance(step, ModelReplied)]
+        calls = self._recent_calls(session, cursor) if session else []
         totals = session.totals(cursor) if session else Totals()
         last = calls[-1] if calls else None
         untimed = last is not None and last.origin == "imported" and not last.seconds
@@ -105,11 +111,25 @@ class MetricsPanel(QScrollArea):
         self.latency.show_bars([_time_bar(call) for call in calls])
         self._fit_charts()
 
+    def _recent_calls(self, session: Session, cursor: int) -> list[ModelReplied]:
+        """The replies without their text. Heavy ones are read over several frames, the newest first."""
+        calls, budget = [], PAGE_BYTES
+        for branch, number, size in latest_replies(session, cursor, _CALLS_CHARTED):
+            if (call := self._calls.get((branch, number))) is None:
+                if budget < 0:
+                    self._read_on.start()
+                    break
+                budget -= size
+                self._calls.put((branch, number), call := replace(session.step(number), message=_NO_TEXT))
+            calls.append(call)
+        return [call for call in reversed(calls) if isinstance(call, ModelReplied)]
+
 
 def _elapsed(session: Session, cursor: int) -> float:
+    numbers = range(1, cursor + 1)
     first, last = (
-        next((step.time for step in session.lineage.steps(1, cursor, backwards=backwards, limit=5) if step.time), 0.0)
-        for backwards in (False, True)
+        next((time for number in end[:5] if (time := session.step(number).time)), 0.0)
+        for end in (numbers, numbers[::-1])
     )
     return max(last - first, 0) if first and last else 0
 

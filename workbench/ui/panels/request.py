@@ -30,7 +30,7 @@ class RequestPanel(QWidget):
         super().__init__()
         self._bench = bench
         self.report: CallReport | None = None
-        self._shown: object = None
+        self._shown = ("", 0)
         self._loading: asyncio.Task[None] | None = None
         self.title, self.verdict, self.part = SpanLabel(), SpanLabel(), QComboBox()
         self.part.addItems(_PARTS)
@@ -39,7 +39,7 @@ class RequestPanel(QWidget):
         self.text.setReadOnly(True)
         self.text.setProperty("flat", True)
         self.text.setPlaceholderText("Send a message, or select a reply, to see its request.")
-        self._whole = button("Open", lambda: Viewer(self, self.part.currentText(), self._content()).show())
+        self._whole = button("Open", lambda: bench.spawn(self._open(), "open the request"))
         top = column(
             row(self.title, self.part, self._whole, grow=self.title),
             self.verdict,
@@ -76,7 +76,7 @@ class RequestPanel(QWidget):
             return
         number, title = self._call(session) if session and self._bench.head else (0, "")
         self.title.show_spans([Span(title, bold=True)])
-        if (wanted := (session and session.ref, number)) != self._shown:
+        if (wanted := (session.ref if session else "", number)) != self._shown:
             self._shown, self.report = wanted, None
             if self._loading:
                 self._loading.cancel()
@@ -85,26 +85,40 @@ class RequestPanel(QWidget):
             elif session and number:
                 from workbench.debugger.requests import describe_call
 
-                self.report = describe_call(self._bench.store, session.ref, number)
+                self.report = describe_call(self._bench.store, session.ref, number, _SHOWN)
             self._present()
 
     async def _load(self, ref: str, number: int) -> None:
         from workbench.debugger.requests import describe_call
 
         self.verdict.show_spans([Span("Reading…", "muted", small=True)])
-        self.report = await Job(self._bench.store).run(describe_call, ref, number)
+        self.report = await Job(self._bench.store).run(describe_call, ref, number, _SHOWN)
         self._present()
 
-    def _content(self) -> str:
-        report = self.report
+    async def _open(self) -> None:
+        from workbench.debugger.requests import describe_call
+
+        report, part = self.report, self.part.currentIndex()
+        if report and part < len(report.sizes) and report.sizes[part] > _SHOWN:
+            self._whole.setEnabled(False)
+            try:
+                report = await Job(self._bench.store).run(describe_call, *self._shown)
+            finally:
+                self._whole.setEnabled(self.report is not None)
+        Viewer(self, _PARTS[part], self._content(report, part)).show()
+
+    @staticmethod
+    def _content(report: "CallReport | None", part: int) -> str:
         if report is None:
             return ""
         changes = "\n\n".join([*report.changes, *(f"Mended before sending: {text}." for text in report.repairs)])
-        return (report.sent, report.reply or "There is no reply yet.", changes)[self.part.currentIndex()]
+        return (report.sent, report.reply or "There is no reply yet.", changes)[part]
 
     def _present(self) -> None:
-        report, content = self.report, self._content()
-        cut = f"\n… Open shows all {len(content):,} characters." if len(content) > _SHOWN else ""
+        report, part = self.report, self.part.currentIndex()
+        content = self._content(report, part)
+        size = (*report.sizes, len(content))[part] if report else 0
+        cut = f"\n… Open shows all {size:,} characters." if size > _SHOWN else ""
         self.text.put(content[:_SHOWN] + cut, json=content.startswith("{"))
         self._whole.setEnabled(report is not None)
         if report and (report.repairs or not report.prefix_kept):

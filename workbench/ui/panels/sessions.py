@@ -9,13 +9,13 @@ from PySide6.QtCore import Qt
 from PySide6.QtGui import QKeyEvent
 from PySide6.QtWidgets import QWidget
 
-from workbench.core.errors import StoreError
 from workbench.debugger.summaries import plural
 from workbench.store import Session
 from workbench.store.catalog import BranchInfo, SessionInfo
 from workbench.store.search import Hit
 from workbench.ui import theme
 from workbench.ui.bench import Bench
+from workbench.ui.finder import MessageFinder, hit_line
 from workbench.ui.lines import Line, LinesView
 from workbench.ui.spans import Span, note
 from workbench.ui.widgets import column, line_edit, row, timer
@@ -31,12 +31,6 @@ def ago(when: float) -> str:
     return f"{seconds // 3600:.0f} h ago" if seconds < 86_400 else time.strftime("%d %b %Y", time.localtime(when))
 
 
-def hit_line(hit: Hit) -> Line:
-    return Line(
-        ("hit", hit.ref, hit.step), [Span(hit.snippet)], below=[note(f"step {hit.step} · {hit.title}")], tip=hit.snippet
-    )
-
-
 class SessionsPanel(QWidget):
     """A row's key is ("session", ref), ("branch", ref), ("group", file name) or ("hit", ref, step)."""
 
@@ -46,6 +40,7 @@ class SessionsPanel(QWidget):
         self._groups: dict[str, bool] = {}
         self._sessions: list[SessionInfo] = []
         self._hits: list[Hit] = []
+        self._finder = MessageFinder(self, bench, 100, self._found)
         self._activity: object = None
         self._just_opened = False
         self.filter = line_edit("Filter and search sessions", "Filter or search")
@@ -72,10 +67,12 @@ class SessionsPanel(QWidget):
             self._list()
 
     def _search(self) -> None:
-        try:
-            self._hits = self._bench.store.search(self.filter.text(), 100)
-        except StoreError as error:
-            self._bench.fail(error)
+        self._hits = []
+        self._list()
+        self._finder.find(self.filter.text())
+
+    def _found(self, hits: list[Hit]) -> None:
+        self._hits = hits
         self._list()
 
     def refresh(self) -> None:

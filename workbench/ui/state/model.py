@@ -122,8 +122,9 @@ class StateModel(QAbstractItemModel):
 
     def _match_children(self, node: Node, old: list[Node], new: list[Node]) -> None:
         parent = self.index_of(node)
-        matcher = SequenceMatcher(None, [child.name for child in old], [child.name for child in new], autojunk=False)
-        for operation, start, stop, new_start, new_stop in reversed(matcher.get_opcodes()):
+        was, now = [child.name for child in old], [child.name for child in new]
+        edits = [] if was == now else SequenceMatcher(None, was, now, autojunk=False).get_opcodes()
+        for operation, start, stop, new_start, new_stop in reversed(edits):
             if operation != "equal" and stop > start:
                 self.beginRemoveRows(parent, start, stop - 1)
                 gone, old[start:stop] = old[start:stop], []  # Qt holds pointers to them until the removal ends.
@@ -135,10 +136,17 @@ class StateModel(QAbstractItemModel):
                 old[start:start] = new[new_start:new_stop]
                 _number(old)
                 self.endInsertRows()
+        changed = [child for child, fresh in zip(old, new, strict=True) if _reads_differently(child, fresh)]
         for child, fresh in zip(old, new, strict=True):
             self._become(child, fresh)
-        if old:
-            self.dataChanged.emit(self.index_of(old[0]), self.index_of(old[-1], VALUE))
+        if changed:
+            self.dataChanged.emit(self.index_of(changed[0]), self.index_of(changed[-1], VALUE))
+
+
+def _reads_differently(old: Node, new: Node) -> bool:
+    if old.value is new.value and old.part is None:
+        return False
+    return (key_text(old), value_text(old)) != (key_text(new), value_text(new))
 
 
 def _number(nodes: list[Node]) -> None:

@@ -1,0 +1,39 @@
+"""Work that waits until the window is idle: the search index, and a full garbage collection, which can take 300 ms."""
+
+import gc
+from contextlib import suppress
+
+from PySide6.QtCore import QTimer
+
+from workbench.core.errors import WorkbenchError
+from workbench.debugger import searching
+from workbench.store import Store
+from workbench.ui.widgets import timer
+from workbench.ui.window import MainWindow
+
+_IDLE_MS = 10_000
+# Young objects are collected as usual. These count such collections: a full one is worth it after the first number,
+# and a window that is never idle gets one after the second.
+_WORTH_IT, _AT_THE_LATEST = 10, 1000
+
+
+def do_chores_when_idle(window: MainWindow) -> QTimer:
+    """Call this once the window is made. What exists by then lives as long as it does, and is never collected."""
+    bench = window.bench
+
+    def do_chores() -> None:
+        if gc.get_count()[2] >= _WORTH_IT:
+            gc.collect()
+        bench.tasks.spawn(_index(bench.store), "index for search")
+
+    gc.freeze()
+    gc.set_threshold(*gc.get_threshold()[:2], _AT_THE_LATEST)
+    gc.enable()
+    idle = timer(window, _IDLE_MS, do_chores)
+    bench.changed.connect(lambda: idle.start())
+    return idle
+
+
+async def _index(store: Store) -> None:
+    with suppress(WorkbenchError):  # The next search meets the same fault, and reports it.
+        await searching.catch_up(store)
