@@ -6,6 +6,7 @@ import statistics
 import subprocess
 import sys
 import time
+from functools import partial
 
 from tests.benchmarks.features import SHAPES
 from tests.benchmarks.measuring import ROOT, Row
@@ -21,7 +22,7 @@ def report():
 
 class Painted(QObject):
     def eventFilter(self, watched, event):
-        if event.type() == QEvent.Type.Paint:
+        if event.type() == QEvent.Type.Paint and (not WITH_ROWS or watched.transcript.rows):
             QTimer.singleShot(0, report)
         return False
 
@@ -39,22 +40,26 @@ def _environment():
     return os.environ if os.environ.get("DISPLAY") else os.environ | {"QT_QPA_PLATFORM": "offscreen"}
 
 
-def _until_painted(program, *args):
+def _until_painted(program, *args, with_rows=False):
     began = time.monotonic()
-    said = subprocess.check_output([sys.executable, "-c", _UNTIL_PAINTED + program, *args], env=_environment())
+    source = f"WITH_ROWS = {with_rows}{_UNTIL_PAINTED}{program}"
+    said = subprocess.check_output([sys.executable, "-c", source, *args], env=_environment(), timeout=60)
     painted, cpu = map(float, said.split())
     return (painted - began) * 1000, cpu * 1000
 
 
+def _against_empty(work, arguments, most=None, **options):
+    runs = [(*_until_painted(_OURS, "--db", *arguments(), **options), *_until_painted(_EMPTY)) for _ in range(11)]
+    ours, cpu, empty, empty_cpu = map(statistics.median, zip(*runs, strict=True))
+    return Row(work, ours / empty, "x", most, note=f"{ours:.0f} against {empty:.0f} ms; CPU {cpu / empty_cpu:.2f}x")
+
+
 def start(data, _):
-    for name, shape in {"the first start": "", "100,000 messages": "long", "10,000 sessions": "sessions"}.items():
-        known = shape and data.database(shape)
-        runs = [
-            (*_until_painted(_OURS, "--db", *(known or [data.new_file()])), *_until_painted(_EMPTY)) for _ in range(7)
-        ]
-        ours, cpu, empty, empty_cpu = map(statistics.median, zip(*runs, strict=True))
-        note = f"{ours:.0f} against {empty:.0f} ms; CPU {cpu / empty_cpu:.2f}x"
-        yield Row(f"to first paint against an empty window: {name}", ours / empty, "x", 3, note=note)
+    yield _against_empty("to first paint against an empty window: the first start", lambda: [data.new_file()], 3)
+    for name, shape in {"100,000 messages": "long", "10,000 sessions": "sessions"}.items():
+        stored = partial(tuple, data.database(shape))
+        yield _against_empty(f"the same: {name}", stored, 3)
+        yield _against_empty(f"until the conversation is painted too: {name}", stored, with_rows=True)
 
 
 def _play(data, scene, shape, *args):

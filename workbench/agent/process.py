@@ -5,7 +5,6 @@ import itertools
 import os
 import signal
 import subprocess
-import sys
 import threading
 from collections import deque
 from collections.abc import Awaitable, Callable
@@ -15,6 +14,7 @@ from typing import IO, Any
 
 from msgspec import Raw
 
+from workbench.agent.command import module_command
 from workbench.agent.launch import Launch
 from workbench.agent.lifetime import Tether, kill_children
 from workbench.agent.pipe import Fault, Packet, Pipe
@@ -23,7 +23,6 @@ from workbench.core.steps import Step
 from workbench.core.values import encode
 from workbench.core.view import View
 
-FROZEN_FLAG = "--run-module"
 _PATIENCE = 1.0
 _PAGE_BYTES = 500_000
 _LINE = 4000
@@ -31,13 +30,6 @@ _LINE = 4000
 
 class WorkerDiedError(AgentError):
     pass
-
-
-def module_command(module: str, python: str = "") -> list[str]:
-    """The command that runs one of our modules in a new process."""
-    if getattr(sys, "frozen", False) and not python:
-        return [sys.executable, FROZEN_FLAG, module]
-    return [python or sys.executable, "-P", "-m", module]
 
 
 class WorkerProcess:

@@ -2,9 +2,8 @@
 
 import functools
 from collections.abc import Callable
-from dataclasses import dataclass, fields
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import click
 
@@ -19,8 +18,7 @@ _OPTIONS = (
 )
 
 
-@dataclass(frozen=True, slots=True)
-class AgentOptions:
+class AgentOptions(NamedTuple):
     model: str | None
     api_base: str | None
     python: str | None
@@ -53,7 +51,7 @@ def with_agent_options(command: Callable[..., int]) -> Callable[..., int]:
 
     @functools.wraps(command)
     def gathering(**given: Any) -> int:
-        values = {field.name: given.pop(field.name, None) for field in fields(AgentOptions)}
+        values = {name: given.pop(name, None) for name in AgentOptions._fields}
         return command(agent_options=AgentOptions(**values), **given)
 
     for option in reversed(_OPTIONS):

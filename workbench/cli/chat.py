@@ -1,10 +1,11 @@
 """The terminal's side of a conversation: replies to standard output, everything else to standard error."""
 
 import asyncio
-import dataclasses
 import signal
 import sys
 from collections.abc import AsyncIterator, Sequence
+
+from msgspec.structs import replace
 
 from workbench.agent.launch import Launch
 from workbench.agent.user_code import in_thread
@@ -29,7 +30,7 @@ _CUT = {"length": "The reply was cut off at the token limit.", "refusal": "The m
 
 class Chat:
     def __init__(self, store: Store, options: Options, *, as_json: bool) -> None:
-        self._debugger = Debugger(store, dataclasses.replace(options, on_frame=self._show, on_log=progress))
+        self._debugger = Debugger(store, replace(options, on_frame=self._show, on_log=progress))
         self._secrets, self._as_json = store.db.secrets, as_json
         self._streams = sys.stdout.isatty() and not as_json
         self._stream_mask, self._mid_line = StreamMask(self._secrets), False

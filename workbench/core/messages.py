@@ -1,6 +1,6 @@
 """Messages and their typed parts. `extra` keeps a provider's fields that have no name here."""
 
-import secrets
+import os
 from collections.abc import Mapping
 from typing import Any, Literal, TypeAlias, get_args
 
@@ -219,7 +219,7 @@ def with_call_ids(message: Message) -> Message:
     if all(call.id for call in message.tool_calls):
         return message
     parts = [
-        replace(part, id=f"call_{secrets.token_hex(8)}") if isinstance(part, ToolCall) and not part.id else part
+        replace(part, id=f"call_{os.urandom(8).hex()}") if isinstance(part, ToolCall) and not part.id else part
         for part in message.parts
     ]
     return replace(message, parts=tuple(parts))

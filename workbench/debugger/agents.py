@@ -21,6 +21,11 @@ class Agents:
         self._log, self._debug_port, self._in_use = log, debug_port, in_use
         self._agents: dict[str, WorkerAgent] = {}
 
+    def model(self, launch: Launch) -> str:
+        """The model that a launch names, or that its agent does once it has loaded."""
+        agent = self._agents.get(launch.encode())
+        return launch.model or (agent.info.model if agent and agent.loaded else "")
+
     def get(self, launch: Launch) -> "WorkerAgent":
         """The agent for a launch, which may not be loaded yet."""
         from workbench.agent.remote import WorkerAgent

@@ -3,8 +3,9 @@
 import time
 from collections import defaultdict
 from collections.abc import Callable, Collection
-from dataclasses import dataclass
 from typing import TYPE_CHECKING, TypeVar
+
+from msgspec import Struct
 
 from workbench.agent.launch import Launch
 from workbench.conversation.agent import Agent
@@ -31,8 +32,7 @@ def _ignore(*_: object) -> None:
     pass
 
 
-@dataclass(frozen=True, slots=True, kw_only=True)
-class Options:
+class Options(Struct, frozen=True, kw_only=True):
     """`interactive` says that someone can answer a pause. `on_log` is called from another thread."""
 
     interactive: bool = False

@@ -1,10 +1,9 @@
 """The user's edits of state and metadata."""
 
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass
 from typing import Any
 
-from msgspec import UNSET
+from msgspec import UNSET, Struct
 
 from workbench.core.changes import Change, inverse, plan, redo
 from workbench.core.errors import StateError
@@ -15,8 +14,7 @@ from workbench.debugger import forks
 from workbench.store import Session
 
 
-@dataclass(frozen=True, slots=True)
-class Edit:
+class Edit(Struct, frozen=True):
     """Worked out against a tree only when it applies, which during a turn is at the next gate."""
 
     changes: Callable[[Tree], tuple[Change, ...]]

@@ -2,9 +2,9 @@
 
 import time
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
 from itertools import chain, pairwise
 
+from msgspec import Struct
 from msgspec.structs import replace
 
 from workbench.core.errors import InputError
@@ -148,8 +148,7 @@ def _turns(session: Session, after: int) -> Iterator[Message]:
     return (step.message for step in session.steps(after + 1, kinds=["user"]) if isinstance(step, MessageStep))
 
 
-@dataclass(frozen=True, slots=True)
-class Junction:
+class Junction(Struct, frozen=True):
     """The branches that part ways after a step, and which of them this is."""
 
     branches: list[BranchInfo]

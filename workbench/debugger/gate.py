@@ -2,7 +2,9 @@
 
 import asyncio
 from collections.abc import Awaitable, Callable, Collection
-from dataclasses import dataclass, field, replace
+from dataclasses import replace
+
+from msgspec import Struct
 
 from workbench.conversation.gate import Decision, Point, SuspendedError
 from workbench.core.errors import ConfirmationNeededError
@@ -10,8 +12,7 @@ from workbench.debugger.breakpoints import Breakpoints
 from workbench.debugger.pauses import Cause, Pause
 
 
-@dataclass(slots=True, kw_only=True)
-class Permissions:
+class Permissions(Struct, kw_only=True):
     """Which tools may run unasked on one branch.
 
     `foreign`: the conversation came from elsewhere, so each tool asks before its first run. `derived`: this is a
@@ -24,7 +25,7 @@ class Permissions:
     has_tools: bool = True
     allowed: Collection[str] = ()
     effectful: Collection[str] = ()
-    granted: set[str] = field(default_factory=set)
+    granted: set[str] = set()
 
     def question(self, point: Point) -> tuple[Cause, str] | None:
         if point.at != "before_tool" or point.call is None:

@@ -1,9 +1,9 @@
 """A pause, and the decisions that a user can make at one."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 from typing import Any, Literal, TypeAlias
 
+from msgspec import Struct
 from msgspec.structs import replace
 
 from workbench.conversation.gate import Decision, Point
@@ -15,8 +15,7 @@ from workbench.core.values import Tree, same
 Cause: TypeAlias = Literal["breakpoint", "step", "permission", "rerun", "no_tool", "difference"]
 
 
-@dataclass(frozen=True, slots=True)
-class Pause:
+class Pause(Struct, frozen=True):
     """`reason` is for the user to read. `detail` is whatever the activity that paused wants to show with it."""
 
     point: Point

@@ -135,7 +135,7 @@ class Conversation:
 
     def _changed(self) -> None:
         if pause := self.gate.pause:
-            self.gate.pause = dataclasses.replace(pause, point=dataclasses.replace(pause.point, view=self.view))
+            self.gate.pause = replace(pause, point=dataclasses.replace(pause.point, view=self.view))
         self.save()
 
     def edit_prompt(self, text: str) -> None:

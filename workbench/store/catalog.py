@@ -1,15 +1,15 @@
 """The rows that describe sessions and branches."""
 
-import secrets
+import os
 import time
-from dataclasses import dataclass
+
+from msgspec import Struct
 
 from workbench.core.values import encode
 from workbench.store.connection import Connection
 
 
-@dataclass(frozen=True, slots=True)
-class SessionInfo:
+class SessionInfo(Struct, frozen=True):
     """`collection` is the file that this session came from together with others. `format` is empty if it began here."""
 
     ref: str
@@ -22,8 +22,7 @@ class SessionInfo:
     id: int
 
 
-@dataclass(frozen=True, slots=True)
-class BranchInfo:
+class BranchInfo(Struct, frozen=True):
     id: int
     ref: str
     name: str
@@ -49,12 +48,12 @@ def insert_session(
     ignore: list[str] | None = None,
     created: float | None = None,
 ) -> int:
-    uid = uid or secrets.token_hex(16)
+    uid = uid or os.urandom(16).hex()
     ref = uid[:8]
     while (
         len(ref) != 8 or set(ref) - set("0123456789abcdef") or db.value("SELECT 1 FROM sessions WHERE ref = ?", (ref,))
     ):
-        ref = secrets.token_hex(4)
+        ref = os.urandom(4).hex()
     texts = map(db.safe, (uid, source, title, agent, format, collection, encode(ignore or []).decode()))
     now = time.time()
     row = (ref, *texts, round(now, 3) if created is None else created, now)

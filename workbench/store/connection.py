@@ -55,17 +55,17 @@ class Connection:
     """`unmasked` keeps, for this process only, the launches that could not be stored with their keys.
 
     `steps` and `trees` are recent reads by branch id and number, which all branches share. With `indexing` off, writes
-    leave the search index to whoever searches next.
+    leave the search index to whoever searches next. With `create_late`, a new file stays `blank` until its first use.
     """
 
-    def __init__(self, path: Path) -> None:
+    def __init__(self, path: Path, *, create_late: bool = False) -> None:
         self.path = path
         self.secrets = Secrets(find_secrets(os.environ))
         self.unmasked: dict[tuple[int, str], str] = {}
         self.steps, self.trees = Recent(24 << 20), Recent(4)
         self.indexing = True
         self.rollbacks = 0
-        self._writing = False
+        self._writing = self.blank = False
         try:
             _prepare_files(path)
             self._conn = sqlite3.connect(path, timeout=0, isolation_level=None)
@@ -74,7 +74,10 @@ class Connection:
         except sqlite3.Error as error:
             raise self._explain(error) from error
         try:
-            self._prepare()
+            if create_late and not self._version():
+                self.blank = True
+            else:
+                self._prepare()
         except BaseException:
             self._conn.close()
             raise
@@ -88,6 +91,14 @@ class Connection:
                 migrate(self._conn)
         self.run("PRAGMA synchronous = NORMAL")
         self.run("PRAGMA secure_delete = ON")
+
+    def _create(self) -> None:
+        self.blank = False
+        try:
+            self._prepare()
+        except BaseException:
+            self.blank = True
+            raise
 
     def _version(self) -> int:
         owner, version, tables = self.rows(
@@ -104,6 +115,8 @@ class Connection:
 
     def _patiently(self, execute: Callable[..., T], *args: Any) -> T:
         """Start a statement, waiting for as long as another connection has the lock that it needs."""
+        if self.blank:
+            self._create()
         deadline = 0.0
         while True:
             try:
@@ -191,6 +204,8 @@ class Connection:
         if self._writing:
             yield
             return
+        if self.blank:
+            self._create()
         if durable:
             self.run("PRAGMA synchronous = FULL")
         self._writing = True

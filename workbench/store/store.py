@@ -22,10 +22,15 @@ def default_path() -> Path:
     return Path(os.environ.get("WORKBENCH_DB") or platformdirs.user_data_path("workbench", False) / "workbench.db")
 
 
-def open_store(path: str | os.PathLike[str] | None = None) -> "Store":
-    """Open a database, creating or migrating it as needed. Use the result as a context manager."""
+def open_store(path: str | os.PathLike[str] | None = None, *, create_late: bool = False) -> "Store":
+    """Open a database, creating or migrating it as needed. Use the result as a context manager.
+
+    `create_late` leaves the 35 ms that new tables take to their first use, so that a window can be painted first.
+    """
     file = os.path.expanduser(path or default_path())  # noqa: PTH111 - Path's raises on an unknown user.
-    erasing.finish_abandoned(db := Connection(Path(file).absolute()))
+    db = Connection(Path(file).absolute(), create_late=create_late)
+    if not db.blank:
+        erasing.finish_abandoned(db)
     return Store(db)
 
 
@@ -99,6 +104,8 @@ class Store:
             self.db.run("DELETE FROM sessions WHERE id = ?", (session.session_id,))
 
     def setting(self, key: str) -> Any:
+        if self.db.blank:
+            return None
         stored = self.db.value("SELECT value FROM settings WHERE key = ?", (self.db.safe(key),))
         return None if stored is None else msgspec.json.decode(stored)
 

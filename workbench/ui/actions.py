@@ -2,8 +2,8 @@
 
 import re
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass
 
+from msgspec import Struct
 from PySide6.QtCore import QPoint, Qt
 from PySide6.QtGui import QAction, QKeySequence
 from PySide6.QtWidgets import QAbstractScrollArea, QMenu, QMenuBar, QToolButton, QWidget
@@ -16,8 +16,7 @@ GAP = "-"
 _RARE_KEYS = re.compile(r"New|Open|Save|Find|Undo|Redo|Copy|Paste|Exit|F1[3-9]|F2\d")
 
 
-@dataclass(frozen=True, slots=True)
-class Command:
+class Command(Struct, frozen=True):
     """`run` may be a coroutine function. With `within`, the keys work only while one of those widgets has the focus.
 
     `first` starts a new group in the menu, and `submenu` puts the command one level down.

@@ -23,6 +23,7 @@ from workbench.ui.widgets import timer
 from workbench.ui.window import MainWindow
 
 _WARM_UP_MS = 300
+_MOST_WAITS = 50
 
 
 def _application() -> QApplication:
@@ -40,7 +41,7 @@ def _application() -> QApplication:
     if isinstance(existing := QApplication.instance(), QApplication):
         return existing
     previous = qInstallMessageHandler(listen)
-    app = QApplication(["workbench"])
+    app = QApplication(["workbench", "-style", "Fusion"])
     qInstallMessageHandler(previous)
     app.setDesktopFileName("workbench")
     return app
@@ -90,21 +91,34 @@ def _warm_up() -> None:
 
 
 def open_window(store: Store, opening: Opening) -> MainWindow:
-    """Show the window at once, with what is stored; agents and files follow in the background."""
+    """Show the window at once. What is stored follows in the next frame, and agents and files in the background."""
     bench = Bench(store, opening.debug_port)
+    bench.starting = True
     window = MainWindow(bench)
-    last = store.find_session(opening.ref or bench.recall("last") or "")
-    wanted = opening.launch
-    if last and not opening.files and (not wanted.runnable or opening.ref or last.launch == wanted.encode()):
-        bench.open(last)
     window.show()
     bench.spawn(_open_first(window, opening), "open what was asked for")
     return window
 
 
+async def _painted(window: MainWindow) -> None:
+    """A window that starts minimised is never painted, so the wait is bounded."""
+    for _ in range(_MOST_WAITS):
+        await asyncio.sleep(0.002)
+        if window.windowHandle().isExposed():
+            break
+    await asyncio.sleep(0)
+
+
 async def _open_first(window: MainWindow, opening: Opening) -> None:
     bench, driver, wanted = window.bench, window.driver, opening.launch
-    await asyncio.sleep(0.01)  # The first paint comes before any process is started.
+    await _painted(window)
+    bench.starting = False
+    bench.opened.emit()
+    window.update()
+    last = bench.store.find_session(opening.ref or bench.recall("last") or "")
+    if last and not opening.files and (not wanted.runnable or opening.ref or last.launch == wanted.encode()):
+        bench.open(last)
+        await _painted(window)  # Starting the agent's process would hold up this frame.
     if opening.files:
         await transfer.import_sources(window, [path.absolute() for path in opening.files])
     elif bench.session is None and wanted.runnable:

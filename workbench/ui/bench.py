@@ -6,9 +6,9 @@ import traceback
 from collections import deque
 from collections.abc import Callable, Coroutine, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
 from typing import Any
 
+from msgspec import Struct
 from PySide6.QtCore import QObject, QTimer, Signal
 
 from workbench.agent.launch import Launch
@@ -28,8 +28,7 @@ _LOG_LINES = 5000
 Offer = tuple[str, Callable[[], object]]
 
 
-@dataclass(frozen=True, slots=True)
-class Notice:
+class Notice(Struct, frozen=True):
     """A message above the composer. `offers` are the next steps; `topic` lets whoever posted it take it back.
 
     It is out of sight while `applies` is false, as when it is about a branch that is not the open one.
@@ -45,6 +44,8 @@ class Notice:
 
 class Bench(QObject):
     """`opened`: another branch. `moved`: the cursor or the head. `changed`: anything, at most once a frame.
+
+    `starting` is true for the first frame, which comes before any session is opened.
 
     `stored`: someone has written to the database. `annotated`: notes, branches or breakpoints may differ.
     """
@@ -78,10 +79,10 @@ class Bench(QObject):
         self.status = ""
         self.head = self.cursor = self.length = 0
         self._can_go_on: bool | None = None
-        self.held_elsewhere = False
+        self.held_elsewhere = self.starting = False
         self._pinned: int | None = None
         self._selected: int | None = None
-        self._version = store.db.version
+        self._version: tuple[int, int] | None = None
         self._frame = QTimer(self, singleShot=True, interval=_FRAME_MS)
         self._frame.timeout.connect(self.refresh)
         self._poll = QTimer(self, interval=_POLL_MS)

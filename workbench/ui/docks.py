@@ -1,9 +1,9 @@
 """The docks: their title bars, their first places, and remembering where the user put them."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
 from functools import partial
 
+from msgspec import Struct
 from PySide6.QtCore import QByteArray, QSize, Qt
 from PySide6.QtWidgets import QDockWidget, QMainWindow, QStackedWidget, QTabBar, QWidget
 
@@ -15,8 +15,7 @@ _FRAME = QSize(8, 40)
 """Room for the title bar and borders, whose size is not known until the window is shown."""
 
 
-@dataclass(frozen=True, slots=True)
-class _Place:
+class _Place(Struct, frozen=True):
     dock: QDockWidget
     area: Area
     share: int
@@ -74,7 +73,8 @@ class Docks:
 
     def reset(self) -> None:
         for place in self.all.values():
-            place.dock.setFloating(False)
+            if place.dock.isFloating():
+                place.dock.setFloating(False)
             self._window.removeDockWidget(place.dock)
             self._window.addDockWidget(place.area, place.dock)
             place.dock.show()

@@ -4,8 +4,9 @@ import gc
 import os
 import sys
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
 from pathlib import Path
+
+from msgspec import Struct
 
 from workbench.agent.launch import Launch
 from workbench.core.errors import InputError
@@ -17,11 +18,10 @@ X11_PACKAGES = (
 )
 
 
-@dataclass(frozen=True, slots=True, kw_only=True)
-class Opening:
+class Opening(Struct, frozen=True, kw_only=True):
     """What the command line asked to see. `launch` may hold only a model or an interpreter, to use with the rest."""
 
-    launch: Launch = field(default_factory=Launch)
+    launch: Launch = Launch()
     ref: str = ""
     files: Sequence[Path] = ()
     debug_port: int = 0

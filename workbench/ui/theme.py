@@ -2,7 +2,9 @@
 
 import functools
 import json
-from importlib.resources import files
+from collections.abc import Iterator
+from contextlib import contextmanager
+from importlib import import_module
 from pathlib import Path
 from string import Template
 from typing import Literal, TypeAlias
@@ -27,7 +29,7 @@ Scheme: TypeAlias = Literal["system", "light", "dark"]
 XS, S, M, L = 4, 8, 12, 16
 RADIUS = 6
 TEXT_PX, SMALL_PX = 13, 11
-RESOURCES = Path(str(files("workbench.resources")))
+RESOURCES = Path(import_module("workbench.resources").__path__[0])
 
 _ROLES = {
     "panel": ("Window", "AlternateBase"),
@@ -66,27 +68,33 @@ def _colors(scheme: str) -> dict[str, QColor]:
     return {token: QColor(value) for token, value in tokens(scheme).items()}
 
 
-def apply(scheme: Scheme) -> None:
+@contextmanager
+def applying(scheme: Scheme) -> Iterator[None]:
+    """Widgets made inside are styled once, at the end, and not at each change of parent."""
     app = QApplication.instance()
     if not isinstance(app, QApplication):
-        return
+        raise TypeError("There is no application to style")
     system = "light" if app.styleHints().colorScheme() == Qt.ColorScheme.Light else "dark"
     colors = tokens(system if scheme == "system" else scheme)
     sizes = {"xs": XS, "s": S, "m": M, "l": L, "radius": RADIUS}
     values = colors | {name: f"{size}px" for name, size in sizes.items()} | {"icons": (RESOURCES / "icons").as_posix()}
     sheet = Template((RESOURCES / "themes" / "widgets.qss").read_text("utf-8")).substitute(values)
-    if sheet == app.styleSheet():
-        return
     if not app.styleSheet():
-        app.setStyle("Fusion")
         app.setFont(font())
+    if differs := sheet != app.styleSheet():
+        app.setPalette(_palette(colors))
+        current.cache_clear()
+    yield
+    if differs:
+        app.setStyleSheet(sheet)
+
+
+def _palette(colors: dict[str, str]) -> QPalette:
     palette = QPalette()
     for token, roles in _ROLES.items():
         for role in roles:
             palette.setColor(QPalette.ColorRole[role], QColor(colors[token]))
-    app.setPalette(palette)
-    current.cache_clear()
-    app.setStyleSheet(sheet)
+    return palette
 
 
 @functools.cache

@@ -77,8 +77,7 @@ class Toolbar(QToolBar):
     def _refresh(self) -> None:
         bench = self._w.bench
         launch = bench.launch
-        agent = bench.debugger.agents.get(launch) if launch.runnable else None
-        model = launch.model or (agent.info.model if agent and agent.loaded else "Model" if agent else "Choose a model")
+        model = bench.debugger.agents.model(launch) or ("Model" if launch.runnable else "Choose a model")
         self.agent.setText(literal(clip(launch.label if launch.target else "No agent file", 22)))
         self.model.setText(literal(clip(model, 28)))
 

@@ -10,7 +10,7 @@ from PySide6.QtWidgets import QMainWindow, QMenu, QWidget
 
 from workbench.core.totals import Totals
 from workbench.debugger.summaries import clip
-from workbench.ui import theme
+from workbench.ui import dialogs, theme
 from workbench.ui.actions import GAP, Actions
 from workbench.ui.bench import Bench, Notice, Offer
 from workbench.ui.chat.banners import Hint, NoticeBar
@@ -19,7 +19,6 @@ from workbench.ui.chat.find import FindBar
 from workbench.ui.chat.row_widget import GUTTER, MARGIN
 from workbench.ui.chat.transcript import Transcript
 from workbench.ui.commands import debug, edit, file, help, replay, transfer, view
-from workbench.ui.dialogs.viewer import Viewer
 from workbench.ui.docks import Area, Docks
 from workbench.ui.driver import Driver
 from workbench.ui.panels.breakpoints import BreakpointsPanel
@@ -54,7 +53,6 @@ _LINKS = {
 class MainWindow(QMainWindow):
     def __init__(self, bench: Bench) -> None:
         self.scheme: theme.Scheme = bench.recall("theme") or "system"
-        theme.apply(self.scheme)
         super().__init__()
         self.setWindowIcon(QIcon(str(theme.RESOURCES / "icons" / "workbench.svg")))
         self.setAcceptDrops(True)
@@ -63,13 +61,14 @@ class MainWindow(QMainWindow):
         self.playback, self.subject = Playback(bench), Subject(bench)
         self.commands, self.docks = Actions(self, bench), Docks(self)
         self.totals = Totals()
-        self._make_centre()
-        self._make_docks()
-        self._make_menus()
+        with theme.applying(self.scheme):
+            self._make_centre()
+            self._make_docks()
+            self._make_menus()
         self._connect()
         self.docks.restore(bench.recall("layout"))
         self.composer.setFocus()
-        bench.opened.emit()
+        self._retitle()
         bench.refresh()
 
     def _make_centre(self) -> None:
@@ -181,6 +180,8 @@ class MainWindow(QMainWindow):
 
     def _empty_words(self) -> str:
         bench = self.bench
+        if bench.starting:
+            return ""
         if bench.session is None:
             return (
                 "Loading the agent…"
@@ -197,7 +198,7 @@ class MainWindow(QMainWindow):
         if 'File "' in notice.details:
             offers.append(("Open file at line", lambda: view.show_source(self, notice.details)))
         if notice.details.count("\n") > 4:
-            offers.append(("Show all", lambda: Viewer(self, "Details", notice.details).show()))
+            offers.append(("Show all", lambda: dialogs.Viewer(self, "Details", notice.details).show()))
         return offers
 
     def _follow_link(self, number: int, link: str) -> None:
@@ -216,8 +217,8 @@ class MainWindow(QMainWindow):
         self._follow_system()
 
     def _follow_system(self) -> None:
-        theme.apply(self.scheme)
-        self._recolor()
+        with theme.applying(self.scheme):
+            self._recolor()
 
     def _recolor(self) -> None:
         for part in (self.commands, self.toolbar, self.transport):

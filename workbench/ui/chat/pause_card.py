@@ -14,7 +14,7 @@ from workbench.debugger.summaries import plural
 from workbench.ui import theme
 from workbench.ui.bench import Bench
 from workbench.ui.chat.fragments import size_of
-from workbench.ui.dialogs.texts import calls_text, read_calls, read_object
+from workbench.ui.reading import calls_text, read_calls, read_object
 from workbench.ui.spans import Span, SpanLabel, code
 from workbench.ui.widgets import TextEdit, button, column, empty, label, row
 

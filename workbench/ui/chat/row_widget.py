@@ -13,7 +13,6 @@ from PySide6.QtWidgets import QWidget
 from workbench.store.lineage import END
 from workbench.ui import spans, theme
 from workbench.ui.chat import markup
-from workbench.ui.chat.row_body import RowBody
 from workbench.ui.chat.rows import Row
 from workbench.ui.spans import SpanLabel, note
 
@@ -28,6 +27,8 @@ class RowWidget(QWidget):
     acted = Signal(object, str)
 
     def __init__(self, parent: QWidget) -> None:
+        from workbench.ui.chat.row_body import RowBody
+
         super().__init__(parent)
         self.row = Row(-1)
         self.body = RowBody(self)

@@ -8,7 +8,7 @@ from msgspec.structs import replace
 
 from workbench.agent.launch import Launch
 from workbench.core.steps import Failed
-from workbench.ui.dialogs.form import pick_files
+from workbench.ui import dialogs
 from workbench.ui.driver import TOUR
 
 if TYPE_CHECKING:
@@ -29,9 +29,7 @@ async def new_session(w: "MainWindow") -> None:
 
 
 async def new_plain(w: "MainWindow") -> None:
-    from workbench.ui.dialogs.models import ask_plain_agent
-
-    if answer := await ask_plain_agent(w, Launch.decode(w.bench.recall("model") or "")):
+    if answer := await dialogs.ask_plain_agent(w, Launch.decode(w.bench.recall("model") or "")):
         w.bench.remember("model", answer[0].encode())
         w.composer.setFocus()
         await w.driver.new_session(*answer)
@@ -42,22 +40,20 @@ def launch_of(w: "MainWindow", file: str) -> Launch:
 
 
 async def open_agent(w: "MainWindow") -> None:
-    for file in await pick_files(w, "Agent file", "Python (*.py)"):
+    for file in await dialogs.pick_files(w, "Agent file", "Python (*.py)"):
         await w.driver.new_session(launch_of(w, file))
 
 
 async def use_agent(w: "MainWindow") -> None:
-    for file in await w.ask_here(pick_files(w, "Agent file", "Python (*.py)")):
+    for file in await w.ask_here(dialogs.pick_files(w, "Agent file", "Python (*.py)")):
         await w.driver.use(launch_of(w, file))
 
 
 async def choose_model(w: "MainWindow") -> None:
-    from workbench.ui.dialogs.models import ask_model
-
     bench = w.bench
     last = Launch.decode(bench.recall("model") or "")
     start = bench.launch if bench.launch.runnable else Launch(model=last.model, options=last.options)
-    if launch := await w.ask_here(ask_model(w, start)):
+    if launch := await w.ask_here(dialogs.ask_model(w, start)):
         if launch.model:
             bench.remember("model", Launch(model=launch.model, options=launch.options).encode())
         await (w.driver.use(launch) if bench.session else w.driver.new_session(launch))
@@ -65,13 +61,12 @@ async def choose_model(w: "MainWindow") -> None:
 
 async def set_key(w: "MainWindow") -> None:
     from workbench.agent.keys import save_key
-    from workbench.ui.dialogs.models import ask_key
 
     bench = w.bench
     errors = [step.text for step in bench.session.latest("error") if isinstance(step, Failed)] if bench.session else []
     named = re.search(r"\b[A-Z0-9_]+_(API_KEY|AUTH_TOKEN)\b", " ".join(errors))
     provider = bench.launch.model.partition("/")[0].upper() if "/" in bench.launch.model else "OPENAI"
-    if answer := await ask_key(w, named[0] if named else f"{provider}_API_KEY"):
+    if answer := await dialogs.ask_key(w, named[0] if named else f"{provider}_API_KEY"):
         bench.store.db.secrets.add([answer[1]])
         kept = await asyncio.to_thread(save_key, *answer)
         bench.debugger.agents.close(idle_only=True)
@@ -83,8 +78,6 @@ async def set_key(w: "MainWindow") -> None:
 
 
 async def choose_python(w: "MainWindow") -> None:
-    from workbench.ui.dialogs.models import ask_python
-
-    if (python := await ask_python(w, w.bench.launch.python or w.bench.recall("python") or "")) is not None:
+    if (python := await dialogs.ask_python(w, w.bench.launch.python or w.bench.recall("python") or "")) is not None:
         w.bench.remember("python", python)
         await w.driver.use_python(python)

@@ -9,12 +9,12 @@ from PySide6.QtGui import QGuiApplication
 
 from workbench.core.secrets import find_secrets
 from workbench.debugger.summaries import clip, plural
+from workbench.ui import dialogs
 from workbench.ui.actions import Command
 from workbench.ui.bench import Bench, Notice
 
 if TYPE_CHECKING:
     from workbench.recorder.recorder import Recorder
-    from workbench.ui.dialogs.attach import Attachment
     from workbench.ui.window import MainWindow
 
 _TOPIC = "attach"
@@ -43,10 +43,9 @@ def commands(w: "MainWindow") -> list[Command]:
 
 async def attach(w: "MainWindow") -> None:
     from workbench.recorder.recorder import Recorder
-    from workbench.ui.dialogs.attach import ask_attachment
 
     bench = w.bench
-    wanted = await ask_attachment(w, bench)
+    wanted = await dialogs.ask_attachment(w, bench)
     if wanted is None:
         return
     if not any(find_secrets([wanted.command.split(), wanted.upstream])):
@@ -78,7 +77,7 @@ def _tell(bench: Bench, problem: str) -> None:
     bench.post(Notice(headline, details, topic=_TOPIC))
 
 
-async def _launch(bench: Bench, recorder: "Recorder", wanted: "Attachment") -> None:
+async def _launch(bench: Bench, recorder: "Recorder", wanted: "dialogs.Attachment") -> None:
     printed: list[str] = []
 
     def relay(line: str) -> None:

@@ -7,8 +7,8 @@ from workbench.core.paths import format_path
 from workbench.core.steps import ModelReplied, ToolFinished
 from workbench.debugger import forks
 from workbench.debugger.breakpoints import Breakpoint
+from workbench.ui import dialogs
 from workbench.ui.actions import Command
-from workbench.ui.dialogs.texts import ask_reply, ask_text
 
 if TYPE_CHECKING:
     from workbench.ui.window import MainWindow
@@ -163,11 +163,11 @@ async def answer(w: "MainWindow", *, fail: bool = False) -> None:
         title = f"Make {call.name} fail" if fail else f"Answer for {call.name}"
         text = "The tool failed." if fail else said.content if said else ""
         read = partial(paused.answer_tool, is_error=fail)
-        decision = await ask_text(
+        decision = await dialogs.ask_text(
             w, title, text, read, about="The model sees this as the result.", accept="Use this result"
         )
     else:
-        decision = await ask_reply(
+        decision = await dialogs.ask_reply(
             w,
             "Answer for the model",
             said.content if said else "",
@@ -194,14 +194,14 @@ def toggle_breakpoint(w: "MainWindow") -> None:
 
 
 async def edit_breakpoint(w: "MainWindow", *, new: bool = False) -> None:
-    from workbench.ui.dialogs.breakpoint import ask_breakpoint
-
     old = None if new else w.breakpoints.current
     suggested = _breakpoint_here(w) if w.bench.has_selection or w.state.tree.node else None
     tools = {
         tool.name for step in w.driver.session.latest("prompt", limit=20) for tool in getattr(step, "tools", None) or ()
     }
-    if point := await w.ask_here(ask_breakpoint(w, old or suggested or Breakpoint("before_tool"), sorted(tools))):
+    if point := await w.ask_here(
+        dialogs.ask_breakpoint(w, old or suggested or Breakpoint("before_tool"), sorted(tools))
+    ):
         w.breakpoints.put(old, point)
 
 
@@ -213,9 +213,7 @@ async def again(w: "MainWindow", *, choose: bool = False) -> None:
     """Make the selected reply or tool call again on a new branch, and finish that turn."""
     number, launch = w.bench.selected, w.bench.launch
     if choose:
-        from workbench.ui.dialogs.models import ask_model
-
-        if not (chosen := await w.ask_here(ask_model(w, launch, "Regenerate", "Regenerate"))):
+        if not (chosen := await w.ask_here(dialogs.ask_model(w, launch, "Regenerate", "Regenerate"))):
             return
         launch = chosen
     await w.driver.rewrite(lambda session: forks.before(session, number))

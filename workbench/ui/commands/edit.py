@@ -14,8 +14,9 @@ from workbench.core.values import parse_state, to_json
 from workbench.debugger import forks
 from workbench.debugger.edits import Edit
 from workbench.store import Session
+from workbench.ui import dialogs
 from workbench.ui.actions import Command
-from workbench.ui.dialogs.texts import ask_new_value, ask_reply, ask_text, read_object
+from workbench.ui.reading import read_object
 from workbench.ui.state.typed import as_typed
 
 if TYPE_CHECKING:
@@ -135,7 +136,9 @@ async def edit_json(w: "MainWindow", *, as_text: bool = False) -> None:
         return [text if plain else parse_state(text) if path else read_object(text)]
 
     title = f"Edit {format_path(path) or f'the whole {tree.scope}'}"
-    if edited := await w.ask_here(ask_text(w, title, value if plain else to_json(value, 2), read, json=not plain)):
+    if edited := await w.ask_here(
+        dialogs.ask_text(w, title, value if plain else to_json(value, 2), read, json=not plain)
+    ):
         await _set(w, path, edited[0])
 
 
@@ -143,7 +146,9 @@ async def add_value(w: "MainWindow") -> None:
     tree = w.focus_tree()
     path = tree.node.path if tree.node else ()
     path = path if isinstance(_value(w), dict | list) else path[:-1]
-    if added := await w.ask_here(ask_new_value(w, lookup(tree.tree, path), format_path(path) or f"the {tree.scope}")):
+    if added := await w.ask_here(
+        dialogs.ask_new_value(w, lookup(tree.tree, path), format_path(path) or f"the {tree.scope}")
+    ):
         await _set(w, (*path, added[0]), added[1])
         w.bench.refresh()
         tree.choose((*path, added[0]))
@@ -162,12 +167,14 @@ async def edit_message(w: "MainWindow") -> None:
         return text, calls
 
     if message.role == "assistant":
-        question = ask_reply(
+        question = dialogs.ask_reply(
             w, f"Edit the reply at step {step.number}", message.content, message.tool_calls, read, about
         )
     else:
         title = f"Edit the {'result' if message.result else 'message'} at step {step.number}"
-        question = ask_text(w, title, message.content, read, about=about, json=message.content[:1] in ("{", "["))
+        question = dialogs.ask_text(
+            w, title, message.content, read, about=about, json=message.content[:1] in ("{", "[")
+        )
     edited = await w.ask_here(question)
     if edited and (edited[0], edited[1] or []) != (message.content, message.tool_calls):
         await w.driver.saving(partial(w.driver.edit_message, step.number, *edited))
@@ -193,7 +200,10 @@ async def edit_prompt(w: "MainWindow") -> None:
     at = bench.selected if isinstance(w.subject.step, PromptSet) else bench.cursor
     current = _system_prompt(w.driver.session, at)
     about = f"From step {at} on, this branch uses this prompt, whatever the agent's is."
-    if (text := await w.ask_here(ask_text(w, "System prompt", current, str, about=about))) not in (None, current):
+    if (text := await w.ask_here(dialogs.ask_text(w, "System prompt", current, str, about=about))) not in (
+        None,
+        current,
+    ):
         await w.driver.saving(partial(w.driver.rewrite, partial(forks.edit_system_prompt, at=at, text=text or "")))
 
 
@@ -201,7 +211,9 @@ async def edit_note(w: "MainWindow") -> None:
     session, number = w.driver.session, w.bench.selected
     notes = session.notes()
     about = "No model sees a note. It travels in native and Markdown exports, and a shared file opens at its first one."
-    if (text := await ask_text(w, f"Note on step {number}", notes.get(number, ""), str, about=about)) is not None:
+    if (
+        text := await dialogs.ask_text(w, f"Note on step {number}", notes.get(number, ""), str, about=about)
+    ) is not None:
         await w.driver.saving(partial(session.set_note, number, text))
 
 

@@ -12,6 +12,7 @@ from workbench.core.errors import InputError
 from workbench.debugger.jobs import Job
 from workbench.debugger.summaries import clip
 from workbench.store import Store
+from workbench.ui import dialogs
 from workbench.ui.actions import Command
 from workbench.ui.commands.agents import (
     choose_model,
@@ -23,8 +24,6 @@ from workbench.ui.commands.agents import (
     use_agent,
 )
 from workbench.ui.commands.transfer import export, import_sources, open_files, paste
-from workbench.ui.dialogs.form import confirm
-from workbench.ui.dialogs.texts import ask_line
 from workbench.ui.widgets import literal
 
 if TYPE_CHECKING:
@@ -100,7 +99,7 @@ async def rename(w: "MainWindow") -> None:
     attribute = "name" if session.ref != session.root_ref or (key and key[0] == "branch") else "title"
     if others:
         raise InputError("A group is named after its file; rename the sessions in it instead")
-    if name := await ask_line(
+    if name := await dialogs.ask_line(
         w, "Rename branch" if attribute == "name" else "Rename session", getattr(session, attribute)
     ):
         setattr(session, attribute, name)
@@ -115,7 +114,7 @@ async def delete(w: "MainWindow") -> None:
         what = f"“{first.title or 'New session'}”" + (f" with its {count} branches" if count > 1 else "")
     else:
         what = f"the branch “{first.name}”"
-    if not await confirm(
+    if not await dialogs.confirm(
         w, "Delete", f"Delete {what}? This erases it from the database and cannot be undone.", "Delete"
     ):
         return

@@ -5,10 +5,10 @@ from typing import TYPE_CHECKING
 
 from PySide6.QtGui import QKeySequence
 
+from workbench.ui import dialogs
 from workbench.ui.actions import Command
 from workbench.ui.bench import Notice
 from workbench.ui.commands.agents import open_example
-from workbench.ui.dialogs.viewer import Viewer
 
 if TYPE_CHECKING:
     from workbench.ui.window import MainWindow
@@ -27,7 +27,7 @@ def shortcuts(w: "MainWindow") -> None:
         return " or ".join(sequence.toString(QKeySequence.SequenceFormat.NativeText) for sequence in sequences)
 
     bound = [action for action in w.commands.all.values() if action.shortcuts()]
-    Viewer(
+    dialogs.Viewer(
         w, "Keyboard shortcuts", "\n".join(f"{a.data():<8}{a.text():<36}{keys(a.shortcuts())}" for a in bound)
     ).show()
 

@@ -8,12 +8,11 @@ from PySide6.QtCore import Qt
 
 from workbench.core.errors import InputError
 from workbench.debugger.jobs import Job
+from workbench.ui import dialogs
 from workbench.ui.actions import Command
 from workbench.ui.bench import Notice
 from workbench.ui.commands import attach
 from workbench.ui.commands.transfer import file_stem, save_as
-from workbench.ui.dialogs.form import confirm
-from workbench.ui.dialogs.texts import ask_line
 
 if TYPE_CHECKING:
     from workbench.debugger.replay.plan import Plan
@@ -108,10 +107,8 @@ async def replay(w: "MainWindow", plan: "Plan | None" = None) -> None:
 
 
 async def replay_with(w: "MainWindow") -> None:
-    from workbench.ui.dialogs.replay import ask_replay
-
     bench, session = w.bench, w.driver.session
-    if answer := await ask_replay(w, session, _chosen_start(w, 0)):
+    if answer := await dialogs.ask_replay(w, session, _chosen_start(w, 0)):
         plan, session.ignore = answer
         bench.open(session)
         await replay(w, plan)
@@ -125,19 +122,17 @@ def _chosen_start(w: "MainWindow", otherwise: int) -> int:
 
 async def rerun(w: "MainWindow") -> None:
     from workbench.debugger.replay.repeat import repeat
-    from workbench.ui.dialogs.repeat import Outcomes
-    from workbench.ui.dialogs.replay import ask_repeat
 
     bench, session = w.bench, w.driver.session
     last_turn = max((step.number for step in session.latest("user")), default=0)
-    answer = await ask_repeat(w, session, _chosen_start(w, bench.length if bench.can_go_on else last_turn))
+    answer = await dialogs.ask_repeat(w, session, _chosen_start(w, bench.length if bench.can_go_on else last_turn))
     if answer is None:
         return
     plan, times = answer
     warning = f"The tools will really run, in each of {times} runs, one run at a time."
-    if plan.live_tools and not await confirm(w, "Run the tools?", warning, "Run them"):
+    if plan.live_tools and not await dialogs.confirm(w, "Run the tools?", warning, "Run them"):
         return
-    outcomes, task = Outcomes(w, bench, times), asyncio.current_task()
+    outcomes, task = dialogs.Outcomes(w, bench, times), asyncio.current_task()
     outcomes.finished.connect(lambda _: task and task.cancel())
     outcomes.setAttribute(Qt.WidgetAttribute.WA_DeleteOnClose)
     outcomes.show()
@@ -161,12 +156,10 @@ def use_recorded(w: "MainWindow") -> None:
 
 
 async def go_live(w: "MainWindow") -> None:
-    from workbench.ui.dialogs.models import ask_model
-
     running = _paused(w)
     if "live" in running.choices:
         await running.go_live()
-    elif launch := await ask_model(w, w.bench.launch, "Go live", "Go live"):
+    elif launch := await dialogs.ask_model(w, w.bench.launch, "Go live", "Go live"):
         await running.go_live(launch)
 
 
@@ -175,33 +168,31 @@ async def ignore(w: "MainWindow") -> None:
 
     running, pause = _paused(w), w.bench.pause
     about = "A path or a regular expression. It is saved with the recording."
-    if pause and (rule := await ask_line(w, "Ignore", pause.detail.rule(), about, lambda text: Rules([text.strip()]))):
+    if pause and (
+        rule := await dialogs.ask_line(w, "Ignore", pause.detail.rule(), about, lambda text: Rules([text.strip()]))
+    ):
         running.ignore(rule)
 
 
 async def compare_with(w: "MainWindow") -> None:
-    from workbench.ui.dialogs.compare import ask_other
-
     session = w.driver.session
-    if other := await ask_other(w, w.bench, session):
+    if other := await dialogs.ask_other(w, w.bench, session):
         await show_comparison(w, other, session.ref)
 
 
 async def show_comparison(w: "MainWindow", left: str, right: str) -> None:
     from workbench.debugger.compare import compare
-    from workbench.ui.dialogs.compare import CompareWindow
 
     with w.status.working("Comparing"):
         comparison = await Job(w.bench.store).run(compare, left, right)
-    CompareWindow(w, w.bench, comparison).show()
+    dialogs.CompareWindow(w, w.bench, comparison).show()
 
 
 async def save_test(w: "MainWindow") -> None:
     from workbench.debugger.replay.saving import SUFFIX, build_test, preview_test
-    from workbench.ui.dialogs.replay import ask_test
 
     session, job = w.driver.session, Job(w.bench.store)
-    keep = await ask_test(w, await job.run(preview_test, session.ref))
+    keep = await dialogs.ask_test(w, await job.run(preview_test, session.ref))
     if keep is not None:
         await save_as(
             w, "Save as test", f"{file_stem(session.title)}{SUFFIX}", await job.run(build_test, session.ref, keep)

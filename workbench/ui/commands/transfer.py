@@ -11,12 +11,11 @@ from PySide6.QtGui import QGuiApplication
 from workbench.core.errors import InputError
 from workbench.debugger.jobs import Job
 from workbench.debugger.summaries import plural
+from workbench.ui import dialogs
 from workbench.ui.bench import Notice
 from workbench.ui.commands.agents import (
     launch_of,
 )
-from workbench.ui.dialogs.form import confirm, pick_files
-from workbench.ui.dialogs.texts import ask_line
 
 if TYPE_CHECKING:
     from workbench.debugger.files import Pasted
@@ -24,13 +23,13 @@ if TYPE_CHECKING:
 
 
 async def open_files(w: "MainWindow") -> None:
-    await open_paths(w, [Path(file) for file in await pick_files(w, "Open conversations", many=True)])
+    await open_paths(w, [Path(file) for file in await dialogs.pick_files(w, "Open conversations", many=True)])
 
 
 async def open_paths(w: "MainWindow", paths: Sequence[Path]) -> None:
     """Import files. A Python file is an agent, and runs only once the user agrees."""
     if len(paths) == 1 and paths[0].suffix == ".py":
-        if await confirm(w, "Run this agent?", f"This runs the code in {paths[0]}.", "Run it"):
+        if await dialogs.confirm(w, "Run this agent?", f"This runs the code in {paths[0]}.", "Run it"):
             await w.driver.new_session(launch_of(w, str(paths[0])))
     elif paths:
         await import_sources(w, [path.absolute() for path in paths])
@@ -51,7 +50,7 @@ async def import_sources(w: "MainWindow", sources: Sequence["Path | Pasted"], me
 
     async def locate() -> None:
         about = "The dotted path of the list of messages inside the file's JSON, such as data.chat."
-        if path := await ask_line(w, "Where are the messages?", about=about):
+        if path := await dialogs.ask_line(w, "Where are the messages?", about=about):
             await import_sources(w, sources, path)
 
     with w.status.working(f"Reading {sources[0].name}") as advance:
@@ -88,19 +87,17 @@ def file_stem(title: str) -> str:
 
 
 async def export(w: "MainWindow") -> None:
-    from workbench.ui.dialogs.export import ExportForm
-
     session, *others = w.sessions.targets()
     if others:
         raise InputError("Export one conversation at a time here; `workbench export` takes many")
-    if made := await ExportForm(w, w.bench, session).prepared():
+    if made := await dialogs.ExportForm(w, w.bench, session).prepared():
         await save_as(w, "Export", f"{file_stem(session.title)}{made[1]}", made[0].data)
 
 
 async def save_as(w: "MainWindow", title: str, name: str, data: bytes) -> None:
     from workbench.formats import write_atomically
 
-    for file in await pick_files(w, title, save_as=name):
+    for file in await dialogs.pick_files(w, title, save_as=name):
         if Path(file).exists() and Path(file).samefile(w.bench.store.path):
             raise InputError(f"{file} is the database itself; save to another file")
         await asyncio.to_thread(write_atomically, Path(file), data)

@@ -8,12 +8,10 @@ from typing import TYPE_CHECKING
 from workbench.core.errors import InputError
 from workbench.store.figures import next_step
 from workbench.store.lineage import Kind
-from workbench.ui import theme
+from workbench.ui import dialogs, theme
 from workbench.ui.actions import Command
 from workbench.ui.chat.source import FILTERS
 from workbench.ui.commands.edit import whole_text
-from workbench.ui.dialogs.texts import ask_line
-from workbench.ui.dialogs.viewer import Viewer
 from workbench.ui.playback import SPEEDS
 
 if TYPE_CHECKING:
@@ -153,9 +151,7 @@ def _showing(w: "MainWindow") -> list[Command]:
 
 
 def palette(w: "MainWindow") -> None:
-    from workbench.ui.dialogs.palette import Palette
-
-    Palette(w, w.bench, [action for id, action in w.commands.all.items() if id != "view.palette"]).show()
+    dialogs.Palette(w, w.bench, [action for id, action in w.commands.all.items() if id != "view.palette"]).show()
 
 
 def cursor_here(w: "MainWindow") -> None:
@@ -167,7 +163,7 @@ async def go_to(w: "MainWindow") -> None:
         if not (text.strip().isdecimal() and len(text) < 20 and int(text) <= w.bench.head):
             raise InputError(f"Give a number from 0 to {w.bench.head}")
 
-    if number := await ask_line(w, "Go to step", str(w.bench.cursor), read=read):
+    if number := await dialogs.ask_line(w, "Go to step", str(w.bench.cursor), read=read):
         w.bench.jump(int(number))
 
 
@@ -192,7 +188,7 @@ def switch_branch(w: "MainWindow", at: int | None, direction: int) -> None:
 
 def show_whole(w: "MainWindow") -> None:
     if step := w.subject.step:
-        Viewer(w, f"Step {step.number}", whole_text(w.driver.session, step, w.subject.message_step)).show()
+        dialogs.Viewer(w, f"Step {step.number}", whole_text(w.driver.session, step, w.subject.message_step)).show()
 
 
 def _traceback(w: "MainWindow") -> str:
@@ -208,4 +204,4 @@ def show_source(w: "MainWindow", traceback: str) -> None:
     if not own or not own[-1][0].is_file():
         raise InputError("The file in this traceback is not on this machine")
     file, line = own[-1]
-    Viewer(w, f"{file}, line {line}", file.read_text("utf-8-sig", "replace"), line=line).show()
+    dialogs.Viewer(w, f"{file}, line {line}", file.read_text("utf-8-sig", "replace"), line=line).show()

@@ -16,7 +16,7 @@ from workbench.core.errors import InputError
 from workbench.core.secrets import find_secrets
 from workbench.core.values import Tree
 from workbench.ui.dialogs.form import Form
-from workbench.ui.dialogs.texts import read_object
+from workbench.ui.reading import read_object
 from workbench.ui.widgets import TextEdit, line_edit, suggest
 
 _EFFORTS = ["default", "none", "minimal", "low", "medium", "high"]

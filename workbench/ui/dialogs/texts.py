@@ -1,4 +1,4 @@
-"""Dialogs that ask for text, a value or a reply, and how what is typed there is read."""
+"""Dialogs that ask for text, a value or a reply."""
 
 from collections.abc import Callable, Sequence
 from typing import Any, TypeVar
@@ -7,45 +7,13 @@ from PySide6.QtWidgets import QWidget
 
 from workbench.core.errors import InputError
 from workbench.core.messages import ToolCall
-from workbench.core.values import Tree, parse_state, same, to_json
 from workbench.ui.dialogs.form import Form
+from workbench.ui.reading import calls_text, read_calls
 from workbench.ui.state.typed import TYPES, read_typed, type_of
 from workbench.ui.widgets import TextEdit, line_edit
 
 T = TypeVar("T")
 _LONGEST = 2_000_000
-
-
-def read_object(text: str) -> Tree:
-    value = parse_state(text) if text.strip() else {}
-    if not isinstance(value, dict):
-        raise InputError("This must be a JSON object, in braces")
-    return value
-
-
-def calls_text(calls: Sequence[ToolCall]) -> str:
-    return to_json([{"name": call.name, "args": call.args} for call in calls], 2) if calls else ""
-
-
-def read_calls(text: str, original: Sequence[ToolCall] = ()) -> list[ToolCall]:
-    """Calls as `calls_text` writes them. One that keeps its name keeps its id and provider fields."""
-    items, unused, calls = parse_state(text) if text.strip() else [], list(original), []
-    shape = 'Tool calls are a list like [{"name": "tool", "args": {}}]'
-    if not isinstance(items, list):
-        raise InputError(shape)
-    for item in items:
-        if not (
-            isinstance(item, dict)
-            and isinstance(item.get("name"), str)
-            and isinstance(args := item.get("args", {}), dict)
-        ):
-            raise InputError(shape)
-        if was := next((call for call in unused if call.name == item["name"]), None):
-            unused.remove(was)
-        calls.append(
-            ToolCall(item["name"], args) if was is None else was if same(was.args, args) else was.with_args(args)
-        )
-    return calls
 
 
 def _editor(name: str, text: str, *, json: bool = False, height: int = 220) -> TextEdit:

@@ -2,8 +2,8 @@
 
 import math
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
 
+from msgspec import Struct
 from PySide6.QtCore import QRect, QRectF, Qt, Signal
 from PySide6.QtGui import QKeyEvent, QMouseEvent, QPainter, QPaintEvent
 from PySide6.QtWidgets import QWidget
@@ -15,8 +15,7 @@ _AXIS, _TITLE, _FOOT = 52, 24, 16
 _EMPTY, _LOWEST, _TALLEST = 22, 76, 150
 
 
-@dataclass(frozen=True, slots=True)
-class Bar:
+class Bar(Struct, frozen=True):
     step: int
     parts: tuple[float, ...]
     tip: str

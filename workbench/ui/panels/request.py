@@ -11,9 +11,8 @@ from workbench.debugger import forks
 from workbench.debugger.jobs import Job
 from workbench.store import Session
 from workbench.store.figures import stored_bytes
-from workbench.ui import theme
+from workbench.ui import dialogs, theme
 from workbench.ui.bench import Bench
-from workbench.ui.dialogs.viewer import Viewer
 from workbench.ui.spans import Span, SpanLabel
 from workbench.ui.widgets import TextEdit, button, column, row, timer
 
@@ -105,7 +104,7 @@ class RequestPanel(QWidget):
                 report = await Job(self._bench.store).run(describe_call, *self._shown)
             finally:
                 self._whole.setEnabled(self.report is not None)
-        Viewer(self, _PARTS[part], self._content(report, part)).show()
+        dialogs.Viewer(self, _PARTS[part], self._content(report, part)).show()
 
     @staticmethod
     def _content(report: "CallReport | None", part: int) -> str:

@@ -85,7 +85,7 @@ class SessionsPanel(QWidget):
 
     def _list(self) -> None:
         text, session = self.filter.text().strip().casefold(), self._bench.session
-        if session and session.name is None:
+        if self._bench.starting or (session and session.name is None):
             return
         self.list.empty = (
             "Nothing matches."

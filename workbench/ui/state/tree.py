@@ -212,7 +212,7 @@ class StateTree(QTreeView):
 
     def paintEvent(self, event: QPaintEvent) -> None:
         super().paintEvent(event)
-        if not self.nodes.root.size:
+        if not (self.nodes.root.size or self._bench.starting):
             nothing = (
                 f"No {self.scope} at this step. Edit > Add value puts some here."
                 if self._bench.session
