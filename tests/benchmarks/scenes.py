@@ -12,7 +12,7 @@ from pathlib import Path
 
 import psutil
 from PySide6.QtCore import Qt, QTimer
-from PySide6.QtWidgets import QApplication
+from PySide6.QtWidgets import QApplication, QDialog
 
 from tests.benchmarks.measuring import Row, Took, Watch, median
 from workbench.debugger import forks
@@ -23,6 +23,7 @@ from workbench.debugger.replay.plan import Plan
 from workbench.store import Store, open_store
 from workbench.ui import app
 from workbench.ui.commands import replay, transfer
+from workbench.ui.playback import SPEEDS
 from workbench.ui.start import Opening
 from workbench.ui.window import MainWindow
 
@@ -98,6 +99,7 @@ async def list_sessions(w, ref):
     await stalls("filter and search it", lambda: w.sessions.filter.setText("ba"), 0.5)
     w.sessions.filter.clear()
     session = await opened(w, ref)
+    await stalls("the palette", lambda: in_dialog(w, "view.palette", "bake"))
     await stalls("rename a session", lambda: setattr(session, "title", "Another"), 2)
     await stalls("delete a session", lambda: Job(w.bench.store).run(Store.delete, ref), 2)
 
@@ -159,6 +161,34 @@ async def export(w):
     await Job(w.bench.store).run(export_sessions, [w.bench.session.ref])
 
 
+async def in_dialog(w, command, typed=""):
+    """Run a command, wait for its dialog, perhaps type into it, and close it."""
+    w.commands[command].trigger()
+    await until(lambda: any(each.isVisible() for each in w.findChildren(QDialog)))
+    for dialog in w.findChildren(QDialog):
+        for end in range(len(typed)):
+            dialog.box.setText(typed[: end + 1])
+            await asyncio.sleep(0.1)
+        await asyncio.sleep(0.3)
+        dialog.close()
+
+
+async def resize(w):
+    for width in range(1430, 1230, -10):
+        w.resize(width, 900)
+        await asyncio.sleep(0.02)
+    await asyncio.sleep(0.02)
+    w.resize(1440, 900)
+
+
+async def play_back(w):
+    w.playback.speed = max(SPEEDS)
+    w.playback.toggle()
+    await asyncio.sleep(1)
+    w.playback.stop()
+    w.bench.go_to(None)
+
+
 async def use(w, ref):
     session = await opened(w, ref)
     bench, middle, tree = w.bench, session.head // 2, w.state.tree
@@ -172,6 +202,10 @@ async def use(w, ref):
     await stalls("the Request tab", lambda: request_tab(w))
     await stalls("the Tools tab", lambda: w.docks.bring(w.tools))
     w.docks.bring(w.metrics)
+    await stalls("the palette", lambda: in_dialog(w, "view.palette", "bake"))
+    await stalls("show a whole step", lambda: in_dialog(w, "view.whole"))
+    await stalls("resize", lambda: resize(w))
+    await stalls("play back", lambda: play_back(w))
     await stalls("export", lambda: export(w))
     await stalls("first send", lambda: send(w, "1"))
     await stalls("next send", lambda: send(w, "2"))

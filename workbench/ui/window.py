@@ -53,18 +53,18 @@ _LINKS = {
 class MainWindow(QMainWindow):
     def __init__(self, bench: Bench) -> None:
         self.scheme: theme.Scheme = bench.recall("theme") or "system"
-        super().__init__()
-        self.setWindowIcon(QIcon(str(theme.RESOURCES / "icons" / "workbench.svg")))
-        self.setAcceptDrops(True)
-        self.resize(1440, 900)
         self.bench, self.driver = bench, Driver(bench)
         self.playback, self.subject = Playback(bench), Subject(bench)
-        self.commands, self.docks = Actions(self, bench), Docks(self)
         self.totals = Totals()
         with theme.applying(self.scheme):
+            super().__init__()
+            self.commands, self.docks = Actions(self, bench), Docks(self)
             self._make_centre()
             self._make_docks()
             self._make_menus()
+        self.setWindowIcon(QIcon(str(theme.RESOURCES / "icons" / "workbench.svg")))
+        self.setAcceptDrops(True)
+        self.resize(1440, 900)
         self._connect()
         self.docks.restore(bench.recall("layout"))
         self.composer.setFocus()
