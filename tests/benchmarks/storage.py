@@ -1,5 +1,7 @@
 """Queries over large databases, and large imports."""
 
+from functools import partial
+
 from tests.benchmarks.measuring import Row, median, python, timed, workbench
 from tests.benchmarks.scripted import WORDS
 from workbench import open_store
@@ -26,10 +28,8 @@ def queries(data, _):
     file, ref = data.database("long")
     with open_store(file) as store:
         session = store.open_session(ref)
-        yield _typical(session.blame, "data.k1.k2.k3").row("one leaf's history in 150,000 steps", 100)
-        page = _typical(lambda: session.blame("data", limit=100))
-        yield page.row("the newest 100 of a subtree's 25,000 writes", 100)
-        yield _typical(session.blame, "data").row("all 25,000 of them")
+        for name, path in {"a leaf's history": "data.k1.k2.k3", "the history of what each turn writes": "data"}.items():
+            yield _typical(partial(session.blame, path, at=100_000)).row(f"{name}, in 100,000 steps", 100)
 
 
 def importing(data, _):

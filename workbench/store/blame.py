@@ -65,20 +65,22 @@ def _candidates(lineage: Lineage, scope: Scope, path: Path, upto: int, limit: in
     return sorted(found, reverse=True)[:limit]
 
 
-def _writes(step: StateChanged, path: Path, states: States) -> Iterator[tuple[Path, Any, Any]]:
+def _writes(step: StateChanged, path: Path, states: States) -> list[tuple[Path, Any, Any]]:
     """What a step did at or under a path: where, the old value and the new."""
+    first = step.changes[0]
+    if len(step.changes) == 1 and first.path[: len(path)] == path and type(first.path[-1]) is str:
+        return [(first.path, first.old, first.new)]  # The usual write, of which a history may have many thousands.
     touching = [change for change in step.changes if overlaps(change.path, path)]
     shifted = any(len(items) < len(path) and is_under(path, items) for items, _ in _shifts(step))
     if shifted or (touching[1:] and any(len(change.path) <= len(path) for change in touching)):
         before, after = (lookup(getattr(states.at(n), step.scope), path) for n in (step.number - 1, step.number))
-        yield path, before, after
-        return
-    for change in touching:
-        if len(change.path) > len(path):
-            yield change.path, change.old, change.new
-        else:
-            rest = path[len(change.path) :]
-            yield path, lookup(change.old, rest), lookup(change.new, rest)
+        return [(path, before, after)]
+    return [
+        (change.path, change.old, change.new)
+        if len(change.path) > len(path)
+        else (path, lookup(change.old, path[len(change.path) :]), lookup(change.new, path[len(change.path) :]))
+        for change in touching
+    ]
 
 
 def blame(lineage: Lineage, path: Path, scope: Scope, upto: int, limit: int) -> list[Write]:
@@ -91,7 +93,7 @@ def blame(lineage: Lineage, path: Path, scope: Scope, upto: int, limit: int) -> 
             for step in lineage.steps(numbers=numbers, backwards=True)
             if isinstance(step, StateChanged)
             for where, old, new in _writes(step, path, states)
-            if not same(old, new)
+            if old != new or not same(old, new)
         ]
         upto = numbers[-1] - 1
     if len(found) < limit and (initial := lookup(getattr(states.at(0), scope), path)) is not UNSET:

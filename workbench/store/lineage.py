@@ -5,7 +5,7 @@ from typing import Any, Literal, TypeAlias, TypeVar
 
 import msgspec
 
-from workbench.core.errors import StoreError
+from workbench.core.errors import ConflictError, StoreError
 from workbench.core.messages import Message
 from workbench.core.steps import MessageAdded, ModelReplied, Step, decode_step
 from workbench.core.values import encode
@@ -130,13 +130,20 @@ class Lineage(msgspec.Struct, frozen=True):
         return step
 
     def steps(self, first: int = 0, last: int = END, **filters: Any) -> list[Step]:
-        return self._decoded(decode_step, self.select("body", first, last, **filters))
+        """Heavy ones are shared with other readers, since several views may want the same at once."""
+        rows = self.select(f"iif(length(body) < {_HEAVY}, body, number)", first, last, **filters)
+        return self._decoded(lambda body: decode_step(body) if type(body) is bytes else self._single(body), rows)
+
+    def _single(self, number: int) -> Step:
+        if (step := self.step(number)) is None:
+            raise ConflictError("The session or its branch has been deleted")
+        return step
 
     def messages(self, last: int) -> list[Message]:
         """The messages of the steps up to `last`, without decoding the rest of those steps."""
         return [said.message for said in self._decoded(_decode_said, self.select("body", 0, last, kinds=_MESSAGES))]
 
-    def _decoded(self, decode: Callable[[bytes], T], rows: list[Any]) -> list[T]:
+    def _decoded(self, decode: Callable[[Any], T], rows: list[Any]) -> list[T]:
         try:
             return [decode(body) for (body,) in rows]
         except (msgspec.DecodeError, UnicodeError) as error:

@@ -20,6 +20,7 @@ _SEARCHED = "kind IN ('system', 'user', 'assistant', 'message', 'tool_result', '
 _UNSPACED = "[\u0e00-\u0e7f\u3040-\u30ff\u3400-\u9fff\uac00-\ud7af\uf900-\ufaff\U00020000-\U0002ffff]"
 # Hashes and base64 would be most of the index, so a word counts by its start.
 _LONG_WORD = re.compile(r"(?<![A-Za-z0-9])([A-Za-z0-9]{64})[A-Za-z0-9]+")
+_WORD_BYTES = bytes(ord("a" if bytes([byte]).isalnum() else " ") for byte in range(256))
 _INDEXED = "(SELECT value FROM settings WHERE key = 'indexed')"
 
 
@@ -37,7 +38,8 @@ def text_of(step: Step) -> str:
 
 
 def _spaced(text: str) -> str:
-    text = _LONG_WORD.sub(lambda match: match[1], text)
+    if b"a" * 65 in text.encode().translate(_WORD_BYTES):  # Ten times quicker than the search that it spares.
+        text = _LONG_WORD.sub(lambda match: match[1], text)
     return text if text.isascii() else re.sub(_UNSPACED, r" \g<0> ", text)
 
 

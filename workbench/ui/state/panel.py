@@ -32,6 +32,7 @@ class StatePanel(QWidget):
         self.history.setObjectName(f"{scope}_history")
         self._title = SpanLabel()
         self._listed: object = None
+        self._history_next = timer(self, 0, self._list_history)
         splitter = QSplitter(Qt.Orientation.Vertical, handleWidth=1, childrenCollapsible=False)
         splitter.addWidget(
             frame(column(row(self.filter, margins=(theme.M, theme.S, theme.M, 0)), self.tree, spacing=theme.XS))
@@ -57,7 +58,7 @@ class StatePanel(QWidget):
         if self.isVisible():
             self.tree.refresh()
             self._mark_breakpoints()
-            self._list_history()
+            self._history_next.start()
 
     def _chosen(self) -> None:
         self._list_history()
