@@ -107,7 +107,7 @@ async def test_an_example_runs_its_tools_on_a_real_model(model_server, tmp_path)
     model_server.queue(Call("save_industry", {"answer": "Pottery"}), ["Sav", "ed"])
     launch = replace(Launch.of("onboarding"), model="openai/gpt-4.1-mini", options={"api_base": model_server.url})
     with closing(WorkerAgent(launch)) as agent:
-        assert not (await agent.start()).scripted
+        assert (await agent.start()).model == "openai/gpt-4.1-mini"
         seen = []
         await create_conversation_loop(agent=agent, on_progress=seen.append).send_message("Pottery")
     assert [update.message for update in seen if update.type == "text_delta"] == ["Sav", "ed"]

@@ -16,7 +16,6 @@ async def talk(loop, *messages):
 
 
 def test_its_model_is_labelled_as_a_script():
-    assert agent.info.scripted
     assert "script" in agent.info.model
 
 

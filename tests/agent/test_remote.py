@@ -40,7 +40,7 @@ async def child_of(log):
 
 async def test_hooks_writes_errors_and_prints_cross_the_pipe():
     with worker(FILE, log := []) as agent:
-        assert (await agent.start()).scripted
+        assert (await agent.start()).model == "script"
         loop = create_conversation_loop(agent=agent)
         assert (await loop.send_message("count")).content == "1"
         await loop.update_state("count", 10)

@@ -4,6 +4,9 @@ from PySide6.QtCore import QPoint, Qt
 
 from tests.support.terminal import import_chat
 from tests.support.window import covers, lines_of, named, put, text_of, until
+from workbench.debugger.breakpoints import TITLES
+from workbench.ui.dialogs.form import Form
+from workbench.ui.widgets import TextEdit
 
 PUT = 'put {"path": "count", "value": 2}'
 
@@ -168,3 +171,43 @@ async def test_an_imported_conversation_asks_before_each_tools_first_run(qt_loop
     assert desk.ran == ["put"] and not desk.session.hooks
     await desk.run("debug.hooks")
     assert desk.session.hooks and desk.window.commands["debug.hooks"].isChecked()
+
+
+async def test_stepping_through_a_regenerated_reply_ends_with_its_turn(qt_loop, desk):
+    await desk.shop("Hello")
+    await break_at(desk, TITLES["before_model"])
+    await desk.select("Assistant")
+    await desk.run("debug.again")
+    desk.window.breakpoints.breakpoints.set([])
+    while desk.bench.pause:
+        await desk.press("F10")
+    await desk.send("Hello again")
+    assert not desk.bench.activity
+
+
+async def test_a_key_in_what_is_pending_is_not_shown_and_going_on_edits_nothing(qt_loop, desk, monkeypatch):
+    monkeypatch.setenv("SHOP_API_KEY", key := "k3y-that-must-not-be-shown")
+    window = await desk.shop()
+    await break_at(desk, TITLES["after_model"])
+    await desk.send(f'put {{"path": "count", "value": "{key}"}}')
+    shown, pauses = [], 0
+    while desk.bench.pause:
+        editors, pauses = (window.transcript.card.text, window.transcript.card.json), pauses + 1
+        shown += [card(desk), *(editor.toPlainText() for editor in editors)]
+        await desk.run("debug.answer", wait=False)
+        form = await until(lambda: next((each for each in window.findChildren(Form) if each.isVisible()), None))
+        shown += [editor.toPlainText() for editor in form.findChildren(TextEdit)]
+        form.reject()
+        await desk.activate()
+        await desk.press("F10")
+    assert pauses > 3 and key not in "".join(shown) and "[secret]" in "".join(shown)
+    assert all(step.origin == "live" for step in desk.session.steps())
+
+
+async def test_editing_one_argument_leaves_a_masked_key_in_another_as_it_was(qt_loop, desk, monkeypatch):
+    monkeypatch.setenv("SHOP_API_KEY", key := "k3y-that-must-not-be-shown")
+    card = (await desk.shop()).transcript.card
+    await break_at(desk, TITLES["before_tool"])
+    await desk.send(f'put {{"path": "count", "value": "{key}"}}')
+    card.json.setPlainText(card.json.toPlainText().replace("count", "tenant"))
+    assert card.decision().args == {"path": "tenant", "value": key}

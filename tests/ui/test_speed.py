@@ -4,10 +4,12 @@ import gc
 import subprocess
 import sys
 
+import pytest
 from PySide6.QtWidgets import QPushButton
 
 from tests.support.storage import add, begin, say, write
 from tests.support.window import lines_of, until
+from workbench import open_store
 from workbench.core import values
 from workbench.core.messages import text_message
 from workbench.core.steps import ModelReplied
@@ -108,3 +110,32 @@ async def test_a_stored_state_is_not_walked_for_an_agent_in_a_worker(qt_loop, de
     await desk.send("Hello again")
     await desk.run("replay.run")
     assert "Replay" in desk.notice and not any("id" in tree for tree in walked)
+
+
+STARTING = """
+import os, sys
+from PySide6.QtWidgets import QWidget
+from workbench.cli import main
+from workbench.ui import theme
+from workbench.ui.chat.transcript import Transcript
+
+def painted(transcript, _):
+    window = transcript.window()
+    families = {widget.font().family() for widget in window.findChildren(QWidget)}
+    late = {"sqlite_utils", "markdown_it", "workbench.ui.dialogs.form", "workbench.agent.process"}
+    ours = {theme.family(False), theme.family(True)}
+    print(window.bench.session, late & sys.modules.keys(), families == ours, flush=True)
+    os._exit(0)
+
+Transcript.paintEvent = painted
+main()
+"""
+
+
+@pytest.mark.parametrize("stored", [False, True])
+def test_the_first_frame_is_in_our_fonts_and_waits_for_no_session_and_no_new_tables(tmp_path, stored):
+    if stored:
+        with open_store(tmp_path / "a.db") as store:
+            store.save_setting("window:last", begin(store).ref)
+    said = subprocess.check_output([sys.executable, "-c", STARTING, "--db", tmp_path / "a.db"], text=True)
+    assert said.strip() == "None set() True"

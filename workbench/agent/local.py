@@ -75,7 +75,6 @@ class LocalAgent:
         return AgentInfo(
             name=self.name,
             model=self.model if isinstance(self.model, str) else self.model.name,
-            scripted=not isinstance(self.model, str),
             context=self.context,
             metadata=self.metadata,
             tools=tuple(tool.spec for tool in self.tools.values()),

@@ -8,7 +8,7 @@ import tempfile
 from collections.abc import Iterator
 from contextlib import AsyncExitStack, ExitStack, contextmanager
 from pathlib import Path
-from typing import Any
+from typing import Any, TextIO, cast
 
 import httpx2
 from mcp import Client, MCPError, StdioServerParameters, stdio_client
@@ -140,7 +140,7 @@ class Connection:
             )
         command, *args = self._tether.enter_context(_tethered([settings.command, *settings.args]))
         server = StdioServerParameters(command=command, args=args, env=settings.env, cwd=settings.cwd)
-        return stdio_client(server, errlog=self._stderr)
+        return stdio_client(server, errlog=cast("TextIO", self._stderr))
 
     def _release(self) -> None:
         self._last_words = self._stderr_tail()

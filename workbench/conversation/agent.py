@@ -23,7 +23,6 @@ class AgentInfo(msgspec.Struct, frozen=True, kw_only=True):
 
     name: str
     model: str = ""
-    scripted: bool = False
     context: Tree = {}
     metadata: Tree = {}
     tools: tuple[ToolSpec, ...] = ()

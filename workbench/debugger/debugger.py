@@ -2,7 +2,8 @@
 
 import time
 from collections import defaultdict
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Iterator
+from contextlib import contextmanager
 from typing import TYPE_CHECKING, TypeVar
 
 from msgspec import Struct
@@ -146,20 +147,34 @@ class Debugger:
             return session.fork(session.head, "continued")
         return session
 
+    @contextmanager
+    def _driving(self, session: Session) -> Iterator["Run"]:
+        """Stepping lasts as long as one command of the user's, however many turns that runs."""
+        run = self.run(session)
+        try:
+            yield run
+        finally:
+            run.gate.stepping = False
+
+    async def send(self, session: Session, text: str) -> "Outcome":
+        with self._driving(session) as run:
+            return await run.send(text)
+
+    async def finish_turn(self, session: Session) -> "Outcome":
+        with self._driving(session) as run:
+            return await run.resume()
+
     async def go_on(self, session: Session, *, step: bool = False) -> list["Outcome"]:
         """Finish the open turn, then resend the user's later messages, until one of them fails or is stopped."""
-        run = self.run(session)
-        run.gate.stepping = step
-        session.writer.recover()
-        later = forks.later_messages(session)
-        try:
+        with self._driving(session) as run:
+            run.gate.stepping = step
+            session.writer.recover()
+            later = forks.later_messages(session)
             outcomes = [await run.resume()] if forks.is_unfinished(session) else []
             for message in later:
                 if outcomes and outcomes[-1].reason in ("error", "stopped", "max_turns"):
                     break
                 outcomes.append(await run.send(message))
-        finally:
-            run.gate.stepping = False
         return outcomes
 
     async def stop(self, session: Session) -> None:

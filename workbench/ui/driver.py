@@ -73,7 +73,7 @@ class Driver(QObject):
         breakpoints, run.gate.breakpoints = run.gate.breakpoints, None
         try:
             for message in messages:
-                self._check(await run.send(message))
+                self._check(await self.debugger.send(session, message))
         finally:
             run.gate.breakpoints = breakpoints
 
@@ -144,10 +144,7 @@ class Driver(QObject):
             self.bench.open(session)
             self.bench.say("")
             turns = session.totals().turns
-            run = self.debugger.run(session)
-            outcome = await run.send(text)
-            run.gate.stepping = False
-            self._check(outcome)
+            self._check(await self.debugger.send(session, text))
         finally:
             if session is None or turns is None or session.name is None or session.totals().turns == turns:
                 give_back(text, session)
@@ -164,7 +161,7 @@ class Driver(QObject):
             self._check(outcome)
 
     async def finish_turn(self) -> None:
-        self._check(await self.debugger.run(self.session).resume())
+        self._check(await self.debugger.finish_turn(self.session))
 
     def _check(self, outcome: "Outcome") -> None:
         """The model's and the agent's failures are steps, and show in the chat; others are raised."""

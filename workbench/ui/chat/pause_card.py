@@ -14,7 +14,7 @@ from workbench.debugger.summaries import plural
 from workbench.ui import theme
 from workbench.ui.bench import Bench
 from workbench.ui.chat.fragments import size_of
-from workbench.ui.reading import calls_text, read_calls, read_object
+from workbench.ui.reading import behind_the_mask, calls_text, read_calls, read_object
 from workbench.ui.spans import Span, SpanLabel, code
 from workbench.ui.widgets import TextEdit, button, column, empty, label, row
 
@@ -43,6 +43,7 @@ class PauseCard(QFrame):
         self._title, self._reason, self._hint = SpanLabel(), SpanLabel(), SpanLabel()
         self._about, self._error = label(wrap=True), label(tone="red", wrap=True)
         self.text, self.json = TextEdit("Pending text"), TextEdit("Pending arguments or calls", json=True)
+        self._real = {self.text: "", self.json: ""}
         self._buttons = row()
         head, foot = row(self._title, None, self._reason), row(self._buttons, None, self._hint)
         self.setLayout(column(head, self._about, self.text, self.json, self._error, foot, margins=theme.M))
@@ -58,7 +59,7 @@ class PauseCard(QFrame):
                 self._present(pause)
 
     def _present(self, pause: Pause) -> None:
-        point = pause.point
+        point, mask = pause.point, self._bench.store.db.secrets.mask
         title = "The replay differs" if pause.cause == "difference" else _TITLES[point.at]
         self._title.show_spans([Span(f"{title}  ", "amber", bold=True), code(point.call.name if point.call else "")])
         brief = pause.cause == "breakpoint" and len(pause.reason) < 50
@@ -66,12 +67,13 @@ class PauseCard(QFrame):
         about, text, json = self._pending(pause)
         if max(len(text or ""), len(json or "")) > _LONGEST_EDITED:
             about, text, json = f"This is too long to edit here: {size_of(text or json or '')}.", None, None
-        self._about.setText("\n".join(filter(None, [pause.reason if not brief else "", about])))
+        self._about.setText(mask("\n".join(filter(None, [pause.reason if not brief else "", about]))))
         self._about.setFont(theme.font(mono=pause.cause == "difference"))
         self._about.setVisible(bool(self._about.text()))
         self.text.setFont(theme.font(mono=point.call is not None))
         for editor, content in ((self.text, text), (self.json, json)):
-            editor.put(content or "", json=editor is self.json or (content or " ")[0] in "{[")
+            self._real[editor] = content or ""
+            editor.put(mask(content or ""), json=editor is self.json or (content or " ")[0] in "{[")
             editor.setHidden(content is None)
         editable = (
             "Arguments and state"
@@ -133,15 +135,16 @@ class PauseCard(QFrame):
         pause = self._bench.pause
         if pause is None or pause is not self._pause or (self.text.isHidden() and self.json.isHidden()):
             return None
-        pending = pause.point.pending
+        pending, secrets = pause.point.pending, self._bench.store.db.secrets
+        text, json = (behind_the_mask(editor.text(), real, secrets) for editor, real in self._real.items())
         if isinstance(pending, ToolFinished):
-            return pause.answer_tool(self.text.text(), is_error=pending.failed)
+            return pause.answer_tool(text, is_error=pending.failed)
         if isinstance(pending, ModelReplied):
-            calls = read_calls(self.json.text(), pending.message.tool_calls)
-            unchanged = (self.text.text(), calls) == (pending.message.content, pending.message.tool_calls)
-            return None if unchanged else pause.answer_model(self.text.text(), calls)
-        untouched = pause.call.invalid and self.json.text() == pause.call.arguments
-        return pause.run(None if untouched else read_object(self.json.text()))
+            calls = read_calls(json, pending.message.tool_calls)
+            unchanged = (text, calls) == (pending.message.content, pending.message.tool_calls)
+            return None if unchanged else pause.answer_model(text, calls)
+        untouched = pause.call.invalid and json == pause.call.arguments
+        return pause.run(None if untouched else read_object(json))
 
     @property
     def valid(self) -> bool:

@@ -158,7 +158,7 @@ async def answer(w: "MainWindow", *, fail: bool = False) -> None:
     if activity is None or paused is None:
         return
     pending = paused.point.pending
-    said = pending.message if isinstance(pending, ModelReplied | ToolFinished) else None
+    said = bench.store.db.secrets.masked(pending.message) if isinstance(pending, ModelReplied | ToolFinished) else None
     if call := paused.point.call:
         title = f"Make {call.name} fail" if fail else f"Answer for {call.name}"
         text = "The tool failed." if fail else said.content if said else ""
