@@ -15,6 +15,7 @@ from workbench.core.messages import text_message
 from workbench.core.steps import ModelReplied
 from workbench.debugger import forks, requests
 from workbench.store import search
+from workbench.ui.chat.row_body import RowBody
 from workbench.ui.chat.row_widget import RowWidget
 from workbench.ui.chores import do_chores_when_idle
 from workbench.ui.dialogs.viewer import Viewer
@@ -98,6 +99,20 @@ async def test_scrolling_paints_only_the_rows_that_come_into_view(qt_loop, desk,
     window.transcript.scroll_by(-60)
     await until(lambda: painted)
     assert len(painted) <= 3 < len(window.transcript.rows)
+
+
+async def test_a_row_is_laid_out_before_it_is_scrolled_to(qt_loop, desk, monkeypatch):
+    transcript = (await desk.show(*(f"Message {number}" for number in range(100)))).transcript
+    for _ in range(10):
+        transcript.scroll_by(-10)
+    first, laid_out, put = transcript.rows[0], [], RowBody.put
+    monkeypatch.setattr(RowBody, "put", lambda body, *args: laid_out.append(body) or put(body, *args))
+    for _ in range(2):
+        while transcript.rows[0] is first:
+            laid_out.clear()
+            transcript.scroll_by(-10)
+        first = transcript.rows[0]
+    assert laid_out == []
 
 
 async def test_a_stored_state_is_not_walked_for_an_agent_in_a_worker(qt_loop, desk, monkeypatch):

@@ -87,7 +87,8 @@ def _warm_up() -> None:
     import workbench.debugger.replay.replay
     import workbench.debugger.run  # noqa: F401
 
-    markup.render("```python\npass\n```")
+    for language in ("python", "json", "bash", "typescript", "sql", "yaml", "html"):
+        markup.render(f"```{language}\nx\n```")
 
 
 def open_window(store: Store, opening: Opening) -> MainWindow:

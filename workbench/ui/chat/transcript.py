@@ -42,6 +42,7 @@ class Transcript(QAbstractScrollArea):
         self._pool: dict[Key, RowWidget] = {}
         self._placed: dict[Key, QWidget] = {}
         self._situation: tuple[int, ...] = (0,)
+        self._rendered = ""
         self._syncing = False
         bench.opened.connect(self._reopen)
         bench.annotated.connect(self._annotate)
@@ -101,7 +102,20 @@ class Transcript(QAbstractScrollArea):
         if pixels and self._placed:
             self.following = False
             self._offset += pixels
+            before = self._placed.keys()
             self.arrange()
+            if self._placed and self._placed.keys() <= before:
+                self._prepare(
+                    self.source.before(min(self._placed)) if pixels < 0 else self.source.after(max(self._placed))
+                )
+
+    def _prepare(self, key: Key | None) -> None:
+        """A step that brought in no row does half the work for the one that comes next: its HTML, or its layout."""
+        if key is None or key == TAIL:
+            return
+        if self._rendered == (html := self.source.row(key).html):
+            self._widget(key)
+        self._rendered = html
 
     def _widget(self, key: Key) -> QWidget:
         width = self.viewport().width()
