@@ -1,4 +1,5 @@
 import ast
+import re
 import shutil
 import subprocess
 import sys
@@ -63,3 +64,12 @@ def test_the_wheel_holds_every_source_file_and_nothing_else(tmp_path):
     subprocess.run([sys.executable, "-m", "build", "--wheel", "--no-isolation", source], check=True, cwd=tmp_path)
     with zipfile.ZipFile(next((source / "dist").glob("*.whl"))) as wheel:
         assert {name for name in wheel.namelist() if ".dist-info/" not in name} == expected
+
+
+def test_no_pattern_repeats_a_group_possessively():
+    """Python before 3.11.5, which Debian 12 has, matches `(...)*+` wrongly. An atomic group does the same job.
+
+    https://github.com/python/cpython/issues/106052
+    """
+    sources = (ROOT / "workbench").rglob("*.py")
+    assert [file.name for file in sources if re.search(r"\)([*+?]|\{[\d,{}]+\})\+", file.read_text())] == []

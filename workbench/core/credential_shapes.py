@@ -20,7 +20,7 @@ def _token(kind: str, prefix: str, rest: str) -> Pattern:
     return Pattern(kind, re.compile(prefix + starts + rest, re.ASCII))
 
 
-_KEY_BODY = r"(?:[A-Za-z0-9+/=\r\n]|\\+[nr/]|(?<=\n)[ \t]+|(?<=Proc)-Type: 4,ENCRYPTED|(?<=DEK)-Info: [\w,-]+)++"
+_KEY_BODY = r"(?>(?:[A-Za-z0-9+/=\r\n]++|\\+[nr/]|(?<=\n)[ \t]+|(?<=Proc)-Type: 4,ENCRYPTED|(?<=DEK)-Info: [\w,-]+)+)"
 _PRIVATE = r"[A-Z ]{0,20}PRIVATE KEY(?: BLOCK)?-----"
 AWS_SECRET = Pattern("AWS secret key", re.compile(r"\A[A-Za-z0-9+/]{40}\Z"))
 AWS_SECRET_NAME = r"(?i:secret_?access_?key)"
@@ -28,7 +28,7 @@ AWS_SECRET_NAME = r"(?i:secret_?access_?key)"
 KNOWN: tuple[Pattern, ...] = (
     Pattern(
         "private key",
-        re.compile(rf"-----BEGIN {_PRIVATE}(?:(?:[^-]|-(?!----))*+-----END {_PRIVATE}|{_KEY_BODY})"),
+        re.compile(rf"-----BEGIN {_PRIVATE}(?:(?>(?:[^-]++|-(?!----))*)-----END {_PRIVATE}|{_KEY_BODY})"),
     ),
     _token("Anthropic key", "sk-ant-", r"[\w-]{16,}"),
     _token("OpenAI key", "sk-", r"(?:(?:proj|svcacct|admin|or|lf)-[\w-]{16,}|[\w-]{0,40}?[A-Za-z0-9]{20}[\w-]*)"),

@@ -28,7 +28,7 @@ _IN_QUERY = re.compile(r"[?&][\w-]*(?:key|token|secret|sig|auth|password)\w*=([^
 _SCHEME = r"(?i:(?:Bearer|Basic|Token)\s+)?"
 # A setting inside a value: `--api-key=…`, `-e API_KEY=…`, `--header "Authorization: Bearer …"`.
 _PAIR = re.compile(rf"(?<![^,;=])\s*([\w-]+)[:=](?=\s*({_SCHEME}[^\s,;]+)(?:$|[,;]))")
-_JSON_VALUE = re.compile(rb'"(?:[^"\\]++|\\.)*+"|-?\d[\d.eE+-]*')
+_JSON_VALUE = re.compile(rb'"(?>(?:[^"\\]++|\\.)*)"|-?\d[\d.eE+-]*')
 
 
 def find_secrets(settings: Any, name: str = "") -> Iterator[str]:

@@ -15,7 +15,7 @@ from workbench.debugger.summaries import brief
 from workbench.ui import theme
 
 _UNPRINTABLE = re.compile(r"[\x00-\x08\x0b-\x1f\x7f\u202a-\u202e\u2066-\u2069]")
-_JSON_TOKEN = re.compile(r'("(?:[^"\\\n]|\\.)*+"?)(\s*:)?|(?<![\w.])(-?\d[\d.eE+-]*|true|false|null)\b')
+_JSON_TOKEN = re.compile(r'("(?>(?:[^"\\\n]++|\\.)*)"?)(\s*:)?|(?<![\w.])(-?\d[\d.eE+-]*|true|false|null)\b')
 
 
 class Span(NamedTuple):

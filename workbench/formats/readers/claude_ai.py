@@ -12,7 +12,7 @@ from workbench.formats.readers.common import as_text, exported_conversations, ma
 from workbench.formats.readers.frameworks import finish_of, result_message
 from workbench.formats.readers.tree import grow
 
-_INLINE_THINKING = re.compile(r"<antThinking>((?:[^<]|<(?!/?antThinking>))*+)</antThinking>")
+_INLINE_THINKING = re.compile(r"<antThinking>((?>(?:[^<]++|<(?!/?antThinking>))*))</antThinking>")
 
 
 def conversations(data: Any) -> list[Any] | None:

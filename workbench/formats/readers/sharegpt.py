@@ -32,8 +32,8 @@ _MODELS = {"gpt", "assistant", "chatgpt", "bing", "bard", "model"}
 _CALLS = {"function_call", "function-call", "tool_call"}
 _RESULTS = {"observation", "tool", "function_response", "function-response", "tool_response"}
 _CALL_MARK = "<functioncall>"
-_TAGGED = re.compile(r"<(think|tool_call)>((?:[^<]|<(?!/?\1>))*+)</\1>")
-_RESPONSE = re.compile(r"<tool_response>((?:[^<]|<(?!/?tool_response>))*+)</tool_response>")
+_TAGGED = re.compile(r"<(think|tool_call)>((?>(?:[^<]++|<(?!/?\1>))*))</\1>")
+_RESPONSE = re.compile(r"<tool_response>((?>(?:[^<]++|<(?!/?tool_response>))*))</tool_response>")
 _TURN_KEYS = ("conversations", "conversation", "items", "messages")
 
 
