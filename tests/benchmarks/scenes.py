@@ -14,8 +14,10 @@ import psutil
 from PySide6.QtCore import Qt, QTimer
 from PySide6.QtWidgets import QApplication, QDialog
 
+from tests.benchmarks import scripted
 from tests.benchmarks.measuring import Row, Took, Watch, median
-from workbench.debugger import forks
+from workbench.agent.launch import Launch
+from workbench.debugger import forks, upkeep
 from workbench.debugger.edits import Edit
 from workbench.debugger.files import export_sessions, import_files
 from workbench.debugger.jobs import Job
@@ -101,7 +103,15 @@ async def list_sessions(w, ref):
     session = await opened(w, ref)
     await stalls("the palette", lambda: in_dialog(w, "view.palette", "bake"))
     await stalls("rename a session", lambda: setattr(session, "title", "Another"), 2)
-    await stalls("delete a session", lambda: Job(w.bench.store).run(Store.delete, ref), 2)
+    w.bench.open(None)
+    await stalls("delete a session", lambda: delete(w, ref), 2)
+    await w.driver.new_session(Launch.of(scripted.__file__))
+    await stalls("chatting during a delete", lambda: chat_during(w, delete(w, w.bench.store.sessions()[-1].ref)))
+
+
+async def delete(w, ref):
+    await Job(w.bench.store).run(Store.delete, ref, finish=False)
+    await upkeep.catch_up(w.bench.store)
 
 
 def send(w, text):
@@ -134,7 +144,7 @@ async def meanwhile(w, ref, export):
     await opened(w, ref)
     store = w.bench.store
     await stalls("chatting during an import", lambda: chat_during(w, Job(store).run(import_files, [Path(export)])))
-    await stalls("chatting during a delete", lambda: chat_during(w, Job(store).run(Store.delete, ref)))
+    await stalls("chatting during a delete", lambda: chat_during(w, delete(w, ref)))
     await stalls("a tool that writes 100,000 objects and returns 5 MB", lambda: send(w, "load_table"))
     await stalls("the next 50 turns", lambda: send_each(w, map(str, range(50))))
 
@@ -217,7 +227,7 @@ async def use(w, ref):
     if session.head < 10_000:  # The scene `work` replays the long session.
         await stalls("replay", lambda: replay.replay(w, Plan()))
     bench.open(None)
-    await stalls("delete", lambda: Job(bench.store).run(Store.delete, session.root_ref))
+    await stalls("delete", lambda: delete(w, session.root_ref))
 
 
 async def play(w, scene, args):

@@ -1,17 +1,24 @@
 """Long work leaves gaps for other writers, and a delete that is cut short is finished."""
 
+import asyncio
+import random
+import sqlite3
 import subprocess
 import sys
+from contextlib import closing
 from itertools import count
+from pathlib import Path
 
 import pytest
 from msgspec.structs import replace
 
-from tests.support.storage import begin, dump, on_disk, say, write
+from tests.support.storage import begin, dump, hold_the_lock, on_disk, say, write
 from workbench import open_store
+from workbench.core.errors import StoreError
 from workbench.core.messages import text_message
 from workbench.core.steps import MessageAdded
-from workbench.store import connection, search
+from workbench.debugger import upkeep
+from workbench.store import connection, erasing, search
 from workbench.store.transfer import export_recording, import_recording
 
 
@@ -80,3 +87,58 @@ open_store(sys.argv[1]).delete(sys.argv[2])
     with open_store(store.path) as store:
         assert [info.ref for info in store.sessions()] == [kept.ref]
         assert b"lophone" not in on_disk(store.path) and len(store.search("shared")) == 10
+
+
+@pytest.mark.parametrize("seed", range(10))
+def test_no_copy_of_deleted_text_is_left_where_sqlite_moved_rows(store, seed):
+    chance, sessions = random.Random(seed), [begin(store) for _ in range(4)]
+    for _ in range(400):
+        say(sessions[place := chance.randrange(4)], f"xylophone{place} " * chance.randint(2, 60))
+    for place, session in enumerate(sessions[:3]):
+        store.delete(session.ref)
+        assert f"lophone{place}".encode() not in on_disk(store.path)
+
+
+def test_the_index_outlasts_more_than_a_thousand_deletes(store):
+    say(begin(store), " ".join(f"kept{number}" for number in range(3000)))
+    for number in range(1100):
+        say(session := begin(store), f"word{number}")
+        assert len(store.search("word")) == 1
+        store.delete(session.ref, finish=False)
+        store.db.run("DELETE FROM settings WHERE key GLOB 'erasing:*'")  # Spares 1,100 rewrites of the file.
+    assert len(store.search("kept7")) == 1
+
+
+def test_an_erase_that_a_reader_held_up_is_finished_later(store, monkeypatch):
+    monkeypatch.setattr(connection, "WAIT_SECONDS", 0.05)
+    doomed = long_session(store, "xylophone", 10)
+    with closing(sqlite3.connect(store.path)) as reader:
+        reader.execute("BEGIN")
+        reader.execute("SELECT * FROM steps").fetchall()
+        with pytest.raises(StoreError, match="the text stays"):
+            store.delete(doomed.ref)
+    assert erasing.is_unfinished(store.db)
+    erasing.finish(store.db)
+    assert b"lophone" not in on_disk(store.path) and not erasing.is_unfinished(store.db)
+
+
+def test_steps_that_wait_to_be_erased_hide_no_others_from_a_search(store):
+    kept, doomed = long_session(store, "ordinary", 1), long_session(store, "xylophone", 50)
+    with store.db.writing():
+        erasing.delete_branch(store.db, doomed.id)
+    assert [hit.ref for hit in store.search("shared", 10)] == [kept.ref]
+
+
+async def test_upkeep_that_holds_the_lock_is_called_off_by_a_write(store, monkeypatch):
+    session = begin(store)
+    store.delete(long_session(store, "xylophone", 10).ref, finish=False)
+    with monkeypatch.context() as patch:
+        patch.setattr(upkeep, "_catch_up", hold_the_lock)
+        patch.setenv("PYTHONPATH", str(Path(__file__).parents[2]))
+        running = asyncio.ensure_future(upkeep.catch_up(store))
+        while not store.path.with_suffix(".held").exists():
+            await asyncio.sleep(0.01)
+        say(session, "at once")
+        await running
+    await upkeep.catch_up(store)
+    assert session.head == 1 and b"lophone" not in on_disk(store.path) and not erasing.is_unfinished(store.db)

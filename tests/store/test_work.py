@@ -9,7 +9,7 @@ from functools import partial
 import pytest
 from msgspec.structs import replace
 
-from tests.support.storage import begin, say, write
+from tests.support.storage import add, begin, say, write
 from workbench import create_agent, create_conversation_loop, function_model
 from workbench.core.changes import Change
 from workbench.core.errors import ConflictError
@@ -119,9 +119,18 @@ def test_a_step_that_was_rolled_back_is_not_remembered(store):
         write(session, {"a": 1})
         assert session.step(1) and session.state() == {"a": 1}
         raise ZeroDivisionError
-    write(session, {"a": 2})
-    again = store.open_session(session.ref)
-    assert (again.step(1).changes[0].new, again.state()) == (2, {"a": 2})
+    add(session, StateChanged(changes=(Change(("a",), new=2),)))
+    for each in (session, store.open_session(session.ref)):
+        assert (each.step(1).changes[0].new, each.state()) == (2, {"a": 2})
+
+
+def test_changing_what_was_read_changes_nothing_that_is_kept(store):
+    session = begin(store, {"items": [1], "text": "x" * 40_000})
+    session.step(0).state["items"].append("step")
+    session.latest("start")[0].state["items"].append("latest")
+    session.blame("items")[-1].new.append("blame")
+    session.view().state["items"].append("view")
+    assert session.state()["items"] == session.step(0).state["items"] == [1]
 
 
 @pytest.mark.parametrize(

@@ -1,6 +1,7 @@
 """Stored sessions to test with, and checks on database files."""
 
 import sqlite3
+import threading
 from contextlib import closing
 
 from msgspec.structs import replace
@@ -40,3 +41,10 @@ def dump(path):
         tables = ("sessions", "branches", "steps", "writes", "snapshots", "notes")
         exists = db.execute("SELECT count(*) FROM sqlite_master").fetchone()[0]
         return [db.execute(f"SELECT * FROM {table}").fetchall() for table in tables] if exists else []
+
+
+def hold_the_lock(store):
+    """A job that never ends. It makes a file beside the database once it has the write lock."""
+    with store.db.writing():
+        store.path.with_suffix(".held").touch()
+        threading.Event().wait()

@@ -2,8 +2,10 @@
 
 import asyncio
 import os
+import resource
 import signal
 import sqlite3
+import subprocess
 import sys
 import time
 from contextlib import closing
@@ -13,11 +15,12 @@ import pytest
 from PySide6.QtWidgets import QApplication
 
 from tests.support import terminal
-from tests.support.storage import dump
+from tests.support.storage import begin, dump
 from tests.support.terminal import cli
 from tests.support.window import covers, lines_of, named, text_of, until
 from workbench.store import open_store
-from workbench.ui.app import close_dropped_generators
+from workbench.ui.app import close_dropped_generators, open_window
+from workbench.ui.start import Opening
 
 
 @covers("file.rename", "file.quit")
@@ -224,3 +227,22 @@ async def test_a_half_read_stream_is_closed_in_the_loop(qt_loop, desk, request):
 
     assert await anext(stream()) == "first"
     await until(lambda: closed)
+
+
+async def test_what_is_typed_before_the_session_opens_joins_its_draft(qt_loop, desk, store):
+    (session := begin(store)).unsent = "My long draft"
+    window = desk.window = open_window(store, Opening(ref=session.ref))
+    window.composer.insertPlainText("h")
+    await until(lambda: desk.session)
+    assert window.composer.text() == "My long draft\nh"
+
+
+def test_a_new_database_that_cannot_be_written_ends_the_window_with_one_line(tmp_path):
+    done = subprocess.run(
+        [sys.executable, "-B", "-m", "workbench", "--db", tmp_path / "new.db"],
+        preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_FSIZE, (4096, 4096)),
+        capture_output=True,
+        text=True,
+        check=False,
+    )
+    assert done.returncode == 2 and "Cannot use the database" in done.stderr and "Traceback" not in done.stderr

@@ -18,13 +18,13 @@ allow_tool_option = click.option(
 )
 
 
-def current_store(*, create_late: bool = False) -> "Store":
+def current_store(*, hurried: bool = False) -> "Store":
     """The database that `--db` chose, open until the command ends."""
     from workbench.store import open_store
 
     context = click.get_current_context()
     try:
-        return context.with_resource(open_store(context.obj, create_late=create_late))
+        return context.with_resource(open_store(context.obj, hurried=hurried))
     except StoreError as error:
         raise InputError(str(error)) from error
 

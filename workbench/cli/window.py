@@ -29,7 +29,7 @@ def open_(targets: tuple[str, ...], agent_options: AgentOptions, as_json: bool) 
             raise InputError(f"{file} is not a file, an agent, a session or a command; see workbench --help")
     launch = agent_options.launch(agent)
     opening = Opening(launch=launch, ref=ref, files=files, debug_port=agent_options.debug_port)
-    return start(lambda: current_store(create_late=True), opening)
+    return start(lambda: current_store(hurried=True), opening)
 
 
 COMMANDS = [open_]

@@ -142,7 +142,7 @@ class Debugger:
 
     def branch_for_message(self, session: Session) -> Session:
         """The branch itself, unless it is an import whose unanswered calls have to be closed: that takes a fork."""
-        imported_head = session.length and session.step(session.head).origin == "imported"
+        imported_head = session.length and session.shared_step(session.head).origin == "imported"
         if imported_head and session.head > session.forked_at and forks.open_calls(session):
             return session.fork(session.head, "continued")
         return session

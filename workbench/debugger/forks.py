@@ -28,9 +28,9 @@ from workbench.store.figures import count_steps, next_step
 
 def span_end(session: Session, at: int) -> int:
     """The step itself or, inside a tool call that has a result, that result."""
-    session.step(at)
+    session.shared_step(at)
     result = next_step(session, at, "tool_result")
-    return result if result is not None and result - session.step(result).span <= at else at
+    return result if result is not None and result - session.shared_step(result).span <= at else at
 
 
 def fork(session: Session, at: int, name: str = "") -> Session:

@@ -26,10 +26,20 @@ class Job:
 
     def __init__(self, store: Store, on_progress: Callable[..., object] = lambda *_: None) -> None:
         self._database, self._on_progress, self._secrets = store.path, on_progress, list(store.db.secrets.values)
+        self._process: subprocess.Popen[bytes] | None = None
+        self.aborted = False
+
+    def abort(self) -> None:
+        """End the work at once, even while the event loop is held up."""
+        self.aborted = True
+        if self._process:
+            self._process.kill()
 
     async def run(self, work: Callable[Concatenate[Store, P], T], *args: P.args, **kwargs: P.kwargs) -> T:
         loop = asyncio.get_running_loop()
-        process = subprocess.Popen(module_command(__name__), stdin=subprocess.PIPE, stdout=subprocess.PIPE)
+        process = self._process = subprocess.Popen(
+            module_command(__name__), stdin=subprocess.PIPE, stdout=subprocess.PIPE
+        )
 
         def converse() -> tuple[str, Any]:
             with process:
@@ -69,7 +79,7 @@ def main() -> None:
     if "on_progress" in inspect.signature(work).parameters:
         kwargs["on_progress"] = lambda *values: send("progress", values)
     try:
-        with open_store(database) as store:
+        with open_store(database, hurried=True) as store:
             store.db.secrets.add(secrets)
             result = work(store, *args, **kwargs)
     except WorkbenchError as error:

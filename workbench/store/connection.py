@@ -56,6 +56,7 @@ class Connection:
 
     `steps` and `trees` are recent reads by branch id and number, which all branches share. With `indexing` off, writes
     leave the search index to whoever searches next. With `create_late`, a new file stays `blank` until its first use.
+    `on_locked` is called while a statement waits for another connection.
     """
 
     def __init__(self, path: Path, *, create_late: bool = False) -> None:
@@ -64,6 +65,7 @@ class Connection:
         self.unmasked: dict[tuple[int, str], str] = {}
         self.steps, self.trees = Recent(24 << 20), Recent(4)
         self.indexing = True
+        self.on_locked: Callable[[], None] | None = None
         self.rollbacks = 0
         self._writing = self.blank = False
         try:
@@ -84,7 +86,6 @@ class Connection:
 
     def _prepare(self) -> None:
         if self._version() < VERSION:
-            self.run("PRAGMA auto_vacuum = INCREMENTAL")
             self.run("PRAGMA journal_mode = WAL")
             with self.writing(durable=True):
                 self._version()
@@ -92,7 +93,10 @@ class Connection:
         self.run("PRAGMA synchronous = NORMAL")
         self.run("PRAGMA secure_delete = ON")
 
-    def _create(self) -> None:
+    def create(self) -> None:
+        """Make the tables of a file that is still blank."""
+        if not self.blank:
+            return
         self.blank = False
         try:
             self._prepare()
@@ -116,7 +120,7 @@ class Connection:
     def _patiently(self, execute: Callable[..., T], *args: Any) -> T:
         """Start a statement, waiting for as long as another connection has the lock that it needs."""
         if self.blank:
-            self._create()
+            self.create()
         deadline = 0.0
         while True:
             try:
@@ -125,6 +129,8 @@ class Connection:
                 deadline = deadline or time.monotonic() + WAIT_SECONDS
                 if _code(error) != sqlite3.SQLITE_BUSY or time.monotonic() > deadline:
                     raise self._explain(error) from error
+            if self.on_locked:
+                self.on_locked()
             time.sleep(_RETRY_SECONDS)
 
     def _explain(self, error: sqlite3.Error) -> Exception:
@@ -204,8 +210,7 @@ class Connection:
         if self._writing:
             yield
             return
-        if self.blank:
-            self._create()
+        self.create()
         if durable:
             self.run("PRAGMA synchronous = FULL")
         self._writing = True
@@ -242,15 +247,9 @@ class Connection:
             if not self._writing:
                 time.sleep(_SHIFT_SECONDS if sat_out else _GAP_SECONDS)
 
-    def release_space(self) -> Iterator[None]:
-        """Give free pages back, as units of work. Python's sqlite3 runs this pragma for one page only."""
-        for _ in range(self.value("PRAGMA freelist_count")):
-            self.run("PRAGMA incremental_vacuum(1)")
-            yield
-
-    def empty_log(self) -> bool:
+    def empty_log(self, patient: bool) -> bool:
         """Empty the write-ahead log of the pages it held. False if a reader that needs them does not finish in time."""
-        deadline = time.monotonic() + WAIT_SECONDS
+        deadline = time.monotonic() + (WAIT_SECONDS if patient else 0.1)
         while (blocked := self.value("PRAGMA wal_checkpoint(TRUNCATE)")) and time.monotonic() < deadline:
             time.sleep(0.01)
         return not blocked

@@ -1,11 +1,11 @@
-"""Deleting. A branch is gone at once; its rows and words are then erased in shifts, so that others can write meanwhile.
+"""Deleting. A branch is gone at once. Its rows and words are then erased in shifts, and at last the file is rewritten.
 
-Each deleted branch leaves a mark in the settings until it is erased. The mark names the process that is at work, and if
-that dies, whoever next opens the file finishes.
+Each deleted branch leaves a mark in the settings until all that is done. The mark names the process that is at work,
+and if that dies, another finishes.
 """
 
 from collections.abc import Iterator
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 
 from workbench.core.errors import StoreError
 from workbench.store import search
@@ -17,7 +17,7 @@ _ROWS_AT_ONCE = {"writes": ("path, number", 1000), "snapshots": ("number", 4), "
 
 
 def delete_branch(db: Connection, branch: int) -> None:
-    """Call `erase` once the transaction has ended."""
+    """Call `finish` once the transaction has ended."""
     db.run("DELETE FROM branches WHERE id = ?", (branch,))
     db.run("REPLACE INTO settings VALUES (?, ?)", (f"{_MARK}{branch}", new_holder()))
     db.forget_reads()
@@ -28,25 +28,45 @@ def _marks(db: Connection) -> dict[int, str]:
     return {int(key.removeprefix(_MARK)): holder for key, holder in rows}
 
 
+def is_unfinished(db: Connection) -> bool:
+    return bool(_marks(db))
+
+
 def finish_abandoned(db: Connection) -> None:
     if (marks := _marks(db)) and not any(map(live_pid, marks.values())):
         with suppress(StoreError):  # A file that cannot be written can still be read.
-            erase(db)
+            finish(db, patient=False)
 
 
-def erase(db: Connection) -> None:
-    branches = list(_marks(db))
+@contextmanager
+def _explained() -> Iterator[None]:
     try:
-        db.in_shifts(unit for branch in branches for unit in _erase_rows(db, branch))
-        db.in_shifts(search.drop_forgotten(db))
-        db.in_shifts(db.release_space())
-        emptied = db.empty_log()
-        with db.writing():
-            db.run_many("DELETE FROM settings WHERE key = ?", [(f"{_MARK}{branch}",) for branch in branches])
+        yield
     except StoreError as error:
         raise StoreError(f"Deleted, but the text is not erased yet. {error}") from error
-    if not emptied:
-        raise StoreError(f"Deleted, but the text stays in {db.path} until another program stops reading it")
+
+
+def erase_rows(db: Connection) -> list[int]:
+    """The part that lets others write meanwhile. Returns the branches."""
+    branches = list(_marks(db))
+    with _explained():
+        db.in_shifts(unit for branch in branches for unit in _erase_rows(db, branch))
+        db.in_shifts(search.drop_forgotten(db))
+    return branches
+
+
+def finish(db: Connection, *, patient: bool = True) -> None:
+    """SQLite zeroes what is deleted, but not the copies it left behind when it moved rows. Only VACUUM drops those."""
+    if not is_unfinished(db):
+        return
+    branches = erase_rows(db)
+    with _explained():
+        db.run("VACUUM")
+        if db.empty_log(patient):
+            with db.writing():
+                db.run_many("DELETE FROM settings WHERE key = ?", [(f"{_MARK}{branch}",) for branch in branches])
+            return
+    raise StoreError(f"Deleted, but the text stays in {db.path} until another program stops reading it")
 
 
 def _erase_rows(db: Connection, branch: int) -> Iterator[None]:

@@ -15,6 +15,8 @@ from workbench.store.connection import Connection
 _BACKLOG = 256
 _PAGE, _PAGE_BYTES, _LIGHT_BYTES = 300, 100_000, 300_000
 _MERGED_AT_ONCE = 30
+# Each whole merge adds levels to the index. At 2,000 of them, SQLite 3.40 takes it for damaged.
+_MERGES_TO_A_REBUILD = 300
 _SEARCHED = "kind IN ('system', 'user', 'assistant', 'message', 'tool_result', 'error')"
 # These scripts put no spaces between words, so each character is a token and a word is a phrase of them.
 _UNSPACED = "[\u0e00-\u0e7f\u3040-\u30ff\u3400-\u9fff\uac00-\ud7af\uf900-\ufaff\U00020000-\U0002ffff]"
@@ -100,6 +102,13 @@ def drop_forgotten(db: Connection) -> Iterator[None]:
     """FTS5 keeps deleted words until its segments merge. This is its `optimize`, a few pages at a time."""
     if (mark := db.value("SELECT value FROM settings WHERE key = 'forgot'")) is None:
         return
+    db.run(
+        "REPLACE INTO settings VALUES ('merges', 1 + coalesce((SELECT value FROM settings WHERE key = 'merges'), 0))"
+    )
+    if db.value("SELECT value FROM settings WHERE key = 'merges'") % _MERGES_TO_A_REBUILD == 0:
+        db.run("INSERT INTO search (search) VALUES ('delete-all')")
+        db.run("UPDATE settings SET value = 0 WHERE key = 'indexed'")
+        yield from _index_pages(db)
     for pages in chain([-_MERGED_AT_ONCE], repeat(_MERGED_AT_ONCE)):
         before = db.changes
         db.run("INSERT INTO search (search, rank) VALUES ('merge', ?)", (pages,))
@@ -150,7 +159,10 @@ def _hits(db: Connection, text: str, found: list[tuple[int]]) -> list[Hit]:
 
 
 def _matches(db: Connection, query: str, limit: int) -> list[tuple[int]]:
-    return db.rows("SELECT rowid FROM search WHERE search MATCH ? ORDER BY rowid DESC LIMIT ?", (query, limit))
+    exists = "EXISTS (SELECT 1 FROM steps JOIN branches ON branches.id = branch WHERE steps.id = search.rowid)"
+    return db.rows(
+        f"SELECT rowid FROM search WHERE search MATCH ? AND {exists} ORDER BY rowid DESC LIMIT ?", (query, limit)
+    )
 
 
 def _snippet(text: str, word: str) -> str:

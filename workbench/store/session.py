@@ -7,12 +7,13 @@ from itertools import chain
 from typing import TYPE_CHECKING, Any, Generic, TypeVar
 
 import msgspec
+from msgspec.structs import replace
 
 from workbench.core.errors import InputError
 from workbench.core.messages import Message, ToolCall
 from workbench.core.paths import PathLike, parse_path
 from workbench.core.secrets import find_secrets
-from workbench.core.steps import MessageStep, Scope, Step, ToolStarted, vouched
+from workbench.core.steps import MessageStep, Scope, Step, ToolStarted, decode_step, vouched
 from workbench.core.totals import Totals
 from workbench.core.values import EMPTY, Tree, encode, parse_json, thaw
 from workbench.core.view import View, fold
@@ -28,6 +29,16 @@ if TYPE_CHECKING:
     from workbench.conversation.handlers import LoopHandlers
 
 T = TypeVar("T")
+
+
+def _copy(value: Any) -> Any:
+    return thaw(value) if isinstance(value, dict | list) else value
+
+
+def _own(step: Step) -> Step:
+    """A step that the caller may do anything with. Messages are read-only throughout, so most need no copy."""
+    read_only = isinstance(step, MessageStep) and getattr(step, "raw", None) is None
+    return step if read_only else decode_step(encode(step))
 
 
 class _Column(Generic[T]):
@@ -137,7 +148,7 @@ class Session:
     def fork(self, at: int, name: str = "") -> "Session":
         """A new branch that has the steps up to `at`, exactly there."""
         with self.db.writing():
-            self.step(self._checked(at))
+            self.shared_step(self._checked(at))
             return Session(self.db, catalog.insert_branch(self.db, self.session_id, name, parent=self.id, at=at))
 
     def _checked(self, at: int | None) -> int:
@@ -147,6 +158,10 @@ class Session:
         return head if at is None else at
 
     def step(self, number: int) -> Step:
+        return _own(self.shared_step(number))
+
+    def shared_step(self, number: int) -> Step:
+        """The step as other readers have it too: never change what it holds."""
         if found := self.lineage.step(number):
             return found
         raise InputError(
@@ -158,7 +173,7 @@ class Session:
 
     def latest(self, kind: Kind, upto: int = END, limit: int = 1) -> list[Step]:
         """The last steps of a kind, newest first."""
-        return self.lineage.steps(0, upto, kinds=[kind], backwards=True, limit=limit)
+        return list(map(_own, self.lineage.steps(0, upto, kinds=[kind], backwards=True, limit=limit)))
 
     def view(self, at: int | None = None) -> View:
         """Everything up to a step, folded. This reads the whole branch."""
@@ -189,7 +204,13 @@ class Session:
         return decode_totals(rows[0][0]) if rows else Totals()
 
     def blame(self, path: PathLike, *, scope: Scope = "state", at: int | None = None, limit: int = END) -> list[Write]:
-        return blame(self.lineage, parse_path(path), scope, self._checked(at), limit) if self.length else []
+        writes = blame(self.lineage, parse_path(path), scope, self._checked(at), limit) if self.length else []
+        return [
+            replace(write, old=_copy(write.old), new=_copy(write.new))
+            if isinstance(write.old, dict | list) or isinstance(write.new, dict | list)
+            else write
+            for write in writes
+        ]
 
     def call_of(self, started: ToolStarted) -> ToolCall:
         """The call that a span carries out, as the model made it."""
@@ -208,7 +229,7 @@ class Session:
 
     def set_note(self, number: int, text: str) -> None:
         """Put a note on a step, or with empty text take it off. Every branch that has the step shows it."""
-        owner = self.lineage.owner(self.step(self._checked(number)).number)
+        owner = self.lineage.owner(self.shared_step(self._checked(number)).number)
         if text.strip():
             self.db.run("REPLACE INTO notes VALUES (?, ?, ?)", (owner, number, self.db.safe(text)))
         else:

@@ -23,12 +23,17 @@ class Trees(msgspec.Struct, frozen=True):
     metadata: Tree
 
 
+_NOTHING = Trees(-1, EMPTY, EMPTY)
+
+
 class States:
     def __init__(self, lineage: Lineage) -> None:
         self._lineage = lineage
-        self._latest = Trees(-1, EMPTY, EMPTY)
+        self._latest, self._rollbacks = _NOTHING, lineage.db.rollbacks
 
     def at(self, number: int) -> Trees:
+        if self._rollbacks != self._lineage.db.rollbacks:
+            self._latest, self._rollbacks = _NOTHING, self._lineage.db.rollbacks
         if number != self._latest.number:
             self._latest = self._shared(number, self._seek)
         return self._latest

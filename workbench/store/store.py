@@ -22,14 +22,14 @@ def default_path() -> Path:
     return Path(os.environ.get("WORKBENCH_DB") or platformdirs.user_data_path("workbench", False) / "workbench.db")
 
 
-def open_store(path: str | os.PathLike[str] | None = None, *, create_late: bool = False) -> "Store":
+def open_store(path: str | os.PathLike[str] | None = None, *, hurried: bool = False) -> "Store":
     """Open a database, creating or migrating it as needed. Use the result as a context manager.
 
-    `create_late` leaves the 35 ms that new tables take to their first use, so that a window can be painted first.
+    `hurried` leaves new tables to their first use, and a delete that was cut short to someone else.
     """
     file = os.path.expanduser(path or default_path())  # noqa: PTH111 - Path's raises on an unknown user.
-    db = Connection(Path(file).absolute(), create_late=create_late)
-    if not db.blank:
+    db = Connection(Path(file).absolute(), create_late=hurried)
+    if not hurried:
         erasing.finish_abandoned(db)
     return Store(db)
 
@@ -84,12 +84,15 @@ class Store:
     def search(self, text: str, limit: int = 200) -> list[search.Hit]:
         return search.search(self.db, text, limit)
 
-    def delete(self, *refs: str) -> None:
-        """Delete sessions, or single branches that nothing forks from, and erase their text from the file."""
+    def delete(self, *refs: str, finish: bool = True) -> None:
+        """Delete sessions, or single branches that nothing forks from, and erase their text from the file.
+
+        The last part of erasing keeps other writers out. With `finish` off, it is left for `erasing.finish`.
+        """
         with self.db.writing(durable=True):
             for session in sorted(map(self.open_session, refs), key=lambda session: -session.id):
                 self._delete(session)
-        erasing.erase(self.db)
+        (erasing.finish if finish else erasing.erase_rows)(self.db)
 
     def _delete(self, session: Session) -> None:
         whole = session.ref == session.root_ref

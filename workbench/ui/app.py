@@ -13,7 +13,8 @@ from msgspec.structs import replace
 from PySide6.QtCore import QMessageLogContext, QtMsgType, qInstallMessageHandler
 from PySide6.QtWidgets import QApplication
 
-from workbench.store import Store, search
+from workbench.core.errors import InputError, StoreError
+from workbench.store import Store, erasing, search
 from workbench.ui.bench import Bench
 from workbench.ui.chat import markup
 from workbench.ui.chores import do_chores_when_idle
@@ -52,6 +53,10 @@ def run(store: Store, opening: Opening) -> int:
     app.setQuitOnLastWindowClosed(False)
     with search.deferred(store.db), asyncio.Runner(loop_factory=lambda: qasync.QEventLoop(app)) as runner:
         runner.run(_live(app, store, opening))
+    try:
+        erasing.finish(store.db)
+    except StoreError as error:
+        raise InputError(str(error)) from error
     return 0
 
 
@@ -113,6 +118,11 @@ async def _painted(window: MainWindow) -> None:
 async def _open_first(window: MainWindow, opening: Opening) -> None:
     bench, driver, wanted = window.bench, window.driver, opening.launch
     await _painted(window)
+    try:
+        bench.store.db.create()
+    except StoreError:  # `run` meets the same fault, and ends with it.
+        window.close()
+        return
     bench.starting = False
     bench.opened.emit()
     window.update()

@@ -112,7 +112,7 @@ class Bench(QObject):
     @property
     def step(self) -> Step | None:
         """The selected step."""
-        return self.session.step(self.selected) if self.session and self.length else None
+        return self.session.shared_step(self.selected) if self.session and self.length else None
 
     def open(self, session: Session | None, at: int | None = None) -> None:
         if session is None or self.session is None or session.ref != self.session.ref:

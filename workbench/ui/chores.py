@@ -1,4 +1,4 @@
-"""Work that waits until the window is idle: the search index, and a full garbage collection, which can take 300 ms."""
+"""Work that waits until the window is idle: erasing, indexing, and a full garbage collection, which can take 300 ms."""
 
 import gc
 from contextlib import suppress
@@ -6,7 +6,7 @@ from contextlib import suppress
 from PySide6.QtCore import QTimer
 
 from workbench.core.errors import WorkbenchError
-from workbench.debugger import searching
+from workbench.debugger import upkeep
 from workbench.store import Store
 from workbench.ui.widgets import timer
 from workbench.ui.window import MainWindow
@@ -24,7 +24,7 @@ def do_chores_when_idle(window: MainWindow) -> QTimer:
     def do_chores() -> None:
         if gc.get_count()[2] >= _WORTH_IT:
             gc.collect()
-        bench.tasks.spawn(_index(bench.store), "index for search")
+        bench.tasks.spawn(_keep_up(bench.store), "upkeep")
 
     gc.freeze()
     gc.set_threshold(*gc.get_threshold()[:2], _AT_THE_LATEST)
@@ -34,6 +34,6 @@ def do_chores_when_idle(window: MainWindow) -> QTimer:
     return idle
 
 
-async def _index(store: Store) -> None:
-    with suppress(WorkbenchError):  # The next search meets the same fault, and reports it.
-        await searching.catch_up(store)
+async def _keep_up(store: Store) -> None:
+    with suppress(WorkbenchError):  # The next search or delete meets the same fault, and reports it.
+        await upkeep.catch_up(store)

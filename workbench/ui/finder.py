@@ -5,7 +5,7 @@ from collections.abc import Callable
 
 from PySide6.QtWidgets import QWidget
 
-from workbench.debugger.searching import find_messages
+from workbench.debugger.upkeep import find_messages
 from workbench.store.search import Hit
 from workbench.ui.bench import Bench
 from workbench.ui.lines import Line

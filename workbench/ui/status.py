@@ -40,7 +40,7 @@ class StatusBar(QStatusBar):
     def _count(self) -> None:
         session, cursor = self._bench.session, self._bench.cursor
         number = session and next_step(session, cursor + 1, "assistant", backwards=True)
-        reply = step if session and number and isinstance(step := session.step(number), ModelReplied) else None
+        reply = step if session and number and isinstance(step := session.shared_step(number), ModelReplied) else None
         used = context_use(reply)
         context = [] if used is None else [f"Context {used:,} tokens"]
         cost = [f"spent on this branch: {money(spent(session, cursor))}"] if session and reply else []

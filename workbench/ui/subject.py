@@ -18,7 +18,10 @@ class Subject:
         if (key := (session and session.ref, bench.selected, bench.length)) != self._key:
             self._key, step = key, bench.step
             if session and step:
-                self._steps = session.step(step.number - step.span), session.step(span_end(session, step.number))
+                self._steps = (
+                    session.shared_step(step.number - step.span),
+                    session.shared_step(span_end(session, step.number)),
+                )
             else:
                 self._steps = None, None
         return self._steps

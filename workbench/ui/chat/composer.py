@@ -46,10 +46,10 @@ class Composer(TextEdit):
 
     def _reopen(self) -> None:
         self.save()
-        typed_early = self._owner is None and self.text()
+        typed_early = "" if self._owner else self.text()
         self._owner = self._bench.session
-        if not typed_early:
-            self._show(self._draft_of(self._owner))
+        if (draft := self._draft_of(self._owner)) or not typed_early:
+            self._show("\n".join(filter(None, [draft, typed_early])))
 
     def _show(self, text: str) -> None:
         self.put(text)

@@ -97,7 +97,7 @@ class RowSource:
     def step(self, number: int) -> Step:
         if self._bench.session is None:
             raise LookupError("No session is open")
-        return self._bench.session.step(number)
+        return self._bench.session.shared_step(number)
 
     def _following(self, number: int) -> Iterator[Step]:
         return islice(map(self.step, range(number + 1, self._bench.cursor + 1)), _LONGEST_SPAN)

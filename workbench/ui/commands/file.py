@@ -9,6 +9,7 @@ from PySide6.QtWidgets import QMenu
 
 from workbench.agent.launch import Launch
 from workbench.core.errors import InputError
+from workbench.debugger import upkeep
 from workbench.debugger.jobs import Job
 from workbench.debugger.summaries import clip
 from workbench.store import Store
@@ -126,9 +127,10 @@ async def delete(w: "MainWindow") -> None:
         bench.open(None if was.root_ref in roots else was.parent or bench.store.open_session(was.root_ref))
     try:
         with w.status.working("Deleting", cancels=False):
-            await Job(bench.store).run(Store.delete, *roots)
+            await Job(bench.store).run(Store.delete, *roots, finish=False)
     finally:
         if was and was.name is not None:
             bench.open(was)
     if bench.session is None and (left := bench.store.sessions()):
         bench.open(bench.store.open_session(left[0].ref))
+    await upkeep.catch_up(bench.store)

@@ -120,7 +120,7 @@ class MetricsPanel(QScrollArea):
                     self._read_on.start()
                     break
                 budget -= size
-                self._calls.put((branch, number), call := replace(session.step(number), message=_NO_TEXT))
+                self._calls.put((branch, number), call := replace(session.shared_step(number), message=_NO_TEXT))
             calls.append(call)
         return [call for call in reversed(calls) if isinstance(call, ModelReplied)]
 
@@ -128,7 +128,7 @@ class MetricsPanel(QScrollArea):
 def _elapsed(session: Session, cursor: int) -> float:
     numbers = range(1, cursor + 1)
     first, last = (
-        next((time for number in end[:5] if (time := session.step(number).time)), 0.0)
+        next((time for number in end[:5] if (time := session.shared_step(number).time)), 0.0)
         for end in (numbers, numbers[::-1])
     )
     return max(last - first, 0) if first and last else 0

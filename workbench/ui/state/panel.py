@@ -10,7 +10,7 @@ from workbench.core.changes import Change
 from workbench.core.paths import Path, format_path
 from workbench.core.steps import USER, Scope
 from workbench.store import Session
-from workbench.store.blame import Write
+from workbench.store.blame import Write, blame
 from workbench.ui import theme
 from workbench.ui.chat.fragments import change_spans
 from workbench.ui.driver import Driver
@@ -74,7 +74,7 @@ class StatePanel(QWidget):
         listed = (session.ref, session.totals().writes, path) if session else None
         if listed != self._listed:
             self._listed = listed
-            self.history.lines.show(self._lines(session, path) if session and path else ())
+            self.history.lines.show(self._lines(session, path) if session and path and session.length else ())
             self.history.select_key(self.history.lines.lines[0].key if self.history.lines.lines else None)
         name = format_path(path) if path and self.history.lines.lines else ""
         self._title.show_spans(
@@ -84,7 +84,7 @@ class StatePanel(QWidget):
     def _lines(self, session: Session, path: Path) -> Iterator[Line]:
         """The whole branch's writes, also those after the cursor, fetched as the list is scrolled."""
         shown, limit = 0, _FIRST_PAGE
-        while writes := session.blame(path, scope=self.tree.scope, limit=limit)[shown:]:
+        while writes := blame(session.lineage, path, self.tree.scope, session.head, limit)[shown:]:
             yield from (_line(write, path) for write in writes)
             shown, limit = shown + len(writes), limit * 2
             if shown < limit // 2:
