@@ -24,6 +24,7 @@ from workbench.core.view import View
 
 # The worker enforces a tool's timeout itself. This much later it is taken to be blocked, and is killed.
 _OVERRUN = 2.0
+_HEAVY_BYTES = 200_000
 
 
 class WorkerAgent:
@@ -136,6 +137,8 @@ class WorkerAgent:
         async def carry_out(packet: Packet) -> None:
             nonlocal view
             serial, changes = packet.read(tuple[int, list[Change]])
+            if len(packet.body) > _HEAVY_BYTES:  # Decoding it and storing it are a frame's work each.
+                await asyncio.sleep(0.001)
             fault = None
             try:
                 view = await write([(change.path, vouch_for(change.new)) for change in changes])
