@@ -58,7 +58,7 @@ def _screens(store):
     """A screenshot of 1 MB in each tool result."""
     session = _session(store, 1)
     thread, noise = Thread(session.view(), "live"), random.Random(0)
-    for turn in range(200):
+    for turn in range(1, 201):
         call = ToolCall("set_leaf", {"turn": turn}, f"call_{turn}")
         picture = Image(f"data:image/png;base64,{base64.b64encode(noise.randbytes(750_000)).decode()}")
         thread.message(text_message("user", question(turn)))
@@ -70,7 +70,7 @@ def _screens(store):
 
 
 def _calls(store):
-    """One turn of 2,000 replies, each with five calls."""
+    """One turn of 2,000 replies, each with five calls. One call id is used twice, so each request needs mending."""
     session = _session(store, 1)
     (thread := Thread(session.view(), "live")).message(text_message("user", question(0)))
     for first in range(0, 10_000, 5):

@@ -14,7 +14,6 @@ import psutil
 from PySide6.QtCore import Qt, QTimer
 from PySide6.QtWidgets import QApplication, QDialog
 
-from tests.benchmarks import scripted
 from tests.benchmarks.measuring import Row, Took, Watch, median
 from workbench.agent.launch import Launch
 from workbench.debugger import forks, upkeep
@@ -105,7 +104,7 @@ async def list_sessions(w, ref):
     await stalls("rename a session", lambda: setattr(session, "title", "Another"), 2)
     w.bench.open(None)
     await stalls("delete a session", lambda: delete(w, ref), 2)
-    await w.driver.new_session(Launch.of(scripted.__file__))
+    await w.driver.new_session(Launch.of(str(Path(__file__).with_name("scripted.py"))))
     await stalls("chatting during a delete", lambda: chat_during(w, delete(w, w.bench.store.sessions()[-1].ref)))
 
 
