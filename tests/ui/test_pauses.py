@@ -211,3 +211,15 @@ async def test_editing_one_argument_leaves_a_masked_key_in_another_as_it_was(qt_
     await desk.send(f'put {{"path": "count", "value": "{key}"}}')
     card.json.setPlainText(card.json.toPlainText().replace("count", "tenant"))
     assert card.decision().args == {"path": "tenant", "value": key}
+
+
+async def test_rewriting_a_reply_leaves_a_masked_key_in_its_call_as_it_was(qt_loop, desk, monkeypatch):
+    monkeypatch.setenv("SHOP_API_KEY", key := "k3y-that-must-not-be-shown")
+    await desk.shop()
+    await break_at(desk, TITLES["after_model"])
+    await desk.send(f'put {{"path": "count", "value": "{key}"}}')
+    await desk.run("debug.answer")
+    await desk.fill({"Text": "One moment."})
+    await until(lambda: desk.ran == ["put"] and desk.bench.pause)
+    view = desk.bench.pause.point.view
+    assert view.state["count"] == key and "One moment." in [message.content for message in view.messages]

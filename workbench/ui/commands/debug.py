@@ -3,12 +3,15 @@
 from functools import partial
 from typing import TYPE_CHECKING
 
+from workbench.conversation.gate import Decision
+from workbench.core.messages import Message, ToolCall
 from workbench.core.paths import format_path
 from workbench.core.steps import ModelReplied, ToolFinished
 from workbench.debugger import forks
 from workbench.debugger.breakpoints import Breakpoint
 from workbench.ui import dialogs
 from workbench.ui.actions import Command
+from workbench.ui.reading import behind_the_mask, calls_text, read_calls
 
 if TYPE_CHECKING:
     from workbench.ui.window import MainWindow
@@ -157,23 +160,25 @@ async def answer(w: "MainWindow", *, fail: bool = False) -> None:
     activity, paused = bench.activity, bench.pause
     if activity is None or paused is None:
         return
-    pending = paused.point.pending
-    said = bench.store.db.secrets.masked(pending.message) if isinstance(pending, ModelReplied | ToolFinished) else None
+    pending, secrets = paused.point.pending, bench.store.db.secrets
+    real = pending.message if isinstance(pending, ModelReplied | ToolFinished) else Message("assistant")
+    shown = secrets.masked(real)
+
+    def read_result(text: str) -> Decision:
+        return paused.answer_tool(behind_the_mask(text, real.content, secrets), is_error=fail)
+
+    def read_reply(text: str, calls: list[ToolCall]) -> Decision:
+        listed = behind_the_mask(calls_text(calls), calls_text(real.tool_calls), secrets)
+        return paused.answer_model(behind_the_mask(text, real.content, secrets), read_calls(listed, real.tool_calls))
+
     if call := paused.point.call:
         title = f"Make {call.name} fail" if fail else f"Answer for {call.name}"
-        text = "The tool failed." if fail else said.content if said else ""
-        read = partial(paused.answer_tool, is_error=fail)
+        text = "The tool failed." if fail else shown.content
         decision = await dialogs.ask_text(
-            w, title, text, read, about="The model sees this as the result.", accept="Use this result"
+            w, title, text, read_result, about="The model sees this as the result.", accept="Use this result"
         )
     else:
-        decision = await dialogs.ask_reply(
-            w,
-            "Answer for the model",
-            said.content if said else "",
-            said.tool_calls if said else [],
-            paused.answer_model,
-        )
+        decision = await dialogs.ask_reply(w, "Answer for the model", shown.content, shown.tool_calls, read_reply)
     if decision and activity.gate.pause is paused:
         activity.gate.release(decision, step=paused.cause == "step")
 
