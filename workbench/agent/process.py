@@ -99,16 +99,14 @@ class WorkerProcess:
         async with self._syncing:
             last = self._mirrored
             start = last.number + 1 if last and last.number < view.length and view.trail[last.number] is last else 0
-            page: list[Raw] = []
-            weight = 0
-            for step in view.steps(start):
-                page.append(Raw(encode(step)))
-                if (weight := weight + len(page[-1])) > _PAGE_BYTES or step.number == view.length - 1:
-                    self._pipe.send("steps", step.number + 1 - len(page), page)
-                    self._mirrored, page = step, []
-                if weight > _PAGE_BYTES:
-                    weight = 0
+            first = start
+            while first < view.length:
+                if first > start:
                     await asyncio.sleep(0)
+                page = _encoded_page(view, first)
+                self._pipe.send("steps", first, page)
+                first += len(page)
+                self._mirrored = view.trail[first - 1]
             self._pipe.send(op, id, body)
 
     async def ask(
@@ -162,6 +160,17 @@ class WorkerProcess:
         if self._process.poll() is None:
             kill_children(self.pid)
         self._process.kill()
+
+
+def _encoded_page(view: View, first: int) -> list[Raw]:
+    """The steps from one on, up to the step that fills a page."""
+    page, weight = [], 0
+    for number in range(first, view.length):
+        page.append(Raw(encode(view.trail[number])))
+        weight += len(page[-1])
+        if weight > _PAGE_BYTES:
+            break
+    return page
 
 
 def _opened(stream: IO[bytes] | None) -> IO[bytes]:

@@ -86,7 +86,7 @@ class Chat:
 
     async def _finish_turn(self, session: Session) -> None:
         if forks.is_unfinished(session):
-            self._take(await self._debugger.run(session).resume())
+            self._take(await self._debugger.finish_turn(session))
         if later := forks.later_messages(session):
             progress(
                 f"Not sent: {plural(len(later), 'message')} that came after the fork point, from "

@@ -1,7 +1,6 @@
 """One branch's steps in memory, changed all or nothing."""
 
 import asyncio
-import time
 import uuid
 from collections.abc import AsyncIterator, Awaitable, Callable, Iterable, Iterator, Sequence
 from contextlib import asynccontextmanager, contextmanager, nullcontext
@@ -13,7 +12,7 @@ from msgspec.structs import replace
 from workbench.conversation.handlers import OnSteps, fire
 from workbench.conversation.ledger import Ledger
 from workbench.core.errors import InputError
-from workbench.core.steps import StateChanged, Step, vouched
+from workbench.core.steps import StateChanged, Step, now, vouched
 from workbench.core.view import View, fold
 
 S = TypeVar("S", bound=Step)
@@ -76,7 +75,7 @@ class Journal:
 
     def add(self, step: S) -> S:
         """Number a step and apply it. Call this inside `change()`."""
-        when = step.time if step.time or step.origin == "imported" else round(time.time(), 3)
+        when = step.time if step.time or step.origin == "imported" else now()
         step = replace(step, number=self._view.length, time=when)
         self._view = self._view.after(step)
         return step

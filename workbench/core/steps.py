@@ -1,5 +1,6 @@
 """Steps: everything that can happen in a session."""
 
+import time
 from typing import Any, Literal, TypeAlias
 
 import msgspec
@@ -161,6 +162,11 @@ Step: TypeAlias = (
 MessageStep: TypeAlias = MessageAdded | ModelReplied | ToolFinished
 
 decode_step = msgspec.json.Decoder(Step).decode
+
+
+def now() -> float:
+    """The time for a step that is being made."""
+    return round(time.time(), 3)
 
 
 def message_of(step: Step) -> Message | None:

@@ -1,6 +1,5 @@
 """The debugger: sends, goes on, stops and edits, on any branch of one store."""
 
-import time
 from collections import defaultdict
 from collections.abc import Callable, Collection, Iterator
 from contextlib import contextmanager
@@ -11,7 +10,7 @@ from msgspec import Struct
 from workbench.agent.launch import Launch
 from workbench.conversation.agent import Agent
 from workbench.core.errors import InputError, StoreError
-from workbench.core.steps import Started, StateChanged
+from workbench.core.steps import Started, StateChanged, now
 from workbench.core.values import Tree, freeze, vouch_for
 from workbench.debugger import forks
 from workbench.debugger.activity import Activity
@@ -78,9 +77,7 @@ class Debugger:
     async def new_session(self, launch: Launch, state: Tree | None = None) -> Session:
         """Load the agent, and start a session with its context; the keys of `state` replace those of that."""
         info = (await self._ready(launch)).info
-        start = Started(
-            state=vouch_for({**info.context, **freeze(state or {})}), metadata=info.metadata, time=round(time.time(), 3)
-        )
+        start = Started(state=vouch_for({**info.context, **freeze(state or {})}), metadata=info.metadata, time=now())
         with self.store.db.writing():
             session = self.store.create_session(agent=info.name)
             session.launch = launch.encode()

@@ -1,6 +1,5 @@
 """Forks, and edits of the past. Nothing is overwritten: each is a new branch, and at most one step on it."""
 
-import time
 from collections.abc import Iterator, Sequence
 from itertools import chain, pairwise
 
@@ -18,6 +17,7 @@ from workbench.core.steps import (
     Remark,
     Step,
     ToolStarted,
+    now,
 )
 from workbench.core.view import fold
 from workbench.debugger.pauses import rewritten
@@ -38,7 +38,7 @@ def fork(session: Session, at: int, name: str = "") -> Session:
 
 
 def append_edit(session: Session, step: Step) -> None:
-    session.append([replace(step, number=session.length, time=round(time.time(), 3), origin="edited")])
+    session.append([replace(step, number=session.length, time=now(), origin="edited")])
 
 
 def _replace_step(session: Session, number: int, step: Step, name: str) -> Session:

@@ -11,7 +11,7 @@ from msgspec.structs import replace
 from workbench.conversation.gate import Decision, Point
 from workbench.core.errors import InputError
 from workbench.core.messages import ToolCall
-from workbench.core.steps import USER, ModelReplied, PromptSet, StateChanged, message_of
+from workbench.core.steps import USER, ModelReplied, PromptSet, StateChanged, message_of, now
 from workbench.core.values import EMPTY, Tree
 from workbench.core.view import View
 from workbench.debugger import forks
@@ -21,7 +21,7 @@ from workbench.debugger.edits import Edit
 from workbench.debugger.gate import DebugGate
 from workbench.recorder.branch import Branch
 from workbench.recorder.client import Client
-from workbench.recorder.history import History, now
+from workbench.recorder.history import History
 
 
 class Asking(Protocol):

@@ -5,14 +5,14 @@ from dataclasses import dataclass
 
 from msgspec.structs import replace
 
-from workbench.core.steps import Started
+from workbench.core.steps import Started, now
 from workbench.core.view import View
 from workbench.debugger.activity import Stream
 from workbench.debugger.debugger import Debugger
 from workbench.debugger.gate import Permissions
 from workbench.recorder.branch import Branch
 from workbench.recorder.conversation import Conversation
-from workbench.recorder.history import PROGRAM, History, now
+from workbench.recorder.history import PROGRAM, History
 from workbench.recorder.incoming import Incoming
 from workbench.recorder.runs import join_run
 from workbench.store import Session

@@ -13,11 +13,11 @@ from workbench.conversation.gate import Point, SuspendedError
 from workbench.core.deltas import Delta
 from workbench.core.errors import FormatError, ModelError
 from workbench.core.messages import Part, ToolCall, with_call_ids
-from workbench.core.steps import MODEL, USER, Failed, Interrupted, ModelReplied, ToolFinished
+from workbench.core.steps import MODEL, USER, Failed, Interrupted, ModelReplied, ToolFinished, now
 from workbench.core.wire import WIRES
 from workbench.recorder.client import Client
 from workbench.recorder.conversation import Conversation
-from workbench.recorder.history import PROGRAM, Entry, now
+from workbench.recorder.history import PROGRAM, Entry
 from workbench.recorder.incoming import Incoming, identity
 from workbench.recorder.intake import take_in
 from workbench.recorder.playback import Playback, ReplayStoppedError

@@ -1,6 +1,5 @@
 """A conversation's messages twice over: as the program has them, and as the model is to see them."""
 
-import time
 from collections.abc import Hashable, Sequence
 from dataclasses import dataclass, field, replace
 from itertools import compress, count
@@ -14,10 +13,6 @@ from workbench.core.wire import WIRES
 from workbench.recorder.incoming import LINKS, Incoming
 
 PROGRAM = "program"
-
-
-def now() -> float:
-    return round(time.time(), 3)
 
 
 @dataclass(frozen=True, slots=True)

@@ -6,9 +6,9 @@ from msgspec.structs import replace
 
 from workbench.conversation.gate import Point
 from workbench.core.messages import Message, text_message
-from workbench.core.steps import ToolFinished
+from workbench.core.steps import ToolFinished, now
 from workbench.recorder.conversation import Conversation
-from workbench.recorder.history import PROGRAM, Entry, now
+from workbench.recorder.history import PROGRAM, Entry
 from workbench.recorder.incoming import Incoming
 
 _RESULT_NOTE = "The tool has run. Another result is sent to the model only: the program keeps its own."

@@ -9,12 +9,12 @@ from msgspec.structs import replace
 from workbench.conversation.gate import Point
 from workbench.core.errors import InputError, WorkbenchError
 from workbench.core.messages import Message
-from workbench.core.steps import WORKBENCH, Cleared, Failed, MessageStep, ModelReplied, Remark, Step
+from workbench.core.steps import WORKBENCH, Cleared, Failed, MessageStep, ModelReplied, Remark, Step, now
 from workbench.core.view import View
 from workbench.debugger.pauses import Pause
 from workbench.debugger.replay.differences import Comparer, Difference
 from workbench.recorder.conversation import Conversation
-from workbench.recorder.history import PROGRAM, now
+from workbench.recorder.history import PROGRAM
 from workbench.recorder.runs import run_of
 from workbench.store import Session, Store
 

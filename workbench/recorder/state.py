@@ -5,13 +5,13 @@ from urllib.parse import parse_qs
 from workbench.conversation.gate import Point
 from workbench.core.changes import diff, plan, redo
 from workbench.core.errors import InputError, StateError
-from workbench.core.steps import ModelReplied, StateChanged
+from workbench.core.steps import ModelReplied, StateChanged, now
 from workbench.core.values import Tree, encode, parse_state
 from workbench.debugger.pauses import Pause
 from workbench.recorder.client import Client
 from workbench.recorder.conversation import Conversation
 from workbench.recorder.conversations import Conversations
-from workbench.recorder.history import PROGRAM, now
+from workbench.recorder.history import PROGRAM
 
 _NOTE = "The program has reported its state, and waits. A reply that you write answers its next request."
 

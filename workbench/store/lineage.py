@@ -113,21 +113,26 @@ class Lineage(msgspec.Struct, frozen=True):
                 low, high = (low, page[-1].number - 1) if backwards else (page[-1].number + 1, high)
 
     def step(self, number: int) -> Step | None:
-        """One step, shared with other readers. Its neighbours are fetched with it, unless they are heavy."""
+        """One step, shared with other readers."""
         if not 0 <= number < END:
             return None
-        recent, key = self.db.steps, (self.owner(number), number)
-        if (found := recent.get(key)) is None:
-            near = number - number % _NEAR
-            columns = f"branch, number, iif(length(body) < {_HEAVY}, body, NULL)"
-            for branch, each, body in self.select(columns, near, near + _NEAR - 1):
-                if body and recent.get((branch, each)) is None:
-                    recent.put((branch, each), body, len(body) + _OVERHEAD)
-            found = recent.get(key) or self.db.value("SELECT body FROM steps WHERE branch = ? AND number = ?", key)
-        if isinstance(body := found, bytes):
-            recent.put(key, found := self._decoded(decode_step, [(body,)])[0], len(body) + _OVERHEAD)
-        step: Step | None = found
+        key = self.owner(number), number
+        found: Step | bytes | None = self.db.steps.get(key) or self._fetch(key)
+        if not isinstance(found, bytes):
+            return found
+        (step,) = self._decoded(decode_step, [(found,)])
+        self.db.steps.put(key, step, len(found) + _OVERHEAD)
         return step
+
+    def _fetch(self, key: tuple[int, int]) -> bytes | None:
+        """A step's body. Those of its light neighbours are kept as they are, and decoded only if asked for."""
+        recent, near = self.db.steps, key[1] - key[1] % _NEAR
+        columns = f"branch, number, iif(length(body) < {_HEAVY}, body, NULL)"
+        for branch, number, light in self.select(columns, near, near + _NEAR - 1):
+            if light and recent.get((branch, number)) is None:
+                recent.put((branch, number), light, len(light) + _OVERHEAD)
+        body: bytes | None = recent.get(key)
+        return body or self.db.value("SELECT body FROM steps WHERE branch = ? AND number = ?", key)
 
     def steps(self, first: int = 0, last: int = END, **filters: Any) -> list[Step]:
         """Heavy ones are shared with other readers, since several views may want the same at once."""

@@ -14,7 +14,17 @@ from workbench.core.changes import redo
 from workbench.core.errors import ConflictError, InputError, StoreError
 from workbench.core.limits import MAX_VALUE_BYTES
 from workbench.core.secrets import MASK
-from workbench.core.steps import Failed, MessageStep, Origin, StateChanged, Step, ToolFinished, decode_step, is_turn
+from workbench.core.steps import (
+    Failed,
+    MessageStep,
+    Origin,
+    StateChanged,
+    Step,
+    ToolFinished,
+    decode_step,
+    is_turn,
+    now,
+)
 from workbench.core.totals import Totals
 from workbench.core.values import encode
 from workbench.store import search
@@ -192,7 +202,7 @@ class Writer(Ledger):
             self._touch()
 
     def draft(self, step: Step) -> None:
-        body = self._db.secrets.mask_json(encode(replace(step, time=round(time.time(), 3))))
+        body = self._db.secrets.mask_json(encode(replace(step, time=now())))
         if len(body) < MAX_VALUE_BYTES - 100:  # It must still fit once it has a number.
             self._db.run("UPDATE branches SET draft = ? WHERE id = ?", (body, self._branch))
 

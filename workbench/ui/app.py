@@ -99,7 +99,6 @@ def _warm_up() -> None:
 def open_window(store: Store, opening: Opening) -> MainWindow:
     """Show the window at once. What is stored follows in the next frame, and agents and files in the background."""
     bench = Bench(store, opening.debug_port)
-    bench.starting = True
     window = MainWindow(bench)
     window.show()
     bench.spawn(_open_first(window, opening), "open what was asked for")

@@ -79,7 +79,8 @@ class Bench(QObject):
         self.status = ""
         self.head = self.cursor = self.length = 0
         self._can_go_on: bool | None = None
-        self.held_elsewhere = self.starting = False
+        self.held_elsewhere = False
+        self.starting = True
         self._pinned: int | None = None
         self._selected: int | None = None
         self._version: tuple[int, int] | None = None

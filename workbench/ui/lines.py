@@ -27,6 +27,10 @@ class Line(Struct, frozen=True):
     tip: str = ""
 
 
+def heading(text: str) -> Line:
+    return Line(None, [spans.Span(text, "muted", bold=True, small=True)])
+
+
 class LinesModel(QAbstractListModel):
     def __init__(self, parent: QAbstractItemView) -> None:
         super().__init__(parent)
@@ -154,6 +158,11 @@ class LinesView(QListView):
 
     def select_key(self, key: Hashable) -> None:
         row = next((row for row, line in enumerate(self.lines.lines) if line.key == key), None)
+        self.setCurrentIndex(QModelIndex() if row is None else self.lines.index(row))
+
+    def select_first(self) -> None:
+        """The first row that is not a heading."""
+        row = next((row for row, line in enumerate(self.lines.lines) if line.key is not None), None)
         self.setCurrentIndex(QModelIndex() if row is None else self.lines.index(row))
 
     def keyPressEvent(self, event: QKeyEvent) -> None:

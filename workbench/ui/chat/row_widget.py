@@ -1,13 +1,7 @@
 """One row on screen. These are pooled: the transcript gives each another row as it scrolls."""
 
 from PySide6.QtCore import QEvent, QObject, QRect, QRectF, Qt, QUrl, Signal
-from PySide6.QtGui import (
-    QDesktopServices,
-    QMouseEvent,
-    QPainter,
-    QPaintEvent,
-    QTextCursor,
-)
+from PySide6.QtGui import QDesktopServices, QMouseEvent, QPainter, QPaintEvent, QTextCursor
 from PySide6.QtWidgets import QWidget
 
 from workbench.store.lineage import END
@@ -40,7 +34,6 @@ class RowWidget(QWidget):
         self.body.viewport().installEventFilter(self)
         for label in (self._head, self._meta):
             label.linkActivated.connect(self._follow)
-            label.setContextMenuPolicy(Qt.ContextMenuPolicy.NoContextMenu)
 
     def _follow(self, link: str) -> None:
         if link.startswith("wb:"):

@@ -12,6 +12,7 @@ from workbench.debugger.summaries import plural
 from workbench.store import Session
 from workbench.store.figures import next_step
 from workbench.store.lineage import END, Kind
+from workbench.store.recent import Recent
 from workbench.ui.bench import Bench
 from workbench.ui.chat import rows
 from workbench.ui.chat.fragments import line, size_of
@@ -42,7 +43,7 @@ class RowSource:
         self.reopen()
 
     def reopen(self) -> None:
-        self._starts: dict[int, int] = {}
+        self._starts = Recent(_STARTS_KEPT)
         self._rows: dict[int, list[Row]] = {}
         self._opened: dict[int, bool] = {}
         self._notes: dict[int, str] = {}
@@ -106,12 +107,12 @@ class RowSource:
         """The step whose row shows this one."""
         if not 0 <= number < self._bench.length or "Tool calls" in self.hidden:
             return number
-        if number not in self._starts:
-            if len(self._starts) >= _STARTS_KEPT:
-                self._starts.clear()
+        home: int | None = self._starts.get(number)
+        if home is None:
             start = number - self.step(number).span
-            self._starts[number] = start if isinstance(self.step(start), steps.ToolStarted) else number
-        return self._starts[number]
+            home = start if isinstance(self.step(start), steps.ToolStarted) else number
+            self._starts.put(number, home)
+        return home
 
     def neighbour(self, after: int, direction: int) -> int | None:
         """The nearest step after or before another that has a row."""

@@ -200,10 +200,8 @@ async def edit_prompt(w: "MainWindow") -> None:
     at = bench.selected if isinstance(w.subject.step, PromptSet) else bench.cursor
     current = _system_prompt(w.driver.session, at)
     about = f"From step {at} on, this branch uses this prompt, whatever the agent's is."
-    if (text := await w.ask_here(dialogs.ask_text(w, "System prompt", current, str, about=about))) not in (
-        None,
-        current,
-    ):
+    text = await w.ask_here(dialogs.ask_text(w, "System prompt", current, str, about=about))
+    if text not in (None, current):
         await w.driver.saving(partial(w.driver.rewrite, partial(forks.edit_system_prompt, at=at, text=text or "")))
 
 
@@ -211,9 +209,8 @@ async def edit_note(w: "MainWindow") -> None:
     session, number = w.driver.session, w.bench.selected
     notes = session.notes()
     about = "No model sees a note. It travels in native and Markdown exports, and a shared file opens at its first one."
-    if (
-        text := await dialogs.ask_text(w, f"Note on step {number}", notes.get(number, ""), str, about=about)
-    ) is not None:
+    text = await dialogs.ask_text(w, f"Note on step {number}", notes.get(number, ""), str, about=about)
+    if text is not None:
         await w.driver.saving(partial(session.set_note, number, text))
 
 

@@ -41,7 +41,7 @@ async def ask_other(parent: QWidget, bench: Bench, session: Session) -> str | No
     def narrow() -> None:
         kept = (each for each in known if box.text().casefold() in f"{each[0]} {each[1]}".casefold())
         choices.lines.show(Line(ref, [Span(name)], [note(about)]) for ref, name, about in kept)
-        choices.select_key(choices.lines.lines[0].key if choices.lines.lines else None)
+        choices.select_first()
         form.check(quietly=True)
 
     def answer() -> str:

@@ -7,19 +7,14 @@ from PySide6.QtCore import QEvent, QObject, QPoint, Qt
 from PySide6.QtGui import QAction, QKeyEvent, QKeySequence
 from PySide6.QtWidgets import QDialog, QWidget
 
-from workbench.store.search import Hit
 from workbench.ui import theme
 from workbench.ui.bench import Bench
-from workbench.ui.finder import MessageFinder, hit_line
-from workbench.ui.lines import Line, LinesView
+from workbench.ui.finder import MessageFinder
+from workbench.ui.lines import Line, LinesView, heading
 from workbench.ui.spans import Span, note
 from workbench.ui.widgets import column, frame, line_edit, row
 
 _ARROWS = (Qt.Key.Key_Up, Qt.Key.Key_Down, Qt.Key.Key_PageUp, Qt.Key.Key_PageDown, Qt.Key.Key_Return, Qt.Key.Key_Enter)
-
-
-def _heading(text: str) -> Line:
-    return Line(None, [Span(text, "muted", bold=True, small=True)])
 
 
 class Palette(QDialog):
@@ -27,8 +22,7 @@ class Palette(QDialog):
         super().__init__(parent, Qt.WindowType.Popup)
         self.setAttribute(Qt.WidgetAttribute.WA_DeleteOnClose)
         self._bench = bench
-        self._hits: list[Hit] = []
-        self._finder = MessageFinder(self, bench, 30, self._found)
+        self._finder = MessageFinder(self, bench, 30, self._list)
         self._actions = {action.objectName(): action for action in actions}
         self._enabled = {name for name, action in self._actions.items() if action.isEnabled()}
         self.box = line_edit("Search or run a command", "Type a command, or words from any conversation")
@@ -44,17 +38,14 @@ class Palette(QDialog):
         self._list()
 
     def _retype(self, text: str) -> None:
-        self._hits = []
-        self._list()
         self._finder.find(text if len(text.strip()) > 1 else "")
+        self.list.select_first()
 
-    def _found(self, hits: list[Hit]) -> None:
-        self._hits = hits
-        self._list(self.list.current_key)
-
-    def _list(self, current: object = None) -> None:
+    def _list(self) -> None:
+        """Hits that come later leave the current row as it is."""
+        current = self.list.current_key
         self.list.lines.show(self._lines(self.box.text().strip()))
-        self.list.select_key(current or next((line.key for line in self.list.lines.lines if line.key), None))
+        self.list.select_key(current) if current else self.list.select_first()
 
     def _lines(self, text: str) -> Iterator[Line]:
         words = text.casefold().split()
@@ -76,11 +67,9 @@ class Palette(QDialog):
             return
         titled = (info for info in self._bench.store.sessions() if text.casefold() in info.title.casefold())
         if sessions := list(islice(titled, 8)):
-            yield _heading("SESSIONS")
+            yield heading("SESSIONS")
             yield from (Line(("session", info.ref), [Span(info.title)], [note(info.agent)]) for info in sessions)
-        if self._hits:
-            yield _heading("IN MESSAGES")
-            yield from map(hit_line, self._hits)
+        yield from self._finder.lines()
 
     def _choose(self, key: tuple[str, ...]) -> None:
         self.close()

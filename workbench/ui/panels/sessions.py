@@ -12,10 +12,9 @@ from PySide6.QtWidgets import QWidget
 from workbench.debugger.summaries import plural
 from workbench.store import Session
 from workbench.store.catalog import BranchInfo, SessionInfo
-from workbench.store.search import Hit
 from workbench.ui import theme
 from workbench.ui.bench import Bench
-from workbench.ui.finder import MessageFinder, hit_line
+from workbench.ui.finder import MessageFinder
 from workbench.ui.lines import Line, LinesView
 from workbench.ui.spans import Span, note
 from workbench.ui.widgets import column, line_edit, row, timer
@@ -39,15 +38,15 @@ class SessionsPanel(QWidget):
         self._bench = bench
         self._groups: dict[str, bool] = {}
         self._sessions: list[SessionInfo] = []
-        self._hits: list[Hit] = []
-        self._finder = MessageFinder(self, bench, 100, self._found)
+        self._finder = MessageFinder(self, bench, 100, self._list)
         self._activity: object = None
         self._just_opened = False
         self.filter = line_edit("Filter and search sessions", "Filter or search")
         self.list = LinesView("Sessions")
         self.list.setObjectName("sessions")
         self.setLayout(column(row(self.filter, margins=(theme.M, 0, theme.M, 0)), self.list))
-        typing, self._soon = timer(self, 150, self._search), timer(self, 100, self.refresh)
+        typing = timer(self, 150, lambda: self._finder.find(self.filter.text()))
+        self._soon = timer(self, 100, self.refresh)
         self.filter.textChanged.connect(lambda: typing.start())
         self.list.on_chosen(lambda key: bench.attempt(lambda: self._choose(key)))
         self.list.selectionModel().currentChanged.connect(bench.touch)
@@ -66,20 +65,12 @@ class SessionsPanel(QWidget):
             self._activity = now
             self._list()
 
-    def _search(self) -> None:
-        self._hits = []
-        self._list()
-        self._finder.find(self.filter.text())
-
-    def _found(self, hits: list[Hit]) -> None:
-        self._hits = hits
-        self._list()
-
     def refresh(self) -> None:
         self._soon.setInterval(100 + len(self._sessions) // 10)
         self._sessions = self._bench.store.sessions()
-        known = {info.ref for info in self._sessions} if self._hits else set()
-        self._hits = [hit for hit in self._hits if hit.ref.partition(".")[0] in known]
+        if hits := self._finder.hits:
+            known = {info.ref for info in self._sessions}
+            self._finder.hits = [hit for hit in hits if hit.ref.partition(".")[0] in known]
         self._list()
         self._just_opened = False
 
@@ -120,9 +111,8 @@ class SessionsPanel(QWidget):
                 members = [member for member in shown if member.collection == info.collection] if opened else []
                 for member in sorted(members, key=lambda member: member.id):
                     yield from self._session_lines(member, 1)
-        if text and self._hits:
-            yield Line(None, [Span("IN MESSAGES", "muted", bold=True, small=True)])
-            yield from map(hit_line, self._hits)
+        if text:
+            yield from self._finder.lines()
 
     def _session_lines(self, info: SessionInfo, indent: int) -> Iterator[Line]:
         session = self._bench.session
@@ -182,7 +172,7 @@ class SessionsPanel(QWidget):
 
     def keyPressEvent(self, event: QKeyEvent) -> None:
         if event.key() in (Qt.Key.Key_Down, Qt.Key.Key_Return) and self.filter.hasFocus():
-            self.list.select_key(next((line.key for line in self.list.lines.lines if line.key), None))
+            self.list.select_first()
             self.list.setFocus()
         else:
             super().keyPressEvent(event)

@@ -75,7 +75,7 @@ class StatePanel(QWidget):
         if listed != self._listed:
             self._listed = listed
             self.history.lines.show(self._lines(session, path) if session and path and session.length else ())
-            self.history.select_key(self.history.lines.lines[0].key if self.history.lines.lines else None)
+            self.history.select_first()
         name = format_path(path) if path and self.history.lines.lines else ""
         self._title.show_spans(
             [Span("HISTORY" + (" OF  " if name else ""), "muted", bold=True, small=True), code(name, "muted")]
