@@ -4,8 +4,9 @@ import asyncio
 import os
 import signal
 import sys
-import threading
-from collections.abc import AsyncGenerator
+from collections.abc import AsyncGenerator, Callable
+from functools import partial
+from importlib import import_module
 from typing import Any
 
 import qasync
@@ -20,10 +21,11 @@ from workbench.ui.chat import markup
 from workbench.ui.chores import do_chores_when_idle
 from workbench.ui.commands import agents, transfer
 from workbench.ui.start import X11_PACKAGES, Opening
-from workbench.ui.widgets import timer
 from workbench.ui.window import MainWindow
 
-_WARM_UP_MS = 300
+_WARM_UP_GAP = 0.03
+_LATE_MODULES = ("workbench.debugger.run", "workbench.debugger.replay.replay")
+_LANGUAGES = ("", "python", "json", "bash", "typescript", "sql", "yaml", "css", "html")
 _MOST_WAITS = 50
 
 
@@ -66,7 +68,7 @@ async def _live(app: QApplication, store: Store, opening: Opening) -> None:
     window = open_window(store, opening)
     do_chores_when_idle(window)
     close_dropped_generators(window.bench)
-    timer(window, _WARM_UP_MS, lambda: threading.Thread(target=_warm_up, name="warm up").start()).start()
+    window.bench.tasks.spawn(_warm_up(window), "warm up")
     for stop in (signal.SIGINT, signal.SIGTERM):
         signal.signal(stop, lambda *_: asyncio.get_running_loop().call_soon_threadsafe(window.close))
     await closed.wait()
@@ -87,13 +89,15 @@ def close_dropped_generators(bench: Bench) -> None:
     sys.set_asyncgen_hooks(finalizer=dropped)
 
 
-def _warm_up() -> None:
-    """Load what the start left out, so that the first frame to need it does not wait."""
-    import workbench.debugger.replay.replay
-    import workbench.debugger.run  # noqa: F401
-
-    for language in ("python", "json", "bash", "typescript", "sql", "yaml", "html"):
-        markup.render(f"```{language}\nx\n```")
+async def _warm_up(window: MainWindow) -> None:
+    """Load what the start left out, a piece at a time. Beside a running turn, that would add to its recorded times."""
+    loads: list[Callable[[], object]] = [partial(import_module, name) for name in _LATE_MODULES]
+    loads += [partial(markup.render, f"```{language}\nx\n```") for language in _LANGUAGES]
+    for load in loads:
+        await asyncio.sleep(_WARM_UP_GAP)
+        while window.bench.starting or window.driver.opening or window.bench.activity:
+            await asyncio.sleep(_WARM_UP_GAP)
+        load()
 
 
 def open_window(store: Store, opening: Opening) -> MainWindow:
