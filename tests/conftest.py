@@ -6,14 +6,14 @@ import pytest
 from hypothesis import HealthCheck, settings
 
 from tests.support.model_server import ModelServer
-from workbench.core.secrets import find_secrets
+from workbench.core.keys.finding import find_keys
 from workbench.store import open_store
 
 os.environ["QT_QPA_PLATFORM"] = os.environ.get("WORKBENCH_TEST_PLATFORM", "offscreen")
 os.environ["PYTHON_KEYRING_BACKEND"] = "keyring.backends.fail.Keyring"
 # No test may use the developer's own keys or reach a real provider.
 for name, value in list(os.environ.items()):
-    if name.startswith(("OPENAI_", "ANTHROPIC_")) or any(find_secrets({name: value})):
+    if name.startswith(("OPENAI_", "ANTHROPIC_")) or any(find_keys({name: value})):
         del os.environ[name]
 
 settings.register_profile(

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 
 import pytest
 
+from tests.support.masks import named
 from tests.support.model_server import Call, Reply, Tokens
 from workbench.core.builder import Thread
 from workbench.core.errors import ModelError
@@ -251,7 +252,7 @@ async def test_a_rejected_key_is_named_and_not_shown(talk, monkeypatch, name, va
     monkeypatch.setenv(variable, KEY)
     error = await talk.failure(name)
     assert (error.code, error.passing) == ("auth", False)
-    assert f"[secret]); check {variable}" in str(error)
+    assert f"[secret:{variable}]); check {variable}" in named(str(error))
     assert "check the model option api_key" in str(await talk.failure(name, api_key="wrong"))
 
 

@@ -4,6 +4,7 @@ from contextlib import closing
 import pytest
 from msgspec.structs import replace
 
+from tests.support.masks import named
 from tests.support.model_server import Call
 from tests.support.scripts import until
 from tests.support.workers import ask, worker
@@ -41,7 +42,7 @@ async def test_a_project_loads_reloads_and_outlasts_a_broken_save(tmp_path, monk
     prices = tmp_path / "shop/prices.py"
     with worker(tmp_path / "shop/bots/desk.py", log := []) as agent:
         await agent.start()
-        assert (await ask(agent), agent.outdated, log) == ("Kiln fee 1", False, ["using [secret]"])
+        assert (await ask(agent), agent.outdated, named(*log)) == ("Kiln fee 1", False, "using [secret:SHOP_API_KEY]")
 
         same_second = prices.stat().st_mtime_ns ^ 1
         prices.write_text("fee = 2\n")
@@ -79,7 +80,7 @@ async def test_a_save_during_loading_is_noticed(tmp_path):
 @pytest.mark.parametrize(
     ("source", "cause", "frames"),
     [
-        ("import os\ndef f():\n    raise KeyError(os.environ['SHOP_API_KEY'])\nf()", r"KeyError: '\[secret\]'", 2),
+        ("import os\ndef f():\n    raise KeyError(os.environ['SHOP_API_KEY'])\nf()", r"KeyError: '\[secret:SHOP", 2),
         (f"{AGENT}desk = agent\ndel agent", "no agent called 'agent'; name one of desk", 0),
         ("import os; os._exit(3)", "exited with code 3 while loading bot.py", 0),
     ],

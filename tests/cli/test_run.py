@@ -1,10 +1,12 @@
 import json
 import os
+import re
 import signal
 import socket
 
 import pytest
 
+from tests.support.masks import named
 from tests.support.model_server import Call, Reply, Tokens
 from tests.support.storage import on_disk
 from tests.support.terminal import cli, import_chat, real, start
@@ -128,7 +130,10 @@ def test_a_real_model_continues_an_import_with_the_key_from_the_projects_env_fil
     ref = import_chat(tmp_path, "hi", {"role": "assistant", "tool_calls": [{"id": "c", "function": {"name": "old"}}]})
     options = ["--model", "openai/scripted", "--api-base", model_server.url, "--allow-tool", "remember"]
     result = real("run", agent, "--session", ref, *options, "-m", "one", "-m", "two", "--json")
-    assert (result.code, json.loads(result.out)) == (2, {"ref": f"{ref}.2", "replies": ["Your key is [secret]"]})
+    assert (result.code, json.loads(named(result.out))) == (
+        2,
+        {"ref": f"{ref}.2", "replies": ["Your key is [secret:OPENAI_API_KEY]"]},
+    )
     assert "unanswered call to old" in result.err and "Revoked" in result.err.splitlines()[-1]
     assert KEY not in result.err and KEY.encode() not in on_disk(tmp_path / "workbench.db")
     metrics = cli("metrics", f"{ref}.2", "--json").json
@@ -225,7 +230,7 @@ def test_a_key_is_masked_while_it_streams_to_a_terminal(tmp_path):
     with os.fdopen(ours, "rb", buffering=0) as screen, os.fdopen(theirs, "wb") as terminal:
         with start("run", tmp_path / "agent.py", "-m", "hi", stdout=terminal) as process:
             assert process.wait() == 0, process.stderr.read()
-        assert screen.readline().strip() == b"It is [secret], yes"
+        assert re.fullmatch(rb"It is \[secret:\w+:\w+\], yes", screen.readline().strip())
 
 
 def test_a_key_in_a_hooks_error_is_masked_when_an_edit_fails(tmp_path):
@@ -233,4 +238,4 @@ def test_a_key_in_a_hooks_error_is_masked_when_an_edit_fails(tmp_path):
     (tmp_path / "hooked.py").write_text(HOOKED.replace("saved.write_text(json.dumps(s))", f"s[{KEY!r}]"))
     ref = real("run", tmp_path / "hooked.py", "-m", "hi", "--json").json["ref"]
     failed = cli("edit", ref, "--set", "a=1")
-    assert (failed.code, "KeyError: '[secret]'" in failed.err, KEY in failed.err) == (1, True, False)
+    assert (failed.code, "KeyError: '[secret:" in failed.err, KEY in failed.err) == (1, True, False)

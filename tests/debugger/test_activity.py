@@ -2,15 +2,17 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from tests.support.debugging import Bench, Shop
+from tests.support.masks import named
 from workbench import function_model
-from workbench.core.secrets import Secrets, StreamMask
+from workbench.core.keys.finding import Key
+from workbench.core.keys.redactor import Redactor, StreamMask
 
 KEY = "sk-sk-0q7w2e9r4t1y6u3i8os"
 
 
 @given(st.lists(st.sampled_from([KEY, KEY[:4], "s", "é "])).map("".join), st.integers(1, 40))
 def test_masking_in_pieces_equals_masking_the_whole(text, size):
-    secrets = Secrets([KEY])
+    secrets = Redactor([Key("API_KEY", KEY)])
     mask = StreamMask(secrets)
     shown = [mask.feed(text[start : start + size]) for start in range(0, len(text), size)]
     assert "".join(shown) + mask.flush() == secrets.mask(text)
@@ -24,8 +26,8 @@ async def test_a_streaming_reply_never_shows_a_key(store):
             yield piece
             seen.append("".join(bench.debugger.activity(session).stream.text))
 
-    store.db.secrets.add([KEY])
+    store.redactor.add([Key("API_KEY", KEY)])
     bench = Bench(store, Shop(model=function_model(script)))
     session = await bench.session()
     await bench.send(session, "hi")
-    assert seen == ["It is ", "It is ", "It is [secret]", "It is [secret]."]
+    assert list(map(named, seen)) == ["It is ", "It is ", "It is [secret:API_KEY]", "It is [secret:API_KEY]."]

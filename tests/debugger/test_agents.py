@@ -3,8 +3,10 @@ import os
 
 import pytest
 
+from tests.support.masks import named
 from workbench.agent.launch import Launch
 from workbench.core.errors import FormatError
+from workbench.core.keys.finding import Key
 from workbench.debugger.debugger import Debugger, Options
 from workbench.debugger.files import Pasted, import_files
 from workbench.debugger.jobs import Job
@@ -34,10 +36,14 @@ async def test_saving_an_imported_module_reloads_and_a_broken_one_keeps_the_last
 
 async def test_a_job_reports_progress_and_errors_and_can_be_cancelled(store, tmp_path):
     seen = []
-    store.db.secrets.add(["0q7w2e9r4t1y6u3i8o5"])
+    store.redactor.add([Key("API_KEY", "0q7w2e9r4t1y6u3i8o5")])
     job = Job(store, lambda *progress: seen.append(progress))
     report = await job.run(import_files, [Pasted(b'[{"role": "user", "content": "0q7w2e9r4t1y6u3i8o5"}]')])
-    assert (seen, report.sessions[0].title, len(store.sessions())) == ([("pasted text", 1, 1)], "[secret]", 1)
+    assert (seen, named(report.sessions[0].title), len(store.sessions())) == (
+        [("pasted text", 1, 1)],
+        "[secret:API_KEY]",
+        1,
+    )
     with pytest.raises(FormatError, match=r"missing\.json"):
         await job.run(import_files, [tmp_path / "missing.json"])
     os.mkfifo(tmp_path / "endless")

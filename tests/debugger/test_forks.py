@@ -92,7 +92,7 @@ def test_a_very_long_chain_of_forks_still_knows_what_to_resend(store):
     say(session, "hi")
     for _ in range(60):
         branch = branch.fork(0)
-    assert [message.content for message in forks.later_messages(branch)] == ["hi"]
+    assert [step.message.content for step in forks.later_messages(branch)] == ["hi"]
 
 
 async def test_bad_edits_of_the_past_make_no_branch(store):

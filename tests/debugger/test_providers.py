@@ -131,7 +131,7 @@ async def remove_a_reply_that_made_a_call(stack):
 async def echo_every_key(stack):
     text = " ".join(KEYS.values())
     await (await stack.send(Call("leak", {"text": text}), Reply(status=401, error=f"Bad keys: {text}")))
-    assert stack.session.state()["seen"] == {"[secret]": "[secret]"}
+    assert [(key[:8], key == value) for key, value in stack.session.state()["seen"].items()] == [("[secret:", True)] * 7
     await (await stack.send(text, session=stack.session))
     formats = ("workbench", "markdown", "openai-chat", "openai-responses", "anthropic")
     exports = [export_sessions(stack.store, [stack.session.ref], format, mask_known=False).data for format in formats]

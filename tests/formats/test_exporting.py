@@ -88,7 +88,7 @@ def test_credentials_are_masked_and_counted(format):
     assert result.masked == {"OpenAI key": 1, "custom pattern": 1}
     assert KEY.encode() in export(recordings, format, mask_known=False).data
     if format != "markdown":
-        assert history(read_one(result.data))[0].content == "Use [redacted] for order [redacted]"
+        assert history(read_one(result.data))[0].content == "Use [redacted] for order [redacted 2]"
 
 
 @pytest.mark.parametrize("format", WRITERS)

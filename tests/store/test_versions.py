@@ -1,13 +1,16 @@
-import json
 import shutil
 from pathlib import Path
 
 import pytest
 
+from tests.support.debugging import LAUNCH, Bench
 from tests.support.storage import dump, say
 from workbench import open_store
+from workbench.agent.launch import Launch
 from workbench.core import recording
 from workbench.core.errors import FormatError
+from workbench.debugger.debugger import Debugger
+from workbench.debugger.edits import Edit
 from workbench.debugger.files import Pasted, export_sessions, import_files
 from workbench.store import schema
 
@@ -38,9 +41,45 @@ def test_a_database_of_each_version_opens_whole(tmp_path, version):
 @pytest.mark.parametrize("version", range(1, recording.VERSION + 1))
 def test_an_export_of_each_version_opens_whole(store, version):
     import_files(store, [file := FIXTURES / f"export-v{version}.json"])
-    assert json.loads(assert_whole(store))["sessions"] == json.loads(file.read_bytes())["sessions"]
+    assert recording.read_native(assert_whole(store)) == recording.read_native(file.read_bytes())
 
 
 def test_a_newer_export_is_refused_plainly(store):
     with pytest.raises(FormatError, match="upgrade"):
         import_files(store, [Pasted(b'{"format": "workbench", "version": 99, "sessions": []}')])
+
+
+@pytest.fixture(params=["database", "export"])
+def released(request, tmp_path):
+    """Sessions that version 1 stored: one with a masked key, a recorded program's, and a log with a sub-agent."""
+    if request.param == "database":
+        shutil.copyfile(FIXTURES / "store-v1-more.sqlite", tmp_path / "old.db")
+    with open_store(tmp_path / "old.db") as store:
+        if request.param == "export":
+            import_files(store, [FIXTURES / "export-v1-more.json"])
+        yield store, {info.title: store.open_session(info.ref) for info in store.sessions()}
+
+
+async def test_a_key_that_version_1_masked_is_shown_and_going_on_names_the_problem(released):
+    store, sessions = released
+    session, bench = sessions["masked"], Bench(store, interactive=False, allowed_tools=["get"], send_masks=True)
+    session.launch = LAUNCH.encode()
+    assert session.state()["token"] == "[secret]"
+    outcome = await bench.send(session, 'get {"key": "token"}')
+    assert "at token, [secret], which Workbench 0.1 stored in place of a key" in str(outcome.error)
+    assert bench.shop.ran == bench.shop.requests == []
+    await bench.debugger.edit(session, Edit.setting([("token", "a new one")]))
+    assert (await bench.go_on(session))[0].text == 're: {"token": "a new one"}'
+
+
+def test_a_command_that_version_1_stored_is_in_no_export(released):
+    store, sessions = released
+    assert sessions["lead"].agent == "support.py"
+    assert b"Adler" not in export_sessions(store, [sessions["lead"].ref]).data
+
+
+def test_a_program_keeps_its_command_and_its_breakpoints(tmp_path):
+    with open_store(shutil.copyfile(FIXTURES / "store-v1-more.sqlite", tmp_path / "old.db")) as store:
+        session = store.open_session(next(info.ref for info in store.sessions() if info.title == "lead"))
+        assert Launch.decode(session.launch).command == ("python", "support.py", "--customer", "Zoë Adler")
+        assert [each.when for each in Debugger(store).breakpoints(session).all] == ["before_model"]

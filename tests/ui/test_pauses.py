@@ -200,7 +200,7 @@ async def test_a_key_in_what_is_pending_is_not_shown_and_going_on_edits_nothing(
         form.reject()
         await desk.activate()
         await desk.press("F10")
-    assert pauses > 3 and key not in "".join(shown) and "[secret]" in "".join(shown)
+    assert pauses > 3 and key not in "".join(shown) and "[secret:SHOP_API_KEY:" in "".join(shown)
     assert all(step.origin == "live" for step in desk.session.steps())
 
 

@@ -7,7 +7,8 @@ from dataclasses import dataclass
 from typing import Any
 
 from workbench.core.errors import ModelError
-from workbench.core.secrets import Secrets, find_secrets
+from workbench.core.keys.finding import find_keys
+from workbench.core.keys.redactor import Redactor
 from workbench.core.values import Tree
 
 _NO_KEY = "none"
@@ -63,5 +64,5 @@ class Endpoint:
 
     def mask(self, text: str) -> str:
         """Text without known keys, and without the passwords and queries of its URLs."""
-        secrets = Secrets([*find_secrets(self.options), *find_secrets(os.environ)])
-        return secrets.mask(_URL.sub(r"\g<scheme>\g<place>", text))
+        redactor = Redactor([*find_keys(self.options), *find_keys(os.environ)])
+        return redactor.mask(_URL.sub(r"\g<scheme>\g<place>", text))

@@ -6,7 +6,7 @@ from pathlib import Path
 import msgspec
 
 from workbench.core.errors import AgentLoadError
-from workbench.core.secrets import find_secrets
+from workbench.core.keys.finding import Key, find_keys
 from workbench.core.values import Tree, encode
 
 EXAMPLES = {
@@ -21,6 +21,7 @@ class Launch(msgspec.Struct, frozen=True, omit_defaults=True, kw_only=True):
     """`target` is an AGENT; with none, the agent is `model` plus `system_prompt` and the servers in `mcp_file`.
 
     `folder` is where the user was when they named the target. `python` is another interpreter to run it in.
+    `command` is what started a recorded program.
     """
 
     target: str = ""
@@ -30,6 +31,7 @@ class Launch(msgspec.Struct, frozen=True, omit_defaults=True, kw_only=True):
     system_prompt: str | None = None
     mcp_file: str = ""
     python: str = ""
+    command: tuple[str, ...] = ()
 
     @classmethod
     def of(cls, target: str) -> "Launch":
@@ -80,13 +82,13 @@ class Launch(msgspec.Struct, frozen=True, omit_defaults=True, kw_only=True):
         folder = (place.parent if isinstance(place, Path) else Path(self.folder)).absolute()
         return next((file for above in (folder, *folder.parents) if (file := above / ".env").is_file()), None)
 
-    def env_secrets(self) -> list[str]:
+    def env_keys(self) -> list[Key]:
         """The keys in that file. One that cannot be read has none, and loading the agent reports it."""
         import dotenv
 
         try:
             file = self.env_file()
-            return list(find_secrets(dotenv.dotenv_values(file, encoding="utf-8-sig"))) if file else []
+            return list(find_keys(dotenv.dotenv_values(file, encoding="utf-8-sig"))) if file else []
         except (OSError, ValueError):
             return []
 

@@ -22,11 +22,11 @@ from workbench.conversation.loop import create_conversation_loop
 from workbench.conversation.reports import InitialConversation, Response
 from workbench.core.changes import Change, apply_changes
 from workbench.core.errors import AgentError, InputError, StateError
+from workbench.core.keys.finding import find_keys
 from workbench.core.messages import MessageLike, ToolCall, ToolSpec, as_message
 from workbench.core.request import build_request
-from workbench.core.secrets import Secrets, find_secrets
 from workbench.core.steps import ModelReplied, ToolFinished
-from workbench.core.values import EMPTY, Tree, encode, freeze, parse_json, thaw
+from workbench.core.values import EMPTY, Tree, freeze, thaw
 from workbench.core.view import View
 
 _CREDENTIALS = ("api_key", "headers", "extra_headers")
@@ -81,7 +81,8 @@ class LocalAgent:
             load_hooks=tuple(hook for hook, function in loaders.items() if function),
             watches_updates=self.hooks.on_context_update is not None,
             structured=format_option(self.response_format) is not None,
-            secrets=tuple(find_secrets([os.environ, self.model_options, self.servers])),
+            prompt_reads_state=callable(self.system_prompt),
+            keys=tuple(find_keys([os.environ, self.model_options, self.servers])),
         )
 
     @cached_property
@@ -106,7 +107,7 @@ class LocalAgent:
                     shown[name] = freeze(value)
                 except StateError:
                     shown[name] = f"<{type(value).__name__}>"
-        return as_tree(parse_json(Secrets(self.info.secrets).mask_json(encode(shown))), "model_options")
+        return as_tree(shown, "model_options")
 
     async def _remote_tools(self) -> list[ToolSpec]:
         return [spec for spec in await self._mcp.list() if spec.name not in self.tools] if self.servers else []

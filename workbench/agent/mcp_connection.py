@@ -19,8 +19,8 @@ from mcp.types import Tool
 from workbench.agent.mcp_settings import Settings
 from workbench.conversation.tasks import Tasks
 from workbench.core.errors import AgentError
+from workbench.core.keys.redactor import Redactor
 from workbench.core.limits import MAX_VALUE_BYTES
-from workbench.core.secrets import Secrets
 from workbench.core.values import Tree, thaw
 
 TAIL_CHARACTERS = 2000
@@ -57,8 +57,8 @@ def _describe(error: BaseException) -> str:
 class Connection:
     """Starts connecting at once. After a fault it is no longer `usable`, and its owner makes another."""
 
-    def __init__(self, name: str, settings: Settings, secrets: Secrets, tasks: Tasks) -> None:
-        self._name, self._settings, self._secrets = name, settings, secrets
+    def __init__(self, name: str, settings: Settings, redactor: Redactor, tasks: Tasks) -> None:
+        self._name, self._settings, self._redactor = name, settings, redactor
         self._tools: list[Tree] = []
         self._client: Client | None = None
         self._fault = "it was closed"
@@ -152,10 +152,10 @@ class Connection:
             return self._last_words
         # More is read than shown, so that the cut falls after masking and cannot leave half a key.
         self._stderr.seek(max(0, self._stderr.seek(0, os.SEEK_END) - 32 * TAIL_CHARACTERS))
-        return self._secrets.mask(self._stderr.read()).strip()[-TAIL_CHARACTERS:]
+        return self._redactor.mask(self._stderr.read()).strip()[-TAIL_CHARACTERS:]
 
     def _error(self, what: str) -> AgentError:
-        text = self._secrets.mask(f"The MCP server {self._name!r} {what}")
+        text = self._redactor.mask(f"The MCP server {self._name!r} {what}")
         tail = self._stderr_tail()
         return AgentError(f"{text}\nIts last output:\n{tail}" if tail else text)
 

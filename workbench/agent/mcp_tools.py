@@ -10,9 +10,10 @@ from typing import TYPE_CHECKING, Any
 from workbench.agent.mcp_settings import check_settings, read_servers
 from workbench.conversation.tasks import Tasks
 from workbench.core.errors import AgentError
+from workbench.core.keys.finding import find_keys
+from workbench.core.keys.redactor import Redactor
 from workbench.core.messages import Image, Message, Opaque, Part, ToolCall, ToolReturn, ToolSpec, tool_message
-from workbench.core.secrets import Secrets, find_secrets
-from workbench.core.values import Tree, encode, parse_json, to_json
+from workbench.core.values import Tree, to_json
 
 if TYPE_CHECKING:
     from workbench.agent.mcp_connection import Connection
@@ -27,7 +28,7 @@ class McpTools:
 
     def __init__(self, servers: Mapping[str, Mapping[str, Any]]) -> None:
         self._settings = {name: check_settings(name, settings) for name, settings in servers.items()}
-        self._secrets = Secrets(find_secrets(list(servers.values())))
+        self._redactor = Redactor(find_keys(list(servers.values())))
         self._tasks = Tasks()
         self._connections: dict[str, Connection] = {}
         self._retired: list[Connection] = []
@@ -60,7 +61,7 @@ class McpTools:
                 return old
             old.close()
             self._retired = [connection for connection in (*self._retired, old) if not connection.closed]
-        self._connections[server] = Connection(server, self._settings[server], self._secrets, self._tasks)
+        self._connections[server] = Connection(server, self._settings[server], self._redactor, self._tasks)
         return self._connections[server]
 
     async def _offered(self) -> dict[str, tuple[str, Tree]]:
@@ -71,7 +72,7 @@ class McpTools:
         return self._offers
 
     def _masked(self, value: Any) -> Any:
-        return parse_json(self._secrets.mask_json(encode(value)))
+        return self._redactor.masked(value)
 
     async def list(self) -> list[ToolSpec]:
         """Every server's tools. A name that several servers use gets its server's name in front."""

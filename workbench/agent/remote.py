@@ -16,8 +16,9 @@ from workbench.conversation.agent import AgentInfo, Emit, LoadHook, Setup, Write
 from workbench.core.changes import Change
 from workbench.core.deltas import Delta
 from workbench.core.errors import AgentError, AgentLoadError, StoreError, WorkbenchError
+from workbench.core.keys.finding import find_keys
+from workbench.core.keys.redactor import Redactor
 from workbench.core.messages import ToolCall, tool_message
-from workbench.core.secrets import Secrets, find_secrets
 from workbench.core.steps import Failed, ModelReplied, ToolFinished
 from workbench.core.values import Tree, vouch_for
 from workbench.core.view import View
@@ -38,7 +39,7 @@ class WorkerAgent:
         self._process: WorkerProcess | None = None
         self._attempt: WorkerProcess | None = None
         self._timeouts: dict[str, float] = {}
-        self._secrets = Secrets()
+        self._redactor = Redactor()
         self._starting = asyncio.Lock()
 
     @property
@@ -72,7 +73,7 @@ class WorkerAgent:
         old = self._process
         watched = self._attempt.files | self._attempt.changed_files() if self._attempt else {}
         watched |= {str(file): file.stat().st_mtime_ns for file in self.launch.files()}
-        self._learn_secrets()
+        self._learn_keys()
         process = self._attempt = WorkerProcess(self.launch, self._write_log)
         try:
             info, timeouts = await process.ask(View(), "load", None, tuple[AgentInfo, dict[str, float]])
@@ -88,23 +89,23 @@ class WorkerAgent:
             raise
         self._process, self._timeouts = process, {} if self._debug_port else timeouts
         self.info = replace(info, context=vouch_for(info.context), metadata=vouch_for(info.metadata))
-        self._secrets.add(info.secrets)
+        self._redactor.add(info.keys)
         return process
 
-    def _learn_secrets(self) -> None:
+    def _learn_keys(self) -> None:
         """The agent may print a key while it loads, before it can say which keys it has."""
-        self._secrets.add(find_secrets([os.environ, self.launch.options]))
-        self._secrets.add(self.launch.env_secrets())
+        self._redactor.add(find_keys([os.environ, self.launch.options]))
+        self._redactor.add(self.launch.env_keys())
 
     def _load_error(self, error: WorkbenchError) -> AgentLoadError:
         text = str(error)
         if isinstance(error, WorkerDiedError):
             hint = f"; is Workbench installed in {self.launch.python}?" if self.launch.python else ""
             text += f" while loading {self.launch.label}{hint}"
-        return AgentLoadError(self._secrets.mask(text), traceback=self._secrets.mask(error.traceback))
+        return AgentLoadError(self._redactor.mask(text), traceback=self._redactor.mask(error.traceback))
 
     def _write_log(self, line: str) -> None:
-        self._log(self._secrets.mask(line))
+        self._log(self._redactor.mask(line))
 
     async def _ask(
         self, view: View, op: str, body: Any, kind: Any, on_event: Callable[[Packet], Awaitable[None]] | None = None
@@ -113,7 +114,7 @@ class WorkerAgent:
         try:
             return await process.ask(view, op, body, kind, on_event)
         except WorkbenchError as error:
-            self._secrets.mask_error(error)
+            self._redactor.mask_error(error)
             raise
 
     async def _revived(self) -> WorkerProcess:

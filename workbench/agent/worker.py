@@ -26,9 +26,9 @@ from workbench.conversation.agent import LoadHook
 from workbench.conversation.tasks import Tasks
 from workbench.core.changes import Change
 from workbench.core.errors import WorkbenchError
+from workbench.core.keys.finding import find_keys
 from workbench.core.messages import ToolCall
 from workbench.core.paths import PathLike, parse_path
-from workbench.core.secrets import find_secrets
 from workbench.core.steps import Failed, Step
 from workbench.core.values import freeze
 from workbench.core.view import View, fold
@@ -129,7 +129,7 @@ class _Worker:
         timeouts = {name: tool.timeout for name, tool in self.agent.tools.items() if tool.timeout}
         threading.Thread(target=self._warm_up, name="warm up", daemon=True).start()
         info = self.agent.info
-        return msgspec.structs.replace(info, secrets=(*info.secrets, *find_secrets(os.environ))), timeouts
+        return msgspec.structs.replace(info, keys=(*info.keys, *find_keys(os.environ))), timeouts
 
     def _warm_up(self) -> None:
         with suppress(WorkbenchError):  # The first call meets the same fault, and reports it.

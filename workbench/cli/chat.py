@@ -13,8 +13,8 @@ from workbench.cli.output import complain, progress, say, say_json
 from workbench.conversation.frames import Frame, FrameType
 from workbench.conversation.tasks import Tasks
 from workbench.core.errors import WorkbenchError
+from workbench.core.keys.redactor import StreamMask
 from workbench.core.messages import ToolCall
-from workbench.core.secrets import StreamMask
 from workbench.core.steps import Failed, Interrupted, ToolFinished
 from workbench.core.values import Tree
 from workbench.debugger import forks
@@ -31,9 +31,9 @@ _CUT = {"length": "The reply was cut off at the token limit.", "refusal": "The m
 class Chat:
     def __init__(self, store: Store, options: Options, *, as_json: bool) -> None:
         self._debugger = Debugger(store, replace(options, on_frame=self._show, on_log=progress))
-        self._secrets, self._as_json = store.db.secrets, as_json
+        self._redactor, self._as_json = store.redactor, as_json
         self._streams = sys.stdout.isatty() and not as_json
-        self._stream_mask, self._mid_line = StreamMask(self._secrets), False
+        self._stream_mask, self._mid_line = StreamMask(self._redactor), False
         self._replies: list[str] = []
         self._session: Session | None = None
         self._tasks = Tasks()
@@ -61,7 +61,7 @@ class Chat:
         except asyncio.CancelledError:
             self._code = _INTERRUPTED
         except WorkbenchError as error:
-            self._secrets.mask_error(error)
+            self._redactor.mask_error(error)
             raise
         finally:
             await self._debugger.aclose()
@@ -71,7 +71,7 @@ class Chat:
     async def _open(self, session: Session | None, launch: Launch, state: Tree | None, hooks: bool) -> Session:
         if session is None:
             return await self._debugger.new_session(launch, state)
-        session.writer.protect((await self._debugger.agents.ready(launch)).info.secrets)
+        self._redactor.add((await self._debugger.agents.ready(launch)).info.keys)
         with session.writer.holding():  # A branch that someone else is running keeps its agent.
             session.launch = launch.encode()
             session.hooks = hooks or session.hooks
@@ -88,9 +88,10 @@ class Chat:
         if forks.is_unfinished(session):
             self._take(await self._debugger.finish_turn(session))
         if later := forks.later_messages(session):
+            first = clip(self._redactor.mask(later[0].message.content), 60)
             progress(
                 f"Not sent: {plural(len(later), 'message')} that came after the fork point, from "
-                f'"{clip(later[0].content, 60)}". To send: workbench run --session {session.ref} --resend'
+                f'"{first}". To send: workbench run --session {session.ref} --resend'
             )
 
     async def _converse(self, session: Session, messages: Sequence[str]) -> None:
@@ -115,14 +116,14 @@ class Chat:
             progress("Stopped.")
             self._code = 0 if at_keyboard else _INTERRUPTED
         elif isinstance(outcome.error, WorkbenchError) and at_keyboard:
-            self._secrets.mask_error(outcome.error)
+            self._redactor.mask_error(outcome.error)
             complain(str(outcome.error), outcome.error.traceback)
         elif outcome.error:
             raise outcome.error
         elif outcome.reason == "max_tool_rounds":
             self._code = 0 if at_keyboard else 1
         elif outcome.reason not in ("max_turns", "nothing_to_do"):
-            self._replies.append(self._secrets.mask(outcome.text))
+            self._replies.append(self._redactor.mask(outcome.text))
             if not (self._streams or self._as_json):
                 say(self._replies[-1])
             if outcome.reason in _CUT:
@@ -141,9 +142,9 @@ class Chat:
                 self._mid_line = True
         elif frame.type != FrameType.REASONING:
             self._end_line()
-        step = self._secrets.masked(frame.get("step"))
+        step = self._redactor.masked(frame.get("step"))
         if frame.type == FrameType.TOOL_CALL:
-            call = self._secrets.masked(ToolCall(frame.get("name"), frame.get("args")))
+            call = self._redactor.masked(ToolCall(frame.get("name"), frame.get("args")))
             progress(f"→ {call_line(call)}")
         elif isinstance(step, ToolFinished):
             if step.traceback:

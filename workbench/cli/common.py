@@ -18,6 +18,11 @@ allow_tool_option = click.option(
 )
 
 
+send_masks_option = click.option(
+    "--send-masks", is_flag=True, help="Send the model a mask as it is, where the value behind it is not known."
+)
+
+
 def current_store(*, hurried: bool = False) -> "Store":
     """The database that `--db` chose, open until the command ends."""
     from workbench.store import open_store

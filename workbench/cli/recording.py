@@ -60,7 +60,9 @@ def record(
         progress(str(each))
     code = asyncio.run(_run(recorder, command, as_json))
     counts = recorder.counts
-    failed = bool(replay) and bool(recorder.difference or not (counts.requests if live else counts.replayed))
+    failed = bool(replay) and bool(
+        recorder.difference or recorder.problem or not (counts.requests if live else counts.replayed)
+    )
     if replay and not recorder.difference:
         progress(f"The recording answered {counts.replayed} of {counts.requests} model requests.")
     if as_json:

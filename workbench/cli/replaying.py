@@ -6,7 +6,7 @@ from pathlib import Path
 import click
 
 from workbench.cli.agent_options import AgentOptions, with_agent_options
-from workbench.cli.common import FILE, allow_tool_option, current_store, read_bytes, read_state
+from workbench.cli.common import FILE, allow_tool_option, current_store, read_bytes, read_state, send_masks_option
 from workbench.cli.output import json_option, progress, say, say_json
 from workbench.core.errors import InputError
 
@@ -43,6 +43,7 @@ def _confirm_live_repeats(times: int) -> None:
 @click.option("--max-cost", type=click.FloatRange(min=0), metavar="USD", help="Stop before spending more in all.")
 @click.option("-y", "--yes", is_flag=True, help="Confirm --repeat with --live tools.")
 @allow_tool_option
+@send_masks_option
 @with_agent_options
 @json_option
 def replay(
@@ -59,6 +60,7 @@ def replay(
     max_cost: float | None,
     yes: bool,
     allowed_tools: tuple[str, ...],
+    send_masks: bool,
     agent_options: AgentOptions,
     as_json: bool,
 ) -> int:
@@ -88,7 +90,9 @@ def replay(
         budget=None if max_cost is None else Budget(max_cost),
     )
     store = current_store()
-    options = Options(allowed_tools=allowed_tools, debug_port=agent_options.debug_port, on_log=progress)
+    options = Options(
+        allowed_tools=allowed_tools, send_masks=send_masks, debug_port=agent_options.debug_port, on_log=progress
+    )
     replays = Replays(Debugger(store, options), times, as_json=as_json)
     for source in sources:
         if session := None if Path(source).exists() else store.find_session(source):

@@ -5,7 +5,7 @@ from pathlib import Path
 import click
 
 from workbench.cli.agent_options import AgentOptions, with_agent_options
-from workbench.cli.common import FILE, allow_tool_option, current_store, read_state
+from workbench.cli.common import FILE, allow_tool_option, current_store, read_state, send_masks_option
 from workbench.cli.output import json_option
 
 
@@ -21,6 +21,7 @@ from workbench.cli.output import json_option
 @click.option("--resend", is_flag=True, help="On a fork, also resend the messages that came after the fork point.")
 @click.option("--hooks", is_flag=True, help="Turn the agent's hooks on for a fork or an import.")
 @allow_tool_option
+@send_masks_option
 @with_agent_options
 @json_option
 def run(
@@ -33,6 +34,7 @@ def run(
     resend: bool,
     hooks: bool,
     allowed_tools: tuple[str, ...],
+    send_masks: bool,
     agent_options: AgentOptions,
     as_json: bool,
 ) -> int:
@@ -55,7 +57,11 @@ def run(
     if not launch.runnable:
         raise InputError(f"{ref} has no agent to go on with; name an AGENT or give --model")
     options = Options(
-        allowed_tools=allowed_tools, system_prompt=system, max_turns=max_turns, debug_port=agent_options.debug_port
+        allowed_tools=allowed_tools,
+        send_masks=send_masks,
+        system_prompt=system,
+        max_turns=max_turns,
+        debug_port=agent_options.debug_port,
     )
     chat = Chat(store, options, as_json=as_json)
     return asyncio.run(chat.hold(session, launch, state, messages, resend=resend, hooks=hooks))

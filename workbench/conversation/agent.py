@@ -7,6 +7,7 @@ import msgspec
 
 from workbench.core.changes import Change
 from workbench.core.deltas import Delta
+from workbench.core.keys.finding import Key
 from workbench.core.messages import ToolCall, ToolSpec
 from workbench.core.paths import PathLike
 from workbench.core.steps import Failed, ModelReplied, ToolFinished
@@ -19,7 +20,7 @@ Write: TypeAlias = Callable[[list[tuple[PathLike, Any]]], Awaitable[View]]
 
 
 class AgentInfo(msgspec.Struct, frozen=True, kw_only=True):
-    """`secrets` are the keys that the agent knows, so that nothing writes them down."""
+    """`keys` are those that the agent knows, so that nothing writes them down and they can be put back."""
 
     name: str
     model: str = ""
@@ -29,7 +30,8 @@ class AgentInfo(msgspec.Struct, frozen=True, kw_only=True):
     load_hooks: tuple[LoadHook, ...] = ()
     watches_updates: bool = False
     structured: bool = False
-    secrets: tuple[str, ...] = ()
+    prompt_reads_state: bool = False
+    keys: tuple[Key, ...] = ()
 
 
 class Setup(msgspec.Struct, frozen=True, kw_only=True):

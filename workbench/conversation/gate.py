@@ -31,12 +31,14 @@ class Decision:
     """How to go on. Before a call `answer` stands in for it; after one it replaces the pending step.
 
     `args` replaces a tool's arguments, `writes` go with a tool's answer, and `rerun` allows a call that may have run.
+    `send_masks` lets the model be sent a history that holds masks.
     """
 
     answer: ModelReplied | ToolFinished | None = None
     args: Tree | None = None
     writes: tuple[StateChanged, ...] = ()
     rerun: bool = False
+    send_masks: bool = False
 
 
 class Gate(Protocol):

@@ -12,6 +12,7 @@ from msgspec.structs import replace
 from workbench.conversation.handlers import OnSteps, fire
 from workbench.conversation.ledger import Ledger
 from workbench.core.errors import InputError
+from workbench.core.keys.redactor import Redactor
 from workbench.core.steps import StateChanged, Step, now, vouched
 from workbench.core.view import View, fold
 
@@ -27,6 +28,7 @@ class Journal:
         if len(ledgers) > 1:
             raise InputError("These handlers belong to two stored sessions; a conversation can be saved to one")
         self.ledger = ledgers[0] if ledgers else None
+        self.redactor = self.ledger.redactor if self.ledger else Redactor()
         self.session_id = self.ledger.ref if self.ledger else uuid.uuid4().hex
         self.on_write: Callable[[View, StateChanged], Awaitable[None]] | None = None
         self.committed = 0
@@ -50,7 +52,7 @@ class Journal:
         return self._view
 
     def _take_page(self) -> bool:
-        steps = self.ledger.since(self.committed) if self.ledger else []
+        steps = list(map(self.redactor.reveal, self.ledger.since(self.committed))) if self.ledger else []
         if steps:
             self._view = fold(steps if self._guarded else map(vouched, steps), self._view if self.committed else None)
             self.committed = self._view.length
@@ -61,6 +63,12 @@ class Journal:
         """Take in what others have stored, letting the event loop breathe between pages."""
         while self._change is None and self._take_page():
             await asyncio.sleep(0)
+
+    def reveal_keys(self) -> None:
+        """Put back the keys that have become known since their steps were read."""
+        if self._change is None and any(map(self.redactor.value_of, self.view.masks)):
+            # Every step is a new object, so that whoever mirrors the old ones can tell.
+            self._view = fold(replace(self.redactor.reveal(step)) for step in self._view.steps())
 
     @contextmanager
     def holding(self) -> Iterator[None]:
@@ -76,7 +84,7 @@ class Journal:
     def add(self, step: S) -> S:
         """Number a step and apply it. Call this inside `change()`."""
         when = step.time if step.time or step.origin == "imported" else now()
-        step = replace(step, number=self._view.length, time=when)
+        step = replace(self.redactor.reveal(step), number=self._view.length, time=when)
         self._view = self._view.after(step)
         return step
 

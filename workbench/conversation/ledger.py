@@ -1,9 +1,10 @@
 """The seam between a conversation and whatever stores it."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from contextlib import AbstractContextManager
 
+from workbench.core.keys.redactor import Redactor
 from workbench.core.steps import Step
 
 
@@ -26,9 +27,10 @@ class Ledger(ABC):
     def draft(self, step: Step) -> None:
         """Keep the step to append if this process dies before it has written the final one."""
 
+    @property
     @abstractmethod
-    def protect(self, secrets: Iterable[str]) -> None:
-        """Never write these values."""
+    def redactor(self) -> Redactor:
+        """The keys that are stored as references."""
 
     @property
     @abstractmethod

@@ -18,8 +18,9 @@ from workbench.conversation.manager import SharedMembers
 from workbench.conversation.reports import Analytics, ConversationInfo, Progress, Response
 from workbench.conversation.turn import Turn
 from workbench.core.errors import InputError
+from workbench.core.keys.finding import find_keys
+from workbench.core.keys.masks import require_unmasked
 from workbench.core.messages import Message, Text, text_message
-from workbench.core.secrets import Secrets, find_secrets
 from workbench.core.steps import Started, StateChanged, Step
 from workbench.core.view import View
 
@@ -108,8 +109,7 @@ class _Life:
         self._protect()
 
     def _protect(self) -> None:
-        if self.journal.ledger:
-            self.journal.ledger.protect(self.agent.info.secrets)
+        self.journal.redactor.add(self.agent.info.keys)
 
     @property
     def active(self) -> bool:
@@ -135,6 +135,7 @@ class _Life:
 
     async def tell_agent(self, before: View, step: StateChanged) -> None:
         if self.agent.info.watches_updates and hooks.is_reported(step) and self.hooks_on:
+            require_unmasked("The state", self.journal.view.state, self.journal.view.masks)
             await self.agent.context_updated(before, step.changes)
 
     @asynccontextmanager
@@ -178,6 +179,7 @@ class _Life:
         async with self._alone():
             await self._begin()
             self._protect()
+            self.journal.reveal_keys()
             turn = Turn(
                 journal=self.journal,
                 handlers=self.handlers.manager,
@@ -220,8 +222,8 @@ class _Life:
         )
 
     def export(self) -> str:
-        secrets = Secrets([*self.agent.info.secrets, *find_secrets(os.environ)])
-        return transfer.export(self.journal, self.tally, self.agent.info.name, secrets)
+        self.journal.redactor.add(find_keys(os.environ))
+        return transfer.export(self.journal, self.tally, self.agent.info.name)
 
     async def take_import(self, data: str | bytes | Mapping[str, Any]) -> None:
         async with self._alone():

@@ -13,22 +13,21 @@ from workbench.core.changes import plan
 from workbench.core.errors import FormatError, InputError
 from workbench.core.messages import as_message, with_call_ids
 from workbench.core.recording import BranchRecord, Recording, read_native, write_native
-from workbench.core.secrets import Secrets
 from workbench.core.steps import WORKBENCH, Cleared, Remark, Scope, Started, StateChanged
 
 _SCOPES: tuple[Scope, ...] = ("state", "metadata")
 _COUNTED = "Counted by the program, beside the messages and calls above"
 
 
-def export(journal: Journal, tally: Tally, agent: str, secrets: Secrets) -> str:
-    steps = journal.view.steps()
+def export(journal: Journal, tally: Tally, agent: str) -> str:
+    steps = list(map(journal.redactor.conceal, journal.view.steps()))
     if isinstance(opening := steps[0], Started):  # Only an ordinary dict is left out when it is empty.
         steps[0] = msgspec.structs.replace(opening, state=dict(opening.state), metadata=dict(opening.metadata))
     if tally.messages or tally.tool_calls:
         counts = {"messages": tally.messages, "tool_calls": tally.tool_calls}
         steps.append(Remark(number=len(steps), text=_COUNTED, data=counts, by=WORKBENCH))
     branch = BranchRecord(name="main", steps=steps)
-    return secrets.mask_json(write_native([Recording(id=journal.session_id, agent=agent, branches=[branch])])).decode()
+    return write_native([Recording(id=journal.session_id, agent=agent, branches=[branch])]).decode()
 
 
 async def take_import(journal: Journal, tally: Tally, data: str | bytes | Mapping[str, Any]) -> None:

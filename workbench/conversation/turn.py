@@ -14,11 +14,20 @@ from workbench.conversation.draft import Draft
 from workbench.conversation.gate import Decision, Gate, Point, SuspendedError
 from workbench.conversation.handlers import ManagerHandlers
 from workbench.conversation.journal import Journal
+from workbench.conversation.masked import mask_in_request
 from workbench.conversation.reports import Progress, Response
 from workbench.conversation.tasks import cancel_requests
 from workbench.core.changes import redo
 from workbench.core.deltas import Delta
-from workbench.core.errors import AgentError, ConfirmationNeededError, ModelError, StateError, StoreError
+from workbench.core.errors import (
+    AgentError,
+    ConfirmationNeededError,
+    MaskedValueError,
+    ModelError,
+    StateError,
+    StoreError,
+)
+from workbench.core.keys.masks import require_unmasked
 from workbench.core.messages import Message, ToolCall, text_message, tool_message, with_call_ids
 from workbench.core.paths import PathLike, format_path
 from workbench.core.prompts import next_prompt
@@ -42,6 +51,7 @@ from workbench.core.view import View
 S = TypeVar("S", bound=Step)
 Pending = TypeVar("Pending", ModelReplied, ToolFinished)
 _GO_ON = Decision()
+_CUT_OFF = "Not run: the reply was cut off in this call. Make the call again."
 
 
 def _identified(reply: ModelReplied) -> ModelReplied:
@@ -137,6 +147,8 @@ class Turn:
 
     async def _load_context(self) -> None:
         for hook in self.agent.info.load_hooks:
+            if hook != "context_provider":
+                self._require_unmasked_state()
             try:
                 if step := await hooks.load(self.agent, self.view, hook):
                     await self._report_write(await self._add(step))
@@ -148,21 +160,30 @@ class Turn:
     async def _call_model(self) -> ModelReplied:
         await self._set_prompt()
         length = self.view.length
-        answer = (await self._ask(Point("before_model", self.view))).answer
+        decision = await self._ask(Point("before_model", self.view))
+        answer = decision.answer
         if self.view.length != length:
             await self._set_prompt()
-        reply = answer if isinstance(answer, ModelReplied) else await self._ask_model()
+        reply = answer if isinstance(answer, ModelReplied) else await self._ask_model(decision)
         reply = _identified(reply)
         return await self._add(_identified(await self._review(Point("after_model", self.view, pending=reply), reply)))
 
+    def _require_unmasked_state(self) -> None:
+        require_unmasked("The state", self.view.state, self.view.masks)
+
     async def _set_prompt(self) -> None:
+        if self.agent.info.prompt_reads_state:
+            self._require_unmasked_state()
         setup = await self._guarded(self.agent.setup(self.view))
         prompt = self.view.prompt
         wanted = next_prompt(prompt, self.system_prompt, setup.system, setup.tools, setup.model, setup.options)
         if step := prompt.step_to(wanted):
             await self._add(replace(step, by=WORKBENCH))
 
-    async def _ask_model(self) -> ModelReplied:
+    async def _ask_model(self, decision: Decision) -> ModelReplied:
+        self._require_unmasked_state()
+        if not decision.send_masks and (problem := mask_in_request(self.view)):
+            raise MaskedValueError(problem)
         await self.report(Progress("thinking"))
         try:
             return await self.agent.call_model(self.view, self._emit)
@@ -193,6 +214,11 @@ class Turn:
             )
         if decision.args is not None:
             call = call.with_args(decision.args)
+        elif call in self.view.cut_off and not answer:
+            answer = ToolFinished(message=tool_message(call.id, call.name, _CUT_OFF, is_error=True), cancelled=True)
+        if not answer:
+            self._require_unmasked_state()
+            require_unmasked(f"The call to {call.name}", call.args, self.view.masks)
         args = earlier.args if earlier and decision.args is None else decision.args
         started = earlier if earlier and answer else await self._add(_start_of(call, args, answer))
         await self.report(Progress("tool_start", call.name, started, call))

@@ -25,6 +25,10 @@ class AgentLoadError(InputError):
     """The agent could not be found or imported."""
 
 
+class MaskedValueError(InputError):
+    """Going on would give running code a mask, and the value behind it is not known here."""
+
+
 class StoreError(WorkbenchError):
     """The database could not be opened, read or written."""
 

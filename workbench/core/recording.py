@@ -5,13 +5,14 @@ from typing import Any
 
 import msgspec
 
+from workbench.core import upgrades
 from workbench.core.errors import FormatError, StateError
 from workbench.core.steps import Started, Step
 from workbench.core.values import encode, parse_json
 from workbench.core.view import View, fold
 
 FORMAT = "workbench"
-VERSION = 1
+VERSION = 2
 
 
 class BranchRecord(msgspec.Struct, omit_defaults=True, kw_only=True):
@@ -78,10 +79,19 @@ def read_native(data: Any) -> list[Recording]:
     try:
         recordings = msgspec.convert(data, _Document, str_keys=True).sessions
         for recording in recordings:
+            if data["version"] == 1:
+                _upgrade_from_1(recording)
             _check(recording)
     except (msgspec.ValidationError, StateError, RecursionError, UnicodeError) as error:
         raise FormatError(f"This Workbench export is damaged: {error}") from error
     return recordings
+
+
+def _upgrade_from_1(recording: Recording) -> None:
+    if recording.format == "recorded":
+        recording.agent = upgrades.agent_from_1(recording.agent)
+    for branch in recording.branches:
+        branch.steps = [upgrades.step_from_1(step, exported=True) for step in branch.steps]
 
 
 def _check(recording: Recording) -> None:

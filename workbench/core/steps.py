@@ -7,7 +7,7 @@ import msgspec
 from msgspec.structs import replace
 
 from workbench.core.changes import Change
-from workbench.core.messages import Data, Message, ToolSpec
+from workbench.core.messages import Data, Message, ToolCall, ToolSpec
 from workbench.core.values import Tree, vouch_for
 
 Origin: TypeAlias = Literal["live", "recorded", "edited", "imported"]
@@ -35,6 +35,7 @@ class BaseStep(Data, frozen=True, kw_only=True, tag_field="kind"):
 
     `span` is how many steps back the tool call that this step belongs to started; 0 outside a call.
     `replaces` marks the first step of a fork that stands in for the parent's step of the same number.
+    `masks` are the texts in it that stand in for a key or for something else that was taken out.
     """
 
     number: int = 0
@@ -43,6 +44,7 @@ class BaseStep(Data, frozen=True, kw_only=True, tag_field="kind"):
     origin: Origin = "live"
     span: int = 0
     replaces: bool = False
+    masks: tuple[str, ...] = ()
 
     @property
     def kind(self) -> str:
@@ -88,6 +90,13 @@ class ModelReplied(BaseStep, frozen=True, tag="model"):
     repairs: tuple[str, ...] = ()
     original: Message | None = None
     raw: Tree | None = None
+
+    @property
+    def cut_off(self) -> tuple[ToolCall, ...]:
+        """The calls that an unfinished reply broke off in. The last may look whole, since providers close its JSON."""
+        if self.finish == "done":
+            return ()
+        return tuple(call for call in self.message.tool_calls if call is self.message.parts[-1] or call.raw == "")
 
 
 class ToolStarted(BaseStep, frozen=True, tag="tool_started"):

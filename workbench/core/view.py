@@ -81,7 +81,8 @@ class View(msgspec.Struct):
     """`length` counts steps. `open_calls` have no result yet; `running` is the one among them that has started.
 
     Sealed reasoning in the first `stale` messages predates a change of prompt, tools or model. `plain` says that
-    the history is known to need no repair.
+    the history is known to need no repair. `masks` are those of all the steps. `cut_off` are the calls in which the
+    last reply broke off.
     """
 
     length: int = 0
@@ -91,6 +92,8 @@ class View(msgspec.Struct):
     totals: Totals = msgspec.field(default_factory=Totals)
     open_calls: tuple[ToolCall, ...] = ()
     running: ToolStarted | None = None
+    cut_off: tuple[ToolCall, ...] = ()
+    masks: frozenset[str] = frozenset()
     stale: int = 0
     plain: bool = True
     count: int = 0
@@ -140,6 +143,8 @@ class View(msgspec.Struct):
         changes: dict[Scope, list[Change]] = {}
         for step in steps:
             new.totals.add(step)
+            if step.masks:
+                new.masks = new.masks.union(step.masks)
             if isinstance(step, StateChanged):
                 changes.setdefault(step.scope, []).extend(step.changes)
             else:
@@ -150,7 +155,10 @@ class View(msgspec.Struct):
 
     def _take(self, step: Step) -> None:
         match step:
-            case MessageAdded() | ModelReplied() | ToolFinished():
+            case ModelReplied():
+                self._add(step.message)
+                self.cut_off = step.cut_off
+            case MessageAdded() | ToolFinished():
                 self._add(step.message)
             case ToolStarted():
                 self.running = step

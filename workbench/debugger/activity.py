@@ -4,8 +4,8 @@ from collections.abc import Callable
 from typing import TYPE_CHECKING, Protocol
 
 from workbench.core.deltas import Delta
+from workbench.core.keys.redactor import Redactor, StreamMask
 from workbench.core.messages import Message
-from workbench.core.secrets import Secrets, StreamMask
 from workbench.core.steps import StateChanged
 from workbench.debugger.edits import Edit
 from workbench.debugger.gate import DebugGate
@@ -17,18 +17,18 @@ if TYPE_CHECKING:
 class Stream:
     """The reply that is on its way, with keys masked. It is current only while the branch still has `length` steps."""
 
-    def __init__(self, secrets: Secrets) -> None:
-        self._secrets = secrets
+    def __init__(self, redactor: Redactor) -> None:
+        self._redactor = redactor
         self.begin(-1)
 
     def begin(self, length: int) -> None:
         self.length = length
         self.text: list[str] = []
         self.reasoning: list[str] = []
-        self._masks = {kind: StreamMask(self._secrets) for kind in ("text", "reasoning")}
+        self._masks = {kind: StreamMask(self._redactor) for kind in ("text", "reasoning")}
 
     def show_whole(self, reply: Message) -> None:
-        self.text, self.reasoning = [self._secrets.mask(reply.content)], [self._secrets.mask(reply.reasoning)]
+        self.text, self.reasoning = [self._redactor.mask(reply.content)], [self._redactor.mask(reply.reasoning)]
 
     def add(self, delta: Delta, length: int) -> None:
         if length != self.length:

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING
 
 from workbench.agent.launch import Launch
 from workbench.core.errors import AgentLoadError
-from workbench.core.secrets import MASK
+from workbench.core.keys.masks import ANY_MASK, explain
 
 if TYPE_CHECKING:
     from workbench.agent.remote import WorkerAgent
@@ -37,8 +37,8 @@ class Agents:
 
     async def ready(self, launch: Launch, *, reload: bool = False) -> "WorkerAgent":
         """The agent, with the latest of its files that load. Call this between turns."""
-        if MASK in str(launch.options):
-            raise AgentLoadError("The model's URL held a key, which is never stored; give the URL again (--api-base)")
+        if mask := ANY_MASK.search(str(launch.options)):
+            raise AgentLoadError(f"The model's URL holds {explain(mask[0])}; give the URL again (--api-base)")
         key, agent = launch.encode(), self.get(launch)
         self._agents[key] = self._agents.pop(key)
         self._end_spare_workers()

@@ -9,8 +9,10 @@ from msgspec import Struct
 
 from workbench.agent.launch import Launch
 from workbench.conversation.agent import Agent
-from workbench.core.errors import InputError, StoreError
-from workbench.core.steps import Started, StateChanged, now
+from workbench.core.errors import InputError, MaskedValueError, StoreError
+from workbench.core.keys.masks import explain, masks_in
+from workbench.core.messages import Message
+from workbench.core.steps import MessageStep, Started, StateChanged, now
 from workbench.core.values import Tree, freeze, vouch_for
 from workbench.debugger import forks
 from workbench.debugger.activity import Activity
@@ -37,6 +39,7 @@ class Options(Struct, frozen=True, kw_only=True):
 
     interactive: bool = False
     allowed_tools: Collection[str] = ()
+    send_masks: bool = False
     system_prompt: str = ""
     max_turns: int | None = None
     debug_port: int = 0
@@ -72,6 +75,7 @@ class Debugger:
         return self._breakpoints[agent]
 
     def new_gate(self, breakpoints: Breakpoints, permissions: Permissions) -> DebugGate:
+        permissions.send_masks = self.options.send_masks
         return DebugGate(breakpoints, permissions, self.options.on_change if self.options.interactive else None)
 
     async def new_session(self, launch: Launch, state: Tree | None = None) -> Session:
@@ -86,7 +90,7 @@ class Debugger:
 
     async def _ready(self, launch: Launch) -> Agent:
         agent = await self.agents.ready(launch)
-        self.store.db.secrets.add(agent.info.secrets)
+        self.store.redactor.add(agent.info.keys)
         if self.store.setting(key := f"watches:{launch.target}") != agent.info.watches_updates:
             self.store.save_setting(key, agent.info.watches_updates)
         return agent
@@ -166,13 +170,20 @@ class Debugger:
         with self._driving(session) as run:
             run.gate.stepping = step
             session.writer.recover()
-            later = forks.later_messages(session)
             outcomes = [await run.resume()] if forks.is_unfinished(session) else []
-            for message in later:
+            for later in forks.later_messages(session):
                 if outcomes and outcomes[-1].reason in ("error", "stopped", "max_turns"):
                     break
-                outcomes.append(await run.send(message))
+                outcomes.append(await run.send(await self._whole_message(session, later)))
         return outcomes
+
+    async def _whole_message(self, session: Session, step: MessageStep) -> Message:
+        if step.masks:  # The agent may know the key.
+            await self.agent_for(session, Launch.decode(session.launch))
+        step = self.store.redactor.reveal(step)
+        if found := masks_in(step.message, step.masks):
+            raise MaskedValueError(f"The message of step {step.number} holds {explain(found[0])}; send it anew")
+        return step.message
 
     async def stop(self, session: Session) -> None:
         if activity := self.activity(session):

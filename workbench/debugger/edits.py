@@ -7,9 +7,11 @@ from msgspec import UNSET, Struct
 
 from workbench.core.changes import Change, inverse, plan, redo
 from workbench.core.errors import StateError
+from workbench.core.keys.redactor import Redactor, with_typed_references
 from workbench.core.paths import Path, PathLike, format_path, lookup, parse_path
 from workbench.core.steps import USER, Scope, Started, StateChanged
-from workbench.core.values import Tree
+from workbench.core.values import Tree, freeze
+from workbench.core.view import View
 from workbench.debugger import forks
 from workbench.store import Session
 
@@ -43,6 +45,12 @@ class Edit(Struct, frozen=True):
     def step(self, tree: Tree) -> StateChanged | None:
         changes = self.changes(tree)
         return StateChanged(changes=changes, scope=self.scope, by=USER, origin="edited") if changes else None
+
+
+def live_step(edit: Edit, view: View, redactor: Redactor) -> StateChanged | None:
+    """The step for a running conversation, whose state has its keys where the user was shown references."""
+    step = edit.step(freeze(redactor.masked(getattr(view, edit.scope))))
+    return step and redactor.reveal(with_typed_references(redactor.conceal(step)))
 
 
 def must_exist(tree: Tree, path: PathLike) -> Any:

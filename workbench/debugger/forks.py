@@ -7,6 +7,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from workbench.core.errors import InputError
+from workbench.core.keys.redactor import with_typed_references
 from workbench.core.messages import Message, ToolCall, with_call_ids
 from workbench.core.steps import (
     USER,
@@ -38,7 +39,7 @@ def fork(session: Session, at: int, name: str = "") -> Session:
 
 
 def append_edit(session: Session, step: Step) -> None:
-    session.append([replace(step, number=session.length, time=now(), origin="edited")])
+    session.append([replace(with_typed_references(step), number=session.length, time=now(), origin="edited")])
 
 
 def _replace_step(session: Session, number: int, step: Step, name: str) -> Session:
@@ -66,6 +67,8 @@ def edit_message(session: Session, number: int, text: str, calls: Sequence[ToolC
         edited = replace(step, message=message, by=USER)
     elif isinstance(step, ModelReplied):
         edited = ModelReplied(message=message, original=step.message, model=step.model, cost=0.0, by=USER)
+        cut_off = any(call in step.cut_off for call in message.tool_calls)
+        edited = replace(edited, masks=step.masks, finish=step.finish if cut_off else "done")
     else:
         edited = replace(step, message=message, original=step.message, cancelled=False)
     return _replace_step(session, number, edited, f"step {number} edited")
@@ -117,7 +120,7 @@ def _tail(session: Session) -> tuple[tuple[ToolCall, ...], Message | None]:
     return view.open_calls, view.last
 
 
-def later_messages(session: Session) -> list[Message]:
+def later_messages(session: Session) -> list[MessageStep]:
     """What the user said after the fork point and has not yet said here. Saying something else ends the list."""
     return list(_unsent(session))
 
@@ -127,25 +130,30 @@ def can_go_on(session: Session) -> bool:
     return is_unfinished(session) or next(_unsent(session), None) is not None
 
 
-def _unsent(session: Session) -> Iterator[Message]:
+def _unsent(session: Session) -> Iterator[MessageStep]:
     """Messages are read only as far as they are needed, and not at all where counting them settles it."""
     line = [session]
     while parent := line[-1].parent:
         line.append(parent)
-    unsent: Iterator[Message] = iter(())
+    unsent: Iterator[MessageStep] = iter(())
     count = 0
     for parent, branch in pairwise(reversed(line)):
         at = branch.forked_at
         at += any(step.replaces for step in branch.steps(at + 1, at + 1))
         unsent = chain(_turns(parent, at), unsent)
         count += count_steps(parent, "user", at) - count_steps(branch, "user", at)
-        if count <= 0 or any(said != next(unsent, None) for said in _turns(branch, at)):
+        if count <= 0 or not all(_is_next(said, unsent) for said in _turns(branch, at)):
             unsent, count = iter(()), 0
     return unsent
 
 
-def _turns(session: Session, after: int) -> Iterator[Message]:
-    return (step.message for step in session.steps(after + 1, kinds=["user"]) if isinstance(step, MessageStep))
+def _turns(session: Session, after: int) -> Iterator[MessageStep]:
+    return (step for step in session.revealed_steps(after + 1, kinds=["user"]) if isinstance(step, MessageStep))
+
+
+def _is_next(said: MessageStep, unsent: Iterator[MessageStep]) -> bool:
+    waiting = next(unsent, None)
+    return waiting is not None and waiting.message == said.message
 
 
 class Junction(Struct, frozen=True):

@@ -7,6 +7,7 @@ from dataclasses import replace
 from msgspec import Struct
 
 from workbench.conversation.gate import Decision, Point, SuspendedError
+from workbench.conversation.masked import mask_in_request
 from workbench.core.errors import ConfirmationNeededError
 from workbench.debugger.breakpoints import Breakpoints
 from workbench.debugger.pauses import Cause, Pause
@@ -26,8 +27,11 @@ class Permissions(Struct, kw_only=True):
     allowed: Collection[str] = ()
     effectful: Collection[str] = ()
     granted: set[str] = set()
+    send_masks: bool = False
 
     def question(self, point: Point) -> tuple[Cause, str] | None:
+        if point.at == "before_model" and not self.send_masks and (problem := mask_in_request(point.view)):
+            return "masked", f"{problem}. The model would be sent the mask"
         if point.at != "before_tool" or point.call is None:
             return None
         name = point.call.name
@@ -74,17 +78,19 @@ class DebugGate:
         point = await self.reach(point)
         question = self.permissions.question(point)
         if question is None:
-            decision = await self.watch(point)
-            return decision or (Decision(rerun=True) if point.may_have_run else None)
+            decision = await self.watch(point) or Decision(rerun=point.may_have_run)
+            return replace(decision, send_masks=self.permissions.send_masks)
+        cause, reason = question
         name = point.call.name if point.call else ""
         if not self.can_ask:
-            advice = "name an agent that has it" if question[0] == "no_tool" else f"pass --allow-tool {name} to run it"
-            raise ConfirmationNeededError(f"{question[1]}; {advice}")
+            advice = {"no_tool": "name an agent that has it", "masked": "pass --send-masks to send it as it is"}
+            raise ConfirmationNeededError(f"{reason}; {advice.get(cause, f'pass --allow-tool {name} to run it')}")
         self.seen = point.view.length
-        decision = await self.ask(Pause(point, *question))
+        decision = await self.ask(Pause(point, cause, reason))
         if decision.answer is None:
             self.permissions.granted.add(name)
-        return replace(decision, rerun=True)
+            self.permissions.send_masks |= cause == "masked"
+        return replace(decision, rerun=True, send_masks=self.permissions.send_masks)
 
     async def reach(self, point: Point) -> Point:
         return await self.on_reach(point) if self.on_reach else point

@@ -25,7 +25,7 @@ class Job:
     """
 
     def __init__(self, store: Store, on_progress: Callable[..., object] = lambda *_: None) -> None:
-        self._database, self._on_progress, self._secrets = store.path, on_progress, list(store.db.secrets.values)
+        self._database, self._on_progress, self._keys = store.path, on_progress, list(store.redactor.keys)
         self._process: subprocess.Popen[bytes] | None = None
         self.aborted = False
 
@@ -45,7 +45,7 @@ class Job:
             with process:
                 try:
                     if process.stdin and process.stdout:
-                        pickle.dump((self._database, self._secrets, work, args, kwargs), process.stdin)
+                        pickle.dump((self._database, self._keys, work, args, kwargs), process.stdin)
                         process.stdin.flush()
                         while (packet := pickle.load(process.stdout))[0] == "progress":
                             loop.call_soon_threadsafe(self._on_progress, *packet[1])
@@ -74,13 +74,13 @@ def main() -> None:
         pickle.dump((kind, value), sys.stdout.buffer)
         sys.stdout.buffer.flush()
 
-    database, secrets, work, args, kwargs = pickle.load(sys.stdin.buffer)
+    database, keys, work, args, kwargs = pickle.load(sys.stdin.buffer)
     threading.Thread(target=_exit_with_parent, daemon=True).start()
     if "on_progress" in inspect.signature(work).parameters:
         kwargs["on_progress"] = lambda *values: send("progress", values)
     try:
         with open_store(database, hurried=True) as store:
-            store.db.secrets.add(secrets)
+            store.redactor.add(keys)
             result = work(store, *args, **kwargs)
     except WorkbenchError as error:
         send("raised", error)

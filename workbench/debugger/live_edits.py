@@ -6,13 +6,14 @@ import dataclasses
 from workbench.conversation.gate import Point
 from workbench.conversation.loop import ConversationLoop
 from workbench.core.errors import WorkbenchError
+from workbench.core.keys.redactor import Redactor
 from workbench.core.steps import StateChanged
-from workbench.debugger.edits import Edit
+from workbench.debugger.edits import Edit, live_step
 
 
 class LiveEdits:
-    def __init__(self, loop: ConversationLoop) -> None:
-        self._loop = loop
+    def __init__(self, loop: ConversationLoop, redactor: Redactor) -> None:
+        self._loop, self._redactor = loop, redactor
         self._waiting: list[tuple[Edit, asyncio.Future[StateChanged | None]]] = []
 
     async def apply(self, edit: Edit, *, mid_step: bool) -> StateChanged | None:
@@ -25,7 +26,7 @@ class LiveEdits:
 
     async def _now(self, edit: Edit) -> StateChanged | None:
         await self._loop.add_steps([])  # Takes in what others have stored.
-        if step := edit.step(getattr(self._loop.get_view(), edit.scope)):
+        if step := live_step(edit, self._loop.get_view(), self._redactor):
             await self._loop.add_steps([step])
         return step
 

@@ -12,7 +12,7 @@ from workbench.core.messages import Message, Text, ToolCall, tool_message
 from workbench.core.steps import USER, ModelReplied, ToolFinished
 from workbench.core.values import Tree, same
 
-Cause: TypeAlias = Literal["breakpoint", "step", "permission", "rerun", "no_tool", "difference"]
+Cause: TypeAlias = Literal["breakpoint", "step", "permission", "rerun", "no_tool", "masked", "difference"]
 
 
 class Pause(Struct, frozen=True):
@@ -56,7 +56,9 @@ class Pause(Struct, frozen=True):
         message = rewritten(pending.message, text, calls)
         if message == pending.message:
             return Decision()
-        return Decision(answer=replace(pending, message=message, origin="edited", original=pending.message))
+        finish = pending.finish if any(call in pending.cut_off for call in message.tool_calls) else "done"
+        edited = replace(pending, message=message, finish=finish, origin="edited", original=pending.message)
+        return Decision(answer=edited)
 
 
 def rewritten(message: Message, text: str, calls: Sequence[ToolCall] | None = None) -> Message:

@@ -46,7 +46,7 @@ class Run:
         system_prompt: str = "",
         max_turns: int | None = None,
     ) -> None:
-        self.session, self.gate, self.stream = session, gate, Stream(session.db.secrets)
+        self.session, self.gate, self.stream = session, gate, Stream(session.db.redactor)
         self._prepare, self._on_frame = prepare, on_frame
         self._system_prompt, self._max_turns = system_prompt, max_turns
         self._built: tuple[Duplex, LiveEdits] | None = None
@@ -76,7 +76,7 @@ class Run:
             await loop.start()
             duplex = create_system_prompt_wrapper(create_conversation_duplex(loop), system_prompt=self._system_prompt)
             duplex = create_turn_taking_wrapper(duplex, max_turns=self._max_turns, on_turn=self._count)
-            edits = LiveEdits(loop)
+            edits = LiveEdits(loop, self.session.db.redactor)
             self.gate.on_reach = edits.on_reach
             self._built = create_interrupt_handler(duplex, grace_period_ms=_GRACE_MS), edits
         return self._built

@@ -5,8 +5,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from workbench.core.errors import InputError
+from workbench.core.keys.patterns import Masker, compile_patterns
 from workbench.core.recording import Recording, write_native
-from workbench.core.redaction import Masker, compile_patterns
 from workbench.formats.flatten import flatten, lineage_notes
 from workbench.formats.markdown import write_markdown
 

@@ -2,9 +2,9 @@
 
 from typing import cast
 
+from workbench.core.keys.patterns import Masker
 from workbench.core.messages import Message, Opaque, Reasoning, ToolSpec, Wire
 from workbench.core.recording import Recording
-from workbench.core.redaction import Masker
 from workbench.core.repair import repair
 from workbench.core.request import Request, build_request
 from workbench.core.steps import ModelReplied, PromptSet

@@ -69,7 +69,7 @@ class Branch:
     def move_to(self, session: Session) -> None:
         """Go on in a fork that has other steps."""
         self._move(session)
-        self.thread = Thread(session.view(), "live")
+        self.thread = Thread(fold(session.revealed_steps()), "live")
         self.stored()
 
     def fork(self, at: int, name: str, on_session: Callable[[Session], None]) -> "Branch":
@@ -83,7 +83,7 @@ class Branch:
         with self._reporting():
             if self.session.length == self._saved:
                 return
-            added = list(self.session.steps(self._saved))
+            added = list(self.session.revealed_steps(self._saved))
             if self.thread.steps or not all(isinstance(step, StateChanged) for step in added):
                 self._move(self.session.fork(self._saved - 1, "the program went on"))
             else:

@@ -17,7 +17,7 @@ from workbench.core.view import View
 from workbench.debugger import forks
 from workbench.debugger.activity import Stream
 from workbench.debugger.breakpoints import TITLES
-from workbench.debugger.edits import Edit
+from workbench.debugger.edits import Edit, live_step
 from workbench.debugger.gate import DebugGate
 from workbench.recorder.branch import Branch
 from workbench.recorder.client import Client
@@ -127,8 +127,7 @@ class Conversation:
     async def apply(self, edit: Edit) -> StateChanged | None:
         """State is never part of a request, so an edit need not wait for a gate."""
         self.branch.catch_up()
-        self.branch.stored()
-        if step := edit.step(getattr(self.view, edit.scope)):
+        if step := live_step(edit, self.view, self.branch.stored().db.redactor):
             self.branch.thread.add(replace(step, time=now()))
             self._changed()
         return step
@@ -139,6 +138,7 @@ class Conversation:
         self.save()
 
     def edit_prompt(self, text: str) -> None:
+        text = self.branch.stored().db.redactor.unmask(text)
         self.branch.thread.add(PromptSet(system=text, source="edit", origin="edited", by=USER, time=now()))
         self.history.stale = len(self.history.entries)
         self._changed()
@@ -161,6 +161,6 @@ class Conversation:
                 fork = forks.edit_message(session, number, text, calls)
             later = session.steps(number + 1)
             fork.append([replace(step, origin="recorded") if step.origin == "live" else step for step in later])
-        self.history.replace(index, message_of(fork.step(number)))
+        self.history.replace(index, message_of(next(fork.revealed_steps(number, number))))
         self.branch.move_to(fork)
         self._changed()

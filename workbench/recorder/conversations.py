@@ -5,6 +5,8 @@ from dataclasses import dataclass
 
 from msgspec.structs import replace
 
+from workbench.agent.launch import Launch
+from workbench.core.commands import ATTACHED, program_name
 from workbench.core.steps import Started, now
 from workbench.core.view import View
 from workbench.debugger.activity import Stream
@@ -42,19 +44,20 @@ class _Match:
 
 
 class Conversations:
-    """Those of one run. `agent` names the program, and its breakpoints."""
+    """Those of one run."""
 
     def __init__(
         self,
         debugger: Debugger,
-        agent: str,
+        launch: Launch,
         on_session: Callable[[Session], object],
         on_problem: Callable[[str], None],
     ) -> None:
         self.all: list[Conversation] = []
         self.latest: Conversation | None = None
         self.stepping = False
-        self._debugger, self._agent = debugger, debugger.store.db.safe(agent)
+        self._debugger, self._launch = debugger, launch
+        self._agent = program_name(launch.command) or ATTACHED
         self._on_session, self._on_problem = on_session, on_problem
         self._first_ref = ""
         self._named: dict[str, tuple[Conversation, int]] = {}
@@ -110,6 +113,7 @@ class Conversations:
         store = self._debugger.store
         with store.db.writing():
             session = store.create_session(format="recorded", agent=self._agent, hooks=False)
+            session.launch = self._launch.encode()
             join_run(store, self._first_ref or session.ref, session.ref)
         self._first_ref = self._first_ref or session.ref
         return session
@@ -138,7 +142,7 @@ class Conversations:
 
         debugger = self._debugger
         gate = debugger.new_gate(debugger.breakpoints_of(self._agent), Permissions())
-        stream = Stream(debugger.store.db.secrets)
+        stream = Stream(debugger.store.redactor)
         conversation = Conversation(branch(announce), history, gate, stream, debugger.options.on_change)
         conversation.on_busy = lambda: self._register(conversation)
         self.all.append(conversation)

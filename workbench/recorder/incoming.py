@@ -7,8 +7,8 @@ from typing import Any
 import msgspec
 
 from workbench.core.errors import FormatError
+from workbench.core.keys.finding import Key, find_keys
 from workbench.core.messages import Image, Message, Opaque, Text, ToolSpec, Wire
-from workbench.core.secrets import find_secrets
 from workbench.core.values import Tree, freeze, parse_json
 from workbench.core.wire import WIRES
 from workbench.formats.readers.resent import key_of
@@ -92,11 +92,11 @@ class Incoming:
         options: Tree = freeze({name: value for name, value in self.options.items() if name not in _NOT_STORED})
         return options
 
-    def secrets(self) -> Iterator[str]:
+    def credentials(self) -> Iterator[Key]:
         """Servers that the provider is to call come with keys of their own."""
-        return find_secrets([self.stored_options, *(tool.extra for tool in self.tools)])
+        return find_keys([self.stored_options, *(tool.extra for tool in self.tools)])
 
 
-def secrets_of(client: Client) -> Iterator[str]:
+def keys_of(client: Client) -> Iterator[Key]:
     headers = {name.decode(): value.decode("latin-1") for name, value in client.headers if b"idempotency" not in name}
-    return find_secrets([headers, f"?{client.query}"])
+    return find_keys([headers, f"?{client.query}"])

@@ -8,6 +8,7 @@ from msgspec.structs import replace
 
 from workbench.conversation.gate import Point
 from workbench.core.errors import InputError, WorkbenchError
+from workbench.core.keys.masks import explain, masks_in
 from workbench.core.messages import Message
 from workbench.core.steps import WORKBENCH, Cleared, Failed, MessageStep, ModelReplied, Remark, Step, now
 from workbench.core.view import View
@@ -72,7 +73,7 @@ def _calls(session: Session, known: dict[tuple[int, int], _Call]) -> Iterator[_C
     """A branch's model calls. One that it shares with another branch is the same object in both."""
     view, previous = View(), None
     slots: list[_Slot] = []
-    for step in session.steps():
+    for step in session.revealed_steps():
         if isinstance(step, ModelReplied) and step.by != PROGRAM:
             place = session.lineage.owner(step.number), step.number
             previous = known.setdefault(place, _Call(step, view, slots, len(slots), previous))
@@ -85,14 +86,18 @@ def _calls(session: Session, known: dict[tuple[int, int], _Call]) -> Iterator[_C
 
 
 class Playback:
-    """`difference` is the first that stopped the replay or was passed over by hand."""
+    """`difference` is the first that stopped the replay or was passed over by hand.
+
+    `problem` says why a recorded reply could not be served.
+    """
 
     def __init__(self, store: Store, replay: ReplayOptions, on_problem: Callable[[str], None]) -> None:
         session = replay.session
         self.live = replay.live
-        self.comparer = Comparer([*session.ignore, *replay.ignore], store.db.secrets)
+        self.comparer = Comparer([*session.ignore, *replay.ignore], store.redactor)
         self.difference: Difference | None = None
         self.served = 0
+        self.problem = ""
         self._session, self._on_problem = session, on_problem
         self._stopped = False
         known: dict[tuple[int, int], _Call] = {}
@@ -176,8 +181,17 @@ class Playback:
             self._left.remove(call)
         conversation.replayed = call
 
+    def _refuse_masks(self, call: _Call) -> None:
+        """The program gets the reply, and an upstream may get the recording's edits."""
+        edits = [slot.message for slot in call.slots[: call.length] if slot.replaced] if self.live else []
+        if found := masks_in([call.reply.message, edits], {*call.reply.masks, *call.view.masks}):
+            self.problem = f"The reply of step {call.reply.number} needs {explain(found[0])}"
+            self._on_problem(self.problem)
+            raise ReplayStoppedError(self.problem)
+
     def _serve(self, conversation: Conversation, call: _Call) -> ModelReplied:
         """The recording's edits are made again, since the upstream is to see them if the replay goes live."""
+        self._refuse_masks(call)
         self._use(conversation, call)
         self.served += 1
         if call.view.prompt.source == "edit" and conversation.view.prompt.source != "edit":
@@ -192,7 +206,7 @@ class Playback:
     def finish(self) -> None:
         """The program has ended. If it did not make all of the branch's calls, that is a difference too."""
         unused = next((call for call in self._left if call.own), None)
-        if unused and self.served and not self.difference:
+        if unused and self.served and not (self.difference or self.problem):
             message = unused.reply.message
             said = message.content or ", ".join(call.name for call in message.tool_calls)
             self.difference = Difference(unused.reply.number, "content", said, UNSET, "reply")

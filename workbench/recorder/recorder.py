@@ -8,10 +8,12 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from workbench.agent.launch import Launch
 from workbench.agent.prices import price_list
+from workbench.core.commands import ATTACHED, program_name
 from workbench.core.errors import InputError
+from workbench.core.keys.finding import Key, find_keys
 from workbench.core.messages import ToolCall
-from workbench.core.secrets import find_secrets
 from workbench.debugger.breakpoints import Breakpoints
 from workbench.debugger.debugger import Debugger
 from workbench.debugger.replay.differences import Difference
@@ -19,7 +21,6 @@ from workbench.recorder.conversation import Conversation
 from workbench.recorder.conversations import Conversations
 from workbench.recorder.playback import Playback, ReplayOptions
 from workbench.recorder.program import run_program
-from workbench.recorder.runs import ATTACHED
 from workbench.recorder.upstreams import PROVIDERS, STATE_VARIABLE, Settings, Upstream
 from workbench.store import Session
 
@@ -82,9 +83,11 @@ class Recorder:
         store = self._debugger.store
         self._settings = Settings.of(command, self._folder)
         self._upstreams = [self._settings.upstream(provider, self._upstream) for provider in PROVIDERS]
-        store.db.secrets.add(find_secrets([self._settings.values, command, self._upstream]))
+        store.redactor.add(find_keys([self._settings.values, command, self._upstream]))
         self._playback = Playback(store, self._replay, self._tell) if self._replay else None
-        self._conversations = Conversations(self._debugger, shlex.join(command) or ATTACHED, self._found, self._tell)
+        self._conversations = Conversations(
+            self._debugger, Launch(command=tuple(command), folder=str(self._folder)), self._found, self._tell
+        )
         self._told.clear()
 
     def _found(self, session: Session) -> None:
@@ -99,8 +102,8 @@ class Recorder:
     def _route(self) -> None:
         from workbench.recorder.router import Router
 
-        secrets = self._debugger.store.db.secrets
-        self._router = Router(self._http, self._upstreams, self._conversations, self._playback, secrets, self._tell)
+        redactor = self._debugger.store.redactor
+        self._router = Router(self._http, self._upstreams, self._conversations, self._playback, redactor, self._tell)
 
     async def start(self) -> None:
         """Listen on a free loopback port."""
@@ -118,7 +121,7 @@ class Recorder:
         server = Server(handle)
         await server.start()
         self._closing.push_async_callback(server.aclose)
-        self._debugger.store.db.secrets.add([server.token])
+        self._debugger.store.redactor.add([Key("recorder-token", server.token)])
         self._root = server.root
 
     @property
@@ -144,7 +147,7 @@ class Recorder:
 
     def breakpoints(self, command: str | Sequence[str] = ()) -> Breakpoints:
         """A command's breakpoints, or those for pasted lines, so that they can be set before the first request."""
-        return self._debugger.breakpoints_of(self._debugger.store.db.safe(shlex.join(_words(command)) or ATTACHED))
+        return self._debugger.breakpoints_of(program_name(_words(command)) or ATTACHED)
 
     @property
     def counts(self) -> Counts:
@@ -156,6 +159,11 @@ class Recorder:
     def difference(self) -> Difference | None:
         """Where a replay first departed from its recording."""
         return self._playback.difference if self._playback else None
+
+    @property
+    def problem(self) -> str:
+        """Why a replay could not go on, other than a difference."""
+        return self._playback.problem if self._playback else ""
 
     def pause_next(self) -> None:
         """Hold the first request of the next conversation."""

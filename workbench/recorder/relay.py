@@ -8,7 +8,6 @@ import httpx
 
 from workbench.core.deltas import Delta
 from workbench.core.errors import FormatError, ModelError
-from workbench.core.secrets import MASK
 from workbench.core.steps import ModelReplied
 from workbench.core.values import parse_json
 from workbench.core.wire import WireShape
@@ -21,7 +20,6 @@ _HOP_BY_HOP = {b"connection", b"keep-alive", b"te", b"trailer", b"transfer-encod
 _NOT_FORWARDED = _HOP_BY_HOP | {b"host", b"content-length", b"accept-encoding", b"expect", b"proxy-authorization"}
 _CODES = {401: "auth", 403: "auth", 404: "model", 413: "too_long", 429: "rate_limit"}
 _ERROR_LENGTH = 4000
-_SHORTEST_KEY = 8
 
 
 def new_http() -> httpx.AsyncClient:
@@ -40,7 +38,6 @@ class Relay:
             client.method, upstream.address(path, client.query), headers=headers, content=body
         )
         self._http, self._upstream = http, upstream
-        self._keys = [client.header(name).split(" ")[-1] for name in ("authorization", "x-api-key", "api-key")]
         self._response: httpx.Response | None = None
         self._chunks: AsyncIterator[bytes] | None = None
         self._unsent: list[bytes] = []
@@ -49,14 +46,8 @@ class Relay:
 
     def _broken(self, error: httpx.HTTPError) -> ModelError:
         text = f"The connection to {self._upstream.shown} failed: {str(error) or type(error).__name__}"
-        self._fault = ModelError(self._masked(text), code="connection", passing=True)
+        self._fault = ModelError(text, code="connection", passing=True)
         return self._fault
-
-    def _masked(self, text: str) -> str:
-        """The store masks long keys wherever they are; a short one is only known to be a key here."""
-        for key in self._keys:
-            text = text.replace(key, MASK) if len(key) >= _SHORTEST_KEY else text
-        return text
 
     async def _open(self) -> httpx.Response:
         if self._response is None:
@@ -90,7 +81,7 @@ class Relay:
         """
         response = await self._open()
         if not response.is_success:
-            text = self._masked(_error_of(await self._whole(response, None)))[:_ERROR_LENGTH]
+            text = _shortened(_error_of(await self._whole(response, None)))
             status = response.status_code
             code, passing = _CODES.get(status, "model_error"), status in (408, 409, 429) or status >= 500
             raise ModelError(f"The upstream answered {status}: {text}", code=code, passing=passing)
@@ -148,3 +139,8 @@ def _error_of(body: bytes) -> str:
     with suppress(FormatError):
         parsed = parse_json(body)
     return error_text(parsed.get("error", parsed) if isinstance(parsed, dict) else parsed)
+
+
+def _shortened(text: str) -> str:
+    """Cut between words, since half of a key would not be recognised."""
+    return text if len(text) <= _ERROR_LENGTH else f"{text[:_ERROR_LENGTH].rpartition(' ')[0]} …"

@@ -8,15 +8,15 @@ import httpx
 
 from workbench.conversation.gate import SuspendedError
 from workbench.core.errors import WorkbenchError
+from workbench.core.keys.redactor import Redactor
 from workbench.core.messages import Wire
-from workbench.core.secrets import Secrets
 from workbench.core.steps import ModelReplied
 from workbench.core.wire import WIRES
 from workbench.recorder.client import Client
 from workbench.recorder.conversation import Conversation
 from workbench.recorder.conversations import Conversations
 from workbench.recorder.exchange import Exchange
-from workbench.recorder.incoming import Incoming, secrets_of, wire_of
+from workbench.recorder.incoming import Incoming, keys_of, wire_of
 from workbench.recorder.playback import Playback
 from workbench.recorder.relay import Relay
 from workbench.recorder.state import serve_state
@@ -30,12 +30,12 @@ class Router:
         upstreams: Sequence[Upstream],
         conversations: Conversations,
         playback: Playback | None,
-        secrets: Secrets,
+        redactor: Redactor,
         on_problem: Callable[[str], None],
     ) -> None:
         self.requests = self.other = 0
         self._http, self._upstreams, self._conversations = http, upstreams, conversations
-        self._playback, self._secrets, self._on_problem = playback, secrets, on_problem
+        self._playback, self._redactor, self._on_problem = playback, redactor, on_problem
 
     async def handle(self, client: Client) -> None:
         try:
@@ -50,7 +50,7 @@ class Router:
         self._on_problem(f"A request could not be recorded: {cause}")
 
     async def _route(self, client: Client) -> None:
-        self._secrets.add(secrets_of(client))
+        self._redactor.add(keys_of(client))
         if client.path == "/state":
             await serve_state(self._conversations, client)
             return
@@ -103,7 +103,7 @@ class Router:
         if reply := self._repeated(client):
             await client.reply(reply, wire, streamed=request.streamed)
             return
-        self._secrets.add(request.secrets())
+        self._redactor.add(request.credentials())
         conversations.latest = conversations.place(request)
         await Exchange(conversations.latest, request, client, connect, self._playback, self._name).run()
 

@@ -1,8 +1,7 @@
 """Which sessions one start of a program made, so that a replay of one can serve its sub-agents too."""
 
+from workbench.core.commands import ATTACHED
 from workbench.store import Session, Store
-
-ATTACHED = "attached program"
 
 
 def join_run(store: Store, first: str, ref: str) -> None:

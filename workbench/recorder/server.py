@@ -20,7 +20,8 @@ _KEEP_ALIVE_SECONDS = 120
 
 class Server:
     def __init__(self, handle: Callable[[Client], Coroutine[Any, Any, None]]) -> None:
-        self.token = secrets.token_urlsafe(24)
+        # Streamed text that could be the start of a key is held back, so the token starts as few words end.
+        self.token = f"_{secrets.token_urlsafe(24)}"
         self.port = 0
         self._handle = handle
         self._tasks = Tasks()

@@ -8,7 +8,8 @@ from urllib.parse import urlsplit, urlunsplit
 
 from workbench.agent.launch import Launch
 from workbench.core.errors import InputError
-from workbench.core.secrets import Secrets, find_secrets
+from workbench.core.keys.finding import find_keys
+from workbench.core.keys.redactor import Redactor
 
 STATE_VARIABLE = "WORKBENCH_STATE_URL"
 
@@ -56,7 +57,7 @@ class Upstream:
         """The address without its password or query."""
         parts = urlsplit(self.url)
         bare = urlunsplit((parts.scheme, parts.netloc.rpartition("@")[2], parts.path, "", ""))
-        return Secrets(find_secrets(os.environ)).mask(bare)
+        return Redactor(find_keys(os.environ)).mask(bare)
 
     def __str__(self) -> str:
         return f"{self.provider.name} requests go to {self.shown} ({self.source})"

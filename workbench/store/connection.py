@@ -10,7 +10,8 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 from workbench.core.errors import ConflictError, StoreError
-from workbench.core.secrets import Secrets, find_secrets
+from workbench.core.keys.finding import find_keys
+from workbench.core.keys.redactor import Redactor
 from workbench.core.values import clean_text
 from workbench.store.recent import Recent
 from workbench.store.schema import APPLICATION_ID, VERSION, migrate
@@ -52,7 +53,7 @@ def _prepare_files(path: Path) -> None:
 
 
 class Connection:
-    """`unmasked` keeps, for this process only, the launches that could not be stored with their keys.
+    """`redactor` knows the keys that are never written.
 
     `steps` and `trees` are recent reads by branch id and number, which all branches share. With `indexing` off, writes
     leave the search index to whoever searches next. With `create_late`, a new file stays `blank` until its first use.
@@ -61,8 +62,7 @@ class Connection:
 
     def __init__(self, path: Path, *, create_late: bool = False) -> None:
         self.path = path
-        self.secrets = Secrets(find_secrets(os.environ))
-        self.unmasked: dict[tuple[int, str], str] = {}
+        self.redactor = Redactor(find_keys(os.environ))
         self.steps, self.trees = Recent(24 << 20), Recent(4)
         self.indexing = True
         self.on_locked: Callable[[], None] | None = None
@@ -188,7 +188,7 @@ class Connection:
 
     def safe(self, text: str) -> str:
         """Text as it may be written to a column."""
-        return clean_text(self.secrets.mask(text))
+        return clean_text(self.redactor.mask(text))
 
     def forget_reads(self) -> None:
         self.steps.clear()

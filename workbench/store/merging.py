@@ -69,10 +69,10 @@ def _has_grown(stored: Session, old: Step, new: Step) -> bool:
 
 
 def _common(stored: Session, first: int, steps: Sequence[Step]) -> int:
-    mask = stored.db.secrets.mask_json
+    conceal = stored.db.redactor.conceal
     count = 0
     for have, new in zip(stored.steps(first, first + len(steps) - 1), steps, strict=False):
-        kept, given = mask(encode(have)), mask(encode(new))
+        kept, given = encode(conceal(have)), encode(conceal(new))
         if kept != given and kept != encode(decode_step(given)):  # Reading back turns a time of 1 into 1.0.
             break
         count += 1

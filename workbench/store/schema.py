@@ -3,11 +3,15 @@
 import sqlite3
 from typing import TYPE_CHECKING
 
+from workbench.core import upgrades
+from workbench.core.steps import decode_step
+from workbench.core.values import encode, parse_json
+
 if TYPE_CHECKING:
     from sqlite_utils import Database
 
 APPLICATION_ID = 0x574B4248
-VERSION = 1
+VERSION = 2
 
 _FIRST = """
 CREATE TABLE sessions (
@@ -86,10 +90,51 @@ def create_tables(db: "Database") -> None:
     db.execute("PRAGMA user_version = 1")
 
 
+def version_2(db: "Database") -> None:
+    _list_masks(db)
+    _name_programs(db)
+    db.execute("PRAGMA user_version = 2")
+
+
+def _list_masks(db: "Database") -> None:
+    suspects = db.execute(
+        "SELECT steps.id, source != '' FROM steps "
+        "JOIN branches ON branches.id = branch JOIN sessions ON sessions.id = session "
+        "WHERE instr(CAST(body AS TEXT), '[secret]') OR instr(CAST(body AS TEXT), '[redacted')"
+    )
+    steps = db.table("steps")
+    for row, from_a_file in suspects.fetchall():
+        step = decode_step(steps.get(row)["body"])
+        exported = from_a_file and step.origin != "imported"
+        steps.update(row, {"body": encode(upgrades.step_from_1(step, exported=exported))})
+
+
+def _name_programs(db: "Database") -> None:
+    """A recorded program's command moves from the session's name, which is exported, to its launch, which is not."""
+    for session in list(db.table("sessions").rows_where("format = 'recorded'")):
+        old, name = session["agent"], upgrades.agent_from_1(session["agent"])
+        db.table("sessions").update(session["id"], {"agent": name})
+        if not session["source"]:
+            launch = encode({"command": upgrades.command_from_1(old)}).decode()
+            db.execute("UPDATE branches SET launch = ? WHERE session = ? AND launch = ''", (launch, session["id"]))
+        _merge_breakpoints(db, f"breakpoints:{old}", f"breakpoints:{name}")
+
+
+def _merge_breakpoints(db: "Database", old: str, new: str) -> None:
+    settings = db.table("settings")
+    found = {row["key"]: parse_json(row["value"]) for row in settings.rows_where("key IN (?, ?)", (old, new))}
+    if old != new and old in found:
+        kept = found.get(new, [])
+        settings.delete(old)
+        merged = encode(kept + [each for each in found[old] if each not in kept])
+        db.execute("REPLACE INTO settings VALUES (?, ?)", (new, merged))
+
+
 def migrate(connection: sqlite3.Connection) -> None:
     """Importing sqlite-utils takes a third of a command's time, so only a file that needs migrating pays for it."""
     from sqlite_utils import Database, Migrations
 
     migrations = Migrations("workbench")
     migrations()(create_tables)
+    migrations()(version_2)
     migrations.apply(Database(connection, execute_plugins=False, recursive_triggers=False))

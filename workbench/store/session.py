@@ -10,9 +10,9 @@ import msgspec
 from msgspec.structs import replace
 
 from workbench.core.errors import InputError
+from workbench.core.keys.finding import find_keys
 from workbench.core.messages import Message, ToolCall
 from workbench.core.paths import PathLike, parse_path
-from workbench.core.secrets import find_secrets
 from workbench.core.steps import MessageStep, Scope, Step, ToolStarted, decode_step, vouched
 from workbench.core.totals import Totals
 from workbench.core.values import EMPTY, Tree, encode, parse_json, thaw
@@ -66,7 +66,7 @@ class Session:
     agent = _Column[str]("sessions", "agent")
     name = _Column[str]("branches", "name")
     hooks = _Column[bool]("branches", "hooks")
-    unsent = _Column[str]("branches", "unsent")
+    _unsent = _Column[str]("branches", "unsent")
     _launch = _Column[str]("branches", "launch")
     _ignore = _Column[str]("sessions", "ignore")
 
@@ -116,19 +116,25 @@ class Session:
 
     @property
     def launch(self) -> str:
-        stored = self._launch
-        return self.db.unmasked.get((self.session_id, stored), stored)
+        return self.db.redactor.unmask(self._launch)
 
     @launch.setter
     def launch(self, text: str) -> None:
-        self.db.secrets.add(find_secrets(parse_json(text or "{}")))
+        self.db.redactor.add(find_keys(parse_json(text or "{}")))
         self._launch = text
-        self.db.unmasked[self.session_id, self.db.safe(text)] = text
+
+    @property
+    def unsent(self) -> str:
+        return self.db.redactor.unmask(self._unsent)
+
+    @unsent.setter
+    def unsent(self, text: str) -> None:
+        self._unsent = text
 
     @property
     def ignore(self) -> list[str]:
         """The rules for differences that a replay of this session passes over."""
-        return msgspec.json.decode(self._ignore, type=list[str])
+        return self.db.redactor.unmask(msgspec.json.decode(self._ignore, type=list[str]))
 
     @ignore.setter
     def ignore(self, rules: Sequence[str]) -> None:
@@ -170,6 +176,10 @@ class Session:
 
     def steps(self, first: int = 0, last: int = END, *, kinds: Sequence[Kind] = ()) -> Iterator[Step]:
         return chain.from_iterable(self.lineage.pages(first, last, kinds=kinds))
+
+    def revealed_steps(self, first: int = 0, last: int = END, *, kinds: Sequence[Kind] = ()) -> Iterator[Step]:
+        """The steps for running code, with the keys put back that this process knows."""
+        return map(self.db.redactor.reveal, self.steps(first, last, kinds=kinds))
 
     def latest(self, kind: Kind, upto: int = END, limit: int = 1) -> list[Step]:
         """The last steps of a kind, newest first."""

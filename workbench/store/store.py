@@ -37,7 +37,7 @@ def open_store(path: str | os.PathLike[str] | None = None, *, hurried: bool = Fa
 class Store:
     def __init__(self, db: Connection) -> None:
         self.db = db
-        self.path = db.path
+        self.path, self.redactor = db.path, db.redactor
 
     def __enter__(self) -> Self:
         return self
@@ -110,9 +110,7 @@ class Store:
         if self.db.blank:
             return None
         stored = self.db.value("SELECT value FROM settings WHERE key = ?", (self.db.safe(key),))
-        return None if stored is None else msgspec.json.decode(stored)
+        return None if stored is None else self.redactor.unmask(msgspec.json.decode(stored))
 
     def save_setting(self, key: str, value: Any) -> None:
-        self.db.run(
-            "REPLACE INTO settings VALUES (?, ?)", (self.db.safe(key), self.db.secrets.mask_json(encode(value)))
-        )
+        self.db.run("REPLACE INTO settings VALUES (?, ?)", (self.db.safe(key), encode(self.redactor.masked(value))))

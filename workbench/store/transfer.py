@@ -29,14 +29,14 @@ def export_recording(session: Session) -> Recording:
                 at=branch.at,
                 subagent=branch.subagent,
                 notes={number: db.safe(text) for number, text in stored.notes().items() if number > branch.at},
-                steps=[db.secrets.masked(step) for step in stored.steps(branch.at + 1, branch.head)],
+                steps=[db.redactor.conceal(step) for step in stored.steps(branch.at + 1, branch.head)],
             )
         )
     info = session.info
     return Recording(
         id=uid,
         title=db.safe(info.title),
-        agent=info.agent,
+        agent=db.safe(info.agent),
         format=info.format,
         created=created,
         ignore=[db.safe(rule) for rule in session.ignore],

@@ -2,7 +2,7 @@
 
 import os
 import time
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from typing import Any
 
@@ -10,10 +10,12 @@ import msgspec
 from msgspec.structs import replace
 
 from workbench.conversation.ledger import Ledger
-from workbench.core.changes import redo
+from workbench.core.changes import apply_changes
 from workbench.core.errors import ConflictError, InputError, StoreError
+from workbench.core.keys.masks import REFERENCE, masks_in
+from workbench.core.keys.redactor import Redactor
 from workbench.core.limits import MAX_VALUE_BYTES
-from workbench.core.secrets import MASK
+from workbench.core.paths import Path, lookup
 from workbench.core.steps import (
     Failed,
     MessageStep,
@@ -58,8 +60,9 @@ class Writer(Ledger):
     def runs_hooks(self) -> bool:
         return bool(self._db.value("SELECT hooks FROM branches WHERE id = ?", (self._branch,)))
 
-    def protect(self, secrets: Iterable[str]) -> None:
-        self._db.secrets.add(secrets)
+    @property
+    def redactor(self) -> Redactor:
+        return self._db.redactor
 
     def since(self, number: int) -> list[Step]:
         return next(self._lineage.pages(number), [])
@@ -116,9 +119,9 @@ class Writer(Ledger):
         writes: list[tuple[int, bytes, int]] = []
         for step in steps:
             body = encode(step)
-            if (masked := self._db.secrets.mask_json(body)) is not body:
+            if self.redactor.occur_in(body):
                 self._flush(rows)
-                step = self._fitted(decode_step(masked))
+                step = self._fitted(self.redactor.conceal(step))
                 body = encode(step)
             if len(body) > MAX_VALUE_BYTES:
                 raise InputError(f"Step {step.number} is larger than the limit of {MAX_VALUE_BYTES >> 20} MB")
@@ -139,11 +142,20 @@ class Writer(Ledger):
         rows.clear()
 
     def _fitted(self, step: Step) -> Step:
-        """A change whose path held a key must still apply to the stored state, where that key may be spelled out."""
-        if not isinstance(step, StateChanged) or not any(MASK in str(change.path) for change in step.changes):
+        """A path that holds a key must name it as the stored state does, which may be from before it was known."""
+        if not isinstance(step, StateChanged) or not masks_in([change.path for change in step.changes], step.masks):
             return step
-        tree = getattr(States(self._lineage).at(step.number - 1), step.scope)
-        return self._db.secrets.masked(replace(step, changes=redo(tree, step.changes)))
+        tree, changes = getattr(States(self._lineage).at(step.number - 1), step.scope), []
+        for change in step.changes:
+            path: Path = ()
+            for key in change.path:
+                node, meant = lookup(tree, path), self.redactor.unmask(key)
+                spellings = node if isinstance(node, dict) and meant != key and key not in node else ()
+                path += (next((other for other in spellings if self.redactor.unmask(other) == meant), key),)
+            changes.append(replace(change, path=path))
+            tree = apply_changes(tree, changes[-1:])
+        written = REFERENCE.finditer(encode([change.path for change in changes]).decode())
+        return replace(step, changes=tuple(changes), masks=tuple(sorted({*step.masks, *(each[0] for each in written)})))
 
     def _figures(self, step: Step) -> tuple[str | None, bool, float | None]:
         if isinstance(step, ToolFinished):
@@ -202,7 +214,7 @@ class Writer(Ledger):
             self._touch()
 
     def draft(self, step: Step) -> None:
-        body = self._db.secrets.mask_json(encode(replace(step, time=now())))
+        body = encode(self.redactor.conceal(replace(step, time=now())))
         if len(body) < MAX_VALUE_BYTES - 100:  # It must still fit once it has a number.
             self._db.run("UPDATE branches SET draft = ? WHERE id = ?", (body, self._branch))
 

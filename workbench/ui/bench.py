@@ -224,7 +224,7 @@ class Bench(QObject):
     def fail(
         self, error: BaseException, *offers: Offer, topic: str = "", applies: Callable[[], bool] = lambda: True
     ) -> None:
-        mask = self.store.db.secrets.mask
+        mask = self.store.redactor.mask
         if isinstance(error, WorkbenchError):
             self.post(Notice(mask(str(error)), mask(error.traceback), offers, topic=topic, applies=applies))
         else:

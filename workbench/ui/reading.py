@@ -1,12 +1,9 @@
 """Objects and tool calls as the user types them."""
 
 from collections.abc import Sequence
-from contextlib import suppress
 
-from workbench.core.changes import apply_changes, diff, redo
 from workbench.core.errors import InputError
 from workbench.core.messages import ToolCall
-from workbench.core.secrets import Secrets
 from workbench.core.values import Tree, parse_state, same, to_json
 
 
@@ -40,15 +37,3 @@ def read_calls(text: str, original: Sequence[ToolCall] = ()) -> list[ToolCall]:
             ToolCall(item["name"], args) if was is None else was if same(was.args, args) else was.with_args(args)
         )
     return calls
-
-
-def behind_the_mask(typed: str, real: str, secrets: Secrets) -> str:
-    """Text that was shown with its keys masked, as the user left it. Untouched JSON values get theirs back."""
-    shown = secrets.mask(real)
-    if typed == shown:
-        return real
-    if shown != real and real.startswith(("{", "[")):
-        with suppress(InputError):
-            before, after, original = ({"json": parse_state(text)} for text in (shown, typed, real))
-            return to_json(apply_changes(original, redo(original, diff(before, after)))["json"], 2)
-    return typed

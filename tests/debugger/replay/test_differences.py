@@ -2,8 +2,9 @@ import pytest
 from msgspec import UNSET
 
 from workbench.core.errors import InputError
+from workbench.core.keys.finding import Key
+from workbench.core.keys.redactor import Redactor
 from workbench.core.messages import Message, ToolCall, ToolSpec, tool_message
-from workbench.core.secrets import Secrets
 from workbench.debugger.replay.differences import Comparer
 
 
@@ -57,10 +58,11 @@ def test_a_bad_rule_is_refused(rule):
 
 def test_both_sides_are_masked():
     known, shaped = "a-known-secret-value", "sk-ant-" + "k" * 24
-    comparer = Comparer(secrets=Secrets([known]))
+    comparer = Comparer(redactor=Redactor([Key("KNOWN", known)]))
     assert results(comparer, "[secret] and [redacted]", f"{known} and {shaped}") is None
     shown = str(results(comparer, "nothing", f"{known} and {shaped}"))
     assert known not in shown and shaped not in shown
+    assert results(comparer, shaped, f"{shaped}x").excerpts() == ('"[redacted]"', '"[redacted 2]"')
 
 
 def test_call_ids_and_the_order_of_tools_do_not_count():

@@ -6,6 +6,7 @@ import pytest
 from tests.support.debugging import LAUNCH, Bench, Shop, numbers
 from tests.support.replays import Priced, changed, get
 from workbench import ToolCall, function_model
+from workbench.core.keys.finding import Key
 from workbench.debugger.edits import Edit
 from workbench.debugger.replay.plan import Budget, Plan
 from workbench.debugger.replay.repeat import repeat
@@ -91,7 +92,7 @@ async def test_a_key_that_a_live_model_echoes_is_in_no_outcome(store, echo):
             raise said
         return said
 
-    store.db.secrets.add([key := "0q7w2e9r4t1y6u3i8o5"])
+    store.redactor.add([Key("API_KEY", key := "0q7w2e9r4t1y6u3i8o5")])
     debugger = Bench(store, Shop(model=function_model(script))).debugger
     [group] = await repeat(debugger, await Bench(store).session("a"), live(), 1)
-    assert "[secret]" in repr(group) and key not in repr(group)
+    assert "[secret:API_KEY:" in repr(group) and key not in repr(group)

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from msgspec.structs import replace
 
 from workbench.core.changes import Change, apply_changes, diff, redo
+from workbench.core.keys.masks import masks_in
 from workbench.core.paths import format_path, lookup
 from workbench.core.steps import USER, ModelReplied, StateChanged, Step, ToolFinished, ToolStarted
 from workbench.core.values import Tree, same
@@ -63,6 +64,7 @@ class Folding:
                 self._calls.append(_Call(step.name, len(self._calls), view.state, view.state))
             view = view.after(step)
             self._take(step, view)
+        self._masks = view.masks
 
     def _take(self, step: Step, view: View) -> None:
         call = self._calls[-1] if self._calls else None
@@ -104,7 +106,9 @@ class Folding:
         for call in self._calls:
             for number in call.writes if call.corrected else ():
                 changes = tuple(diff(call.before, call.after)) if number == call.writes[-1] else ()
-                self._steps[number] = replace(self._steps[number], changes=changes)
+                self._steps[number] = replace(
+                    self._steps[number], changes=changes, masks=tuple(masks_in(changes, self._masks))
+                )
         view = View()
         for step in self._steps.values():
             if isinstance(step, StateChanged):

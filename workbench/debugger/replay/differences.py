@@ -15,11 +15,12 @@ from msgspec import UNSET
 
 from workbench.core.changes import diff
 from workbench.core.errors import FormatError, InputError, StateError
+from workbench.core.keys.masks import ANY_MASK
+from workbench.core.keys.patterns import Masker
+from workbench.core.keys.redactor import Redactor
 from workbench.core.messages import Image, Message, Opaque, ToolCall, ToolSpec
 from workbench.core.paths import Path, format_path, parse_path
-from workbench.core.redaction import REDACTED, mask_value
-from workbench.core.secrets import MASK, Secrets
-from workbench.core.values import Tree, encode, parse_json, same, to_json
+from workbench.core.values import Tree, parse_json, same, to_json
 from workbench.debugger.summaries import brief
 
 Kind: TypeAlias = Literal["prompt", "tools", "request", "arguments", "result", "state", "reply"]
@@ -138,20 +139,22 @@ class Rules:
 
 
 class Comparer:
-    """Each method gives the first difference that no rule covers, or None. Credentials are masked on both sides.
+    """Each method gives the first difference that no rule covers, or None. Credentials are shown masked.
 
-    `secrets` are the store's (`store.db.secrets`). Call ids and reasoning are never compared.
+    Call ids and reasoning are never compared.
     """
 
-    def __init__(self, rules: Iterable[str] = (), secrets: Secrets | None = None) -> None:
+    def __init__(self, rules: Iterable[str] = (), redactor: Redactor | None = None) -> None:
         self.rules = Rules(rules)
-        self.secrets = secrets or Secrets()
+        self.redactor = redactor or Redactor()
 
-    def _masked(self, value: Any) -> Any:
-        if value is UNSET:
-            return value
-        known = self.secrets.mask_json(encode(value)).replace(MASK.encode(), REDACTED.encode())
-        return mask_value(parse_json(known))
+    def _masked(self, recorded: Any, actual: Any) -> tuple[Any, Any]:
+        """Different credentials stay different, unless the recording has only a mask, which any of them may match."""
+        masker = Masker()
+        old, new = (side if side is UNSET else masker.mask(self.redactor.masked(side)) for side in (recorded, actual))
+        if UNSET in (old, new) or not ANY_MASK.search(to_json(recorded)):
+            return old, new
+        return _alike(old), _alike(new)
 
     def each(
         self, step: int, recorded: Any, actual: Any, kind: Kind, path: Path = (), by: str = ""
@@ -159,7 +162,7 @@ class Comparer:
         """Every difference between two JSON values that are at `path`."""
         if same(recorded, actual) or self.rules.covers(path, kind):
             return
-        for change in diff(self._masked(recorded), self._masked(actual), path):
+        for change in diff(*self._masked(recorded, actual), path):
             if not self.rules.covers(change.path, kind):
                 old, new = self.rules.blank(change.old), self.rules.blank(change.new)
                 if not same(old, new):
@@ -211,6 +214,10 @@ class Comparer:
             found = self.calls(step, recorded.tool_calls, actual.tool_calls)
             found = found or self.values(step, recorded.content, actual.content, kind, ("content",))
         return found or self.values(step, _attachments(recorded), _attachments(actual), kind, ("attachments",))
+
+
+def _alike(value: Any) -> Any:
+    return parse_json(ANY_MASK.sub("[redacted]", to_json(value)))
 
 
 def _schemas(tools: Sequence[ToolSpec]) -> dict[str, Any]:

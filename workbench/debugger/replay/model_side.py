@@ -67,7 +67,7 @@ class ModelSide:
         if reply and self._served:
             return Decision(answer=as_recorded(reply.step))
         self._check_limits()
-        return Decision()
+        return Decision(send_masks=stage.gate.permissions.send_masks)
 
     async def _with_current_prompt(self, set_up: View) -> View:
         """An edit made at the gate can change a prompt that is a function of the state."""

@@ -17,6 +17,7 @@ from workbench.debugger.activity import Stream
 from workbench.debugger.debugger import Debugger
 from workbench.debugger.edits import Edit
 from workbench.debugger.gate import Permissions
+from workbench.debugger.keys import protect_project_keys
 from workbench.debugger.live_edits import LiveEdits
 from workbench.debugger.replay.differences import Comparer
 from workbench.debugger.replay.feed import Feed
@@ -45,7 +46,8 @@ class Replay:
     def __init__(self, debugger: Debugger, recording: Session, plan: Plan | None = None) -> None:
         self.recording, self.plan = recording, (plan := plan or Plan())
         check_plan(plan, recording)
-        comparer = Comparer([*recording.ignore, *plan.ignore], debugger.store.db.secrets)
+        protect_project_keys(debugger.store)
+        comparer = Comparer([*recording.ignore, *plan.ignore], debugger.store.redactor)
         with recording.transaction():
             self.session = recording.fork(forks.span_end(recording, max(plan.start - 1, 0)), plan.name)
             if plan.launch.runnable:
@@ -53,7 +55,7 @@ class Replay:
         foreign = recording.from_elsewhere and not plan.live_tools
         permissions = Permissions(foreign=foreign, derived=True, allowed=debugger.options.allowed_tools)
         self.gate = debugger.new_gate(debugger.breakpoints(self.session), permissions)
-        self.stream = Stream(debugger.store.db.secrets)
+        self.stream = Stream(debugger.store.redactor)
         if not plan.breakpoints:
             self.gate.breakpoints = None
         self.report = Report(self.session.ref, recording.ref)
@@ -69,7 +71,7 @@ class Replay:
         )
         loop.subscribe(self.stream.follow(lambda: loop.get_view().length))
         self._stage = Stage(plan, loop, self.gate, self._agent, Feed(loop, self._agent), self._referee)
-        self._player, self._edits = Player(self._stage), LiveEdits(loop)
+        self._player, self._edits = Player(self._stage), LiveEdits(loop, debugger.store.redactor)
         self.gate.on_reach = self._edits.on_reach
         self._tasks = Tasks()
         self._task: asyncio.Task[None] | None = None
@@ -101,7 +103,7 @@ class Replay:
         else:
             task.result()
         self.report.cost = spent(self.session, self.session.head)
-        self.report.mask(self._debugger.store.db.secrets)
+        self.report.mask(self._debugger.store.redactor)
         return self.report
 
     async def _play(self) -> None:

@@ -5,8 +5,8 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from workbench.core.errors import WorkbenchError
+from workbench.core.keys.redactor import Redactor
 from workbench.core.messages import ToolCall
-from workbench.core.secrets import Secrets
 from workbench.debugger.replay.differences import Difference
 from workbench.debugger.summaries import money, plural
 
@@ -64,11 +64,11 @@ class Report:
             lines.append(f"… and {more:,} more")
         return lines + [str(reason) for reason in (self.inconclusive, self.error) if reason]
 
-    def mask(self, secrets: Secrets) -> None:
+    def mask(self, redactor: Redactor) -> None:
         """Take keys out of what a live model or tool said. The differences were masked as they were found."""
-        self.answer = secrets.mask(self.answer)
+        self.answer = redactor.mask(self.answer)
         if self.error:
-            secrets.mask_error(self.error)
+            redactor.mask_error(self.error)
 
     def as_json(self) -> dict[str, Any]:
         differences = [difference.as_json() for difference in self.differences]

@@ -44,7 +44,7 @@ def build_test(store: Store, ref: str, keep: Collection[int] = ()) -> bytes:
     """The file: a native export of this branch alone, with its corrections folded in and credentials masked."""
     protect_project_keys(store)
     session = store.open_session(ref)
-    steps, info = list(session.steps()), session.info
+    steps, info = list(map(store.redactor.conceal, session.steps())), session.info
     branch = BranchRecord(name="main", steps=list(Folding(steps, _with_side_effects(steps), keep).steps()))
     test = Recording(title=info.title, agent=info.agent, format=info.format, ignore=session.ignore, branches=[branch])
-    return store.db.secrets.mask_json(formats.export([test], FORMAT).data)
+    return formats.export([store.redactor.masked(test)], FORMAT).data

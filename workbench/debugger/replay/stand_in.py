@@ -9,6 +9,7 @@ from workbench.agent.launch import Launch
 from workbench.conversation.agent import Agent, AgentInfo, Emit, LoadHook, Setup, Write
 from workbench.core.changes import Change
 from workbench.core.errors import InputError
+from workbench.core.keys.masks import require_unmasked
 from workbench.core.messages import ToolCall, ToolSpec
 from workbench.core.steps import USER, ModelReplied, PromptSet, ToolFinished
 from workbench.core.values import Tree
@@ -64,6 +65,8 @@ class StandIn:
         kept = Setup(system=None, tools=None, model=recorded.model, options=recorded.options)
         if self.real is None:
             return kept
+        if self.real.info.prompt_reads_state:
+            require_unmasked("The state", view.state, view.masks)
         own = await self.real.setup(view)
         self._tools = own.tools or ()
         if not self.live_model:

@@ -104,7 +104,7 @@ async def read_tape(recording: Session, start: int, end: int | None = None) -> T
     """The steps from `start` to `end`, both included."""
     reader = _Reader(Tape(recording.info.format not in ("", FORMAT), [Turn(start)]))
     for page in recording.lineage.pages(0, recording.head if end is None else end):
-        for step in map(vouched, page):
+        for step in map(vouched, map(recording.db.redactor.reveal, page)):
             if step.number == start:
                 reader.carry_open_calls()
             if step.number >= start:

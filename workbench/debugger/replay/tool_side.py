@@ -87,8 +87,8 @@ class ToolSide:
             self._span = self._match(call)
         nearest = self._span or next(self._unused(call.name), None)
         choices: tuple[Choice, ...] = ("live", "recorded", "ignore") if nearest else ("live",)
-        secrets = stage.referee.comparer.secrets
-        missing = "" if self._span else f"No result was ever recorded for {call_line(secrets.masked(call))}"
+        redactor = stage.referee.comparer.redactor
+        missing = "" if self._span else f"No result was ever recorded for {call_line(redactor.masked(call))}"
         verdict = await stage.referee.settle(point, lambda: self._obstacle(call, nearest), choices, missing)
         stage.edited.clear()
         if isinstance(verdict, Decision):

@@ -14,7 +14,7 @@ from workbench.debugger.summaries import plural
 from workbench.ui import theme
 from workbench.ui.bench import Bench
 from workbench.ui.chat.fragments import size_of
-from workbench.ui.reading import behind_the_mask, calls_text, read_calls, read_object
+from workbench.ui.reading import calls_text, read_calls, read_object
 from workbench.ui.spans import Span, SpanLabel, code
 from workbench.ui.widgets import TextEdit, button, column, empty, label, row
 
@@ -59,7 +59,7 @@ class PauseCard(QFrame):
                 self._present(pause)
 
     def _present(self, pause: Pause) -> None:
-        point, mask = pause.point, self._bench.store.db.secrets.mask
+        point, mask = pause.point, self._bench.store.redactor.mask
         title = "The replay differs" if pause.cause == "difference" else _TITLES[point.at]
         self._title.show_spans([Span(f"{title}  ", "amber", bold=True), code(point.call.name if point.call else "")])
         brief = pause.cause == "breakpoint" and len(pause.reason) < 50
@@ -130,13 +130,17 @@ class PauseCard(QFrame):
     def _trigger(self, command: str) -> Callable[[], None]:
         return lambda: self.triggered.emit(command)
 
+    def _typed(self, editor: TextEdit) -> str:
+        redactor, real = self._bench.store.redactor, self._real[editor]
+        return real if editor.text() == redactor.mask(real) else redactor.unmask(editor.text())
+
     def decision(self) -> Decision | None:
         """Going on with what the editors hold. Raises InputError while that is not valid."""
         pause = self._bench.pause
         if pause is None or pause is not self._pause or (self.text.isHidden() and self.json.isHidden()):
             return None
-        pending, secrets = pause.point.pending, self._bench.store.db.secrets
-        text, json = (behind_the_mask(editor.text(), real, secrets) for editor, real in self._real.items())
+        pending = pause.point.pending
+        text, json = (self._typed(editor) for editor in (self.text, self.json))
         if isinstance(pending, ToolFinished):
             return pause.answer_tool(text, is_error=pending.failed)
         if isinstance(pending, ModelReplied):

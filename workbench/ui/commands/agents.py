@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING
 from msgspec.structs import replace
 
 from workbench.agent.launch import Launch
+from workbench.core.keys.finding import Key
 from workbench.core.steps import Failed
 from workbench.ui import dialogs
 from workbench.ui.driver import TOUR
@@ -67,7 +68,7 @@ async def set_key(w: "MainWindow") -> None:
     named = re.search(r"\b[A-Z0-9_]+_(API_KEY|AUTH_TOKEN)\b", " ".join(errors))
     provider = bench.launch.model.partition("/")[0].upper() if "/" in bench.launch.model else "OPENAI"
     if answer := await dialogs.ask_key(w, named[0] if named else f"{provider}_API_KEY"):
-        bench.store.db.secrets.add([answer[1]])
+        bench.store.redactor.add([Key(*answer)])
         kept = await asyncio.to_thread(save_key, *answer)
         bench.debugger.agents.close(idle_only=True)
         bench.say(

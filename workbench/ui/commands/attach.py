@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 
 from PySide6.QtGui import QGuiApplication
 
-from workbench.core.secrets import find_secrets
+from workbench.core.keys.finding import find_keys
 from workbench.debugger.summaries import clip, plural
 from workbench.ui import dialogs
 from workbench.ui.actions import Command
@@ -48,7 +48,7 @@ async def attach(w: "MainWindow") -> None:
     wanted = await dialogs.ask_attachment(w, bench)
     if wanted is None:
         return
-    if not any(find_secrets([wanted.command.split(), wanted.upstream])):
+    if not any(find_keys([wanted.command.split(), wanted.upstream])):
         bench.remember(
             "attach", {"command": wanted.command, "folder": str(wanted.folder), "upstream": wanted.upstream or ""}
         )

@@ -11,7 +11,7 @@ from workbench.debugger import forks
 from workbench.debugger.breakpoints import Breakpoint
 from workbench.ui import dialogs
 from workbench.ui.actions import Command
-from workbench.ui.reading import behind_the_mask, calls_text, read_calls
+from workbench.ui.reading import calls_text, read_calls
 
 if TYPE_CHECKING:
     from workbench.ui.window import MainWindow
@@ -160,16 +160,16 @@ async def answer(w: "MainWindow", *, fail: bool = False) -> None:
     activity, paused = bench.activity, bench.pause
     if activity is None or paused is None:
         return
-    pending, secrets = paused.point.pending, bench.store.db.secrets
+    pending, redactor = paused.point.pending, bench.store.redactor
     real = pending.message if isinstance(pending, ModelReplied | ToolFinished) else Message("assistant")
-    shown = secrets.masked(real)
+    shown = redactor.masked(real)
 
     def read_result(text: str) -> Decision:
-        return paused.answer_tool(behind_the_mask(text, real.content, secrets), is_error=fail)
+        return paused.answer_tool(redactor.unmask(text), is_error=fail)
 
     def read_reply(text: str, calls: list[ToolCall]) -> Decision:
-        listed = behind_the_mask(calls_text(calls), calls_text(real.tool_calls), secrets)
-        return paused.answer_model(behind_the_mask(text, real.content, secrets), read_calls(listed, real.tool_calls))
+        listed = calls_text(redactor.unmask(calls))
+        return paused.answer_model(redactor.unmask(text), read_calls(listed, real.tool_calls))
 
     if call := paused.point.call:
         title = f"Make {call.name} fail" if fail else f"Answer for {call.name}"

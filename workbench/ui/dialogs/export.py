@@ -5,7 +5,7 @@ import asyncio
 from PySide6.QtWidgets import QWidget
 
 from workbench.core.errors import InputError
-from workbench.core.redaction import compile_patterns
+from workbench.core.keys.patterns import compile_patterns
 from workbench.debugger.files import export_sessions
 from workbench.debugger.jobs import Job
 from workbench.debugger.summaries import plural

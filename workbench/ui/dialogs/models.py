@@ -13,7 +13,7 @@ from workbench.agent.launch import Launch
 from workbench.agent.mcp_tools import read_servers
 from workbench.agent.prices import model_names
 from workbench.core.errors import InputError
-from workbench.core.secrets import find_secrets
+from workbench.core.keys.finding import find_keys
 from workbench.core.values import Tree
 from workbench.ui.dialogs.form import Form
 from workbench.ui.reading import read_object
@@ -56,7 +56,7 @@ class ModelFields:
             raise InputError("Name a model, such as openai/gpt-4.1-mini")
         if base and not re.match(r"https?://\S+$", base):
             raise InputError("A base URL starts with http:// or https://")
-        if any(find_secrets(base)):
+        if any(find_keys(base)):
             raise InputError("This URL holds a key, which would not be saved; give it with File > Set key")
         options = {
             "api_base": base or None,

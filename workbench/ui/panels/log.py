@@ -26,4 +26,4 @@ class LogPanel(TextEdit):
     def drain(self) -> None:
         waiting = self._bench.log
         if lines := [waiting.popleft()[:1000] for _ in range(min(len(waiting), _AT_ONCE))]:
-            self.appendPlainText(printable(self._bench.store.db.secrets.mask("\n".join(lines))))
+            self.appendPlainText(printable(self._bench.store.redactor.mask("\n".join(lines))))

@@ -11,13 +11,18 @@ class Pattern(NamedTuple):
     regex: re.Pattern[str]
 
 
+_WORD = r"(?:[A-Z]?[a-z]++|\d{1,4}+)"
+# Words joined by dashes are a title in a URL, or a file's name.
+_NO_SLUG = rf"(?!{_WORD}(?:[-_]{_WORD})+(?![\w-]))"
+
+
 def _token(kind: str, prefix: str, rest: str) -> Pattern:
     """A token that starts a word, or follows an escape such as `\\n` or `%3D`.
 
     The prefix comes before the look-behind because the regex engine scans fast only for a leading literal.
     """
     starts = rf"(?:(?<![A-Za-z0-9]{prefix})|(?<=\\[nrt]{prefix})|(?<=%[0-9A-F]{{2}}{prefix}))"
-    return Pattern(kind, re.compile(prefix + starts + rest, re.ASCII))
+    return Pattern(kind, re.compile(prefix + starts + _NO_SLUG + rest, re.ASCII))
 
 
 _KEY_BODY = r"(?>(?:[A-Za-z0-9+/=\r\n]++|\\+[nr/]|(?<=\n)[ \t]+|(?<=Proc)-Type: 4,ENCRYPTED|(?<=DEK)-Info: [\w,-]+)+)"

@@ -3,22 +3,24 @@
 import re
 from collections import Counter
 from collections.abc import Iterable, Sequence
+from itertools import count
 from typing import Any
 
 import msgspec
 
 from workbench.core.changes import Change
-from workbench.core.credential_shapes import AWS_SECRET, AWS_SECRET_NAME, KNOWN, Pattern
 from workbench.core.errors import InputError
+from workbench.core.keys.masks import ANY_MASK, REDACTED
+from workbench.core.keys.shapes import AWS_SECRET, AWS_SECRET_NAME, KNOWN, Pattern
 from workbench.core.messages import Opaque, Reasoning, ToolCall
-from workbench.core.values import freeze
+from workbench.core.steps import BaseStep
+from workbench.core.values import encode, freeze
 from workbench.core.wire.fields import HINT
 
-REDACTED = "[redacted]"
-
-
 # Struct fields that hold the conversation together, or that take fixed words only.
-_STRUCTURE = frozenset({"role", "wire", "origin", "finish", "scope", "source", "id", "call_id", "signature", "format"})
+_STRUCTURE = frozenset(
+    {"role", "wire", "origin", "finish", "scope", "source", "id", "call_id", "signature", "format", "masks"}
+)
 # In a provider's own JSON: what it checks byte for byte, and what tells its shapes apart.
 _SEALED = re.compile(r"type|role|(call_|tool_use_)?id|(thought_?)?signature|encrypted_(content|index)", re.IGNORECASE)
 _PROVIDERS_OWN = ("extra", "raw", "parameters", "options")
@@ -37,21 +39,25 @@ def compile_patterns(redact: Iterable[str] = (), *, known: bool = True) -> tuple
 
 
 class Masker:
-    """Masks JSON values, messages, steps and recordings, and remembers what it found."""
+    """Masks JSON values, messages, steps and recordings. Each different text that it finds gets a mask of its own."""
 
     def __init__(self, patterns: Sequence[Pattern] = KNOWN) -> None:
         self._patterns = patterns
-        self._found: set[tuple[str, str]] = set()
-        self._keys: dict[str, str] = {}
-        self._spellings: Counter[str] = Counter()
+        self._found: dict[str, tuple[str, str]] = {}
+        self._taken: set[str] = set()
+        self._numbers = count(1)
+        self._used: set[str] = set()
 
     @property
     def counts(self) -> dict[str, int]:
         """How many different credentials of each kind were masked."""
-        return dict(Counter(sorted(kind for kind, _ in self._found)))
+        return dict(Counter(sorted(kind for kind, _ in self._found.values())))
 
     def mask(self, value: Any) -> Any:
-        return self._value(value, "", False) if self._patterns else value
+        if not self._patterns:
+            return value
+        self._taken.update(REDACTED.findall(encode(value).decode()))
+        return self._value(value, "", False)
 
     def _value(self, value: Any, name: object, provider: bool) -> Any:
         match value:
@@ -82,6 +88,8 @@ class Masker:
 
     def _struct(self, value: msgspec.Struct) -> Any:
         fields = msgspec.structs.asdict(value)
+        if isinstance(value, BaseStep):
+            self._used = set(value.masks)
         for name, item in fields.items():
             sealed = name in _STRUCTURE or (name == "data" and isinstance(value, Reasoning))
             if item and not sealed and not isinstance(item, int | float):
@@ -90,18 +98,12 @@ class Masker:
             fields["raw"] = None  # The provider's spelling may hide the credential behind escapes.
         if isinstance(value, Reasoning) and fields["text"] != value.text:
             fields["signature"] = None  # It vouched for other words.
+        if isinstance(value, BaseStep):
+            fields["masks"] = tuple(sorted(self._used))
         return type(value)(**fields)
 
     def _key(self, key: Any) -> Any:
-        """Keys that mask to the same text are numbered, so that they stay apart."""
-        if not isinstance(key, str):
-            return key
-        if key not in self._keys:
-            masked = self._text(key, "")
-            self._spellings[masked] += 1
-            times = self._spellings[masked]
-            self._keys[key] = masked if times == 1 else f"{masked} {times}"
-        return self._keys[key]
+        return self._text(key, "") if isinstance(key, str) else key
 
     def _text(self, text: str, name: object) -> str:
         if _INLINE_FILE.fullmatch(text):
@@ -114,15 +116,23 @@ class Masker:
         return text
 
     def _replace(self, pattern: Pattern, text: str) -> str:
+        masks = [match.span() for match in ANY_MASK.finditer(text)]
+
         def masked(match: re.Match[str]) -> str:
             start, end = match.span("secret" if match.groupdict().get("secret") else 0)
-            in_mask = REDACTED in text[max(0, end - len(REDACTED)) : start + len(REDACTED)]
-            if start == end or in_mask:
+            if start == end or any(first <= start and end <= last for first, last in masks):
                 return match[0]
-            self._found.add((pattern.kind, text[start:end]))
-            return text[match.start() : start] + REDACTED + text[end : match.end()]
+            return text[match.start() : start] + self._mask_for(pattern, text[start:end]) + text[end : match.end()]
 
         return pattern.regex.sub(masked, text)
+
+    def _mask_for(self, pattern: Pattern, found: str) -> str:
+        if found not in self._found:
+            numbered = ("[redacted]" if number == 1 else f"[redacted {number}]" for number in self._numbers)
+            self._found[found] = pattern.kind, next(mask for mask in numbered if mask not in self._taken)
+        _, mask = self._found[found]
+        self._used.add(mask)
+        return mask
 
 
 def _holds_bytes(block: dict[str, Any]) -> bool:

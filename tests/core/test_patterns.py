@@ -2,8 +2,8 @@ import json
 
 import pytest
 
+from workbench.core.keys.patterns import Masker, compile_patterns, mask_value
 from workbench.core.messages import Image, Message, Opaque, Reasoning, parse_call
-from workbench.core.redaction import Masker, compile_patterns, mask_value
 
 BODY = "a1B2c3D4" * 5
 KEY = f"sk-{BODY}"
@@ -44,6 +44,10 @@ def test_known_shapes_are_masked_once(kind, text, masked):
     [
         f"task-{BODY}",
         "sk-learn-is-a-library-for-machine-learning",
+        "/blog/sk-telecom-announces-internationalization-plan",
+        "sk-Telecom-2026-Internationalization.html",
+        "sk-or-not-to-be-that-is-the-question",
+        "npm_internationalization_and_localization_configuration",
         "the bearer authentication-scheme",
         "Basic internationalisation",
         "https://example.org:8080/@ann",
@@ -59,7 +63,21 @@ def test_an_aws_secret_is_known_by_its_field():
 
 
 def test_keys_that_mask_alike_stay_apart():
-    assert mask_value({KEY: 1, f"{KEY}x": 2}) == {"[redacted]": 1, "[redacted] 2": 2}
+    assert mask_value({KEY: 1, f"{KEY}x": 2}) == {"[redacted]": 1, "[redacted 2]": 2}
+
+
+def test_different_credentials_get_different_masks_and_none_that_is_already_there():
+    assert mask_value([KEY, f"{KEY}x", KEY, "[redacted]"]) == [
+        "[redacted 2]",
+        "[redacted 3]",
+        "[redacted 2]",
+        "[redacted]",
+    ]
+
+
+def test_a_reference_is_left_whole():
+    text = "postgres://ann:[secret:DB_PASSWORD:12ab]@db"
+    assert mask_value(text, compile_patterns([r"\d+"])) == text
 
 
 def test_ids_signatures_and_images_stay_intact():
