@@ -13,6 +13,7 @@ from workbench.core.errors import ConflictError, StoreError
 from workbench.core.keys.finding import find_keys
 from workbench.core.keys.redactor import Redactor
 from workbench.core.values import clean_text
+from workbench.store.locks import Locks, side_file
 from workbench.store.recent import Recent
 from workbench.store.schema import APPLICATION_ID, VERSION, migrate
 
@@ -33,10 +34,26 @@ _ADVICE = {
     sqlite3.SQLITE_CORRUPT: "the file is damaged",
     sqlite3.SQLITE_TOOBIG: "a value is too large to store",
 }
+_FORKED = "it was opened before this process was forked; open it only in the child, or start the child with spawn"
 
 
 def _code(error: sqlite3.Error) -> int:
     return int(getattr(error, "sqlite_errorcode", 0) & 0xFF)
+
+
+def _inserted_id(cursor: sqlite3.Cursor) -> int:
+    cursor.fetchall()
+    return cursor.lastrowid or 0
+
+
+def _first_rows(cursor: sqlite3.Cursor, budget: int) -> list[Any]:
+    rows = []
+    with closing(cursor):
+        for row in cursor:
+            rows.append(row)
+            if (budget := budget - len(row[0])) < 0:
+                break
+    return rows
 
 
 def _prepare_files(path: Path) -> None:
@@ -46,7 +63,7 @@ def _prepare_files(path: Path) -> None:
     elif path.is_file() and not path.stat().st_size:
         path.chmod(0o600)
     # Reading a read-only database leaves read-only side files, which would outlast making the database writable.
-    for side in (Path(f"{path}-wal"), Path(f"{path}-shm")):
+    for side in (side_file(path, "-wal"), side_file(path, "-shm")):
         with suppress(OSError):
             if not side.stat().st_mode & stat.S_IWUSR:
                 side.chmod(stat.S_IMODE(path.stat().st_mode))
@@ -67,31 +84,43 @@ class Connection:
         self.indexing = True
         self.on_locked: Callable[[], None] | None = None
         self.rollbacks = 0
-        self._writing = self.blank = False
+        self._writing = self._closed = self.blank = False
+        self._locks = Locks(path)
         try:
             _prepare_files(path)
             self._conn = sqlite3.connect(path, timeout=0, isolation_level=None)
         except OSError as error:
-            raise StoreError(f"Cannot use the database {path}: {error.strerror}") from error
+            raise self._refusal(error.strerror) from error
         except sqlite3.Error as error:
             raise self._explain(error) from error
         try:
+            self._wait_for(self._locks.try_opening)
+            if self._locks.would_share_a_deleted_index():
+                raise self._refusal(_FORKED)
             if create_late and not self._version():
                 self.blank = True
             else:
                 self._prepare()
         except BaseException:
-            self._conn.close()
+            self.close()
             raise
 
     def _prepare(self) -> None:
-        if self._version() < VERSION:
+        if outdated := self._version() < VERSION:
             self.run("PRAGMA journal_mode = WAL")
+            self._version()  # The first read makes the side files.
+        if self.value("PRAGMA journal_mode") == "wal":
+            self._wait_for(self._locks.try_keeping_log)
+        if outdated:
             with self.writing(durable=True):
                 self._version()
                 migrate(self._conn)
-        self.run("PRAGMA synchronous = NORMAL")
-        self.run("PRAGMA secure_delete = ON")
+        self._set("synchronous = NORMAL")
+        self._set("secure_delete = ON")
+
+    def _set(self, pragma: str) -> None:
+        """A setting of this connection, which need not wait for a writer."""
+        self.rows(f"PRAGMA {pragma}")
 
     def create(self) -> None:
         """Make the tables of a file that is still blank."""
@@ -109,46 +138,72 @@ class Connection:
             "SELECT *, (SELECT count(*) FROM sqlite_master) FROM pragma_application_id, pragma_user_version"
         )[0]
         if owner != APPLICATION_ID and (owner or version or tables):
-            raise StoreError(f"Cannot use the database {self.path}: it belongs to another program")
+            raise self._refusal("it belongs to another program")
         if version > VERSION:
-            raise StoreError(
-                f"Cannot use the database {self.path}: a newer Workbench wrote it "
-                f"(format {version}; this one reads {VERSION}). Upgrade Workbench"
+            raise self._refusal(
+                f"a newer Workbench wrote it (format {version}; this one reads {VERSION}). Upgrade Workbench"
             )
         return int(version)
 
-    def _patiently(self, execute: Callable[..., T], *args: Any) -> T:
+    def _pause(self, deadline: float) -> float:
+        """Give another connection a moment to finish. Pass 0 the first time, and then what this returned."""
+        if deadline and time.monotonic() > deadline:
+            raise self._refusal(_ADVICE[sqlite3.SQLITE_BUSY])
+        deadline = deadline or time.monotonic() + WAIT_SECONDS
+        if self.on_locked:
+            self.on_locked()
+        time.sleep(_RETRY_SECONDS)
+        return deadline
+
+    def _wait_for(self, try_lock: Callable[[], bool]) -> None:
+        deadline = 0.0
+        try:
+            while not try_lock():
+                deadline = self._pause(deadline)
+        except OSError as error:
+            raise self._refusal(error.strerror) from error
+
+    def _start(self, sql: str, params: Sequence[Any] = ()) -> sqlite3.Cursor:
         """Start a statement, waiting for as long as another connection has the lock that it needs."""
-        if self.blank:
-            self.create()
+        if self._locks.inherited:
+            raise self._refusal(_FORKED)
         deadline = 0.0
         while True:
             try:
-                return execute(*args)
+                return self._conn.execute(sql, params)
             except sqlite3.Error as error:
-                deadline = deadline or time.monotonic() + WAIT_SECONDS
-                if _code(error) != sqlite3.SQLITE_BUSY or time.monotonic() > deadline:
-                    raise self._explain(error) from error
-            if self.on_locked:
-                self.on_locked()
-            time.sleep(_RETRY_SECONDS)
+                if _code(error) != sqlite3.SQLITE_BUSY:
+                    raise
+            deadline = self._pause(deadline)
+
+    def _execute(self, sql: str, params: Sequence[Any], take: Callable[[sqlite3.Cursor], T], *, writes: bool) -> T:
+        """Run a statement under its lock. Inside a transaction, that one's lock covers it."""
+        self.create()
+        alone, locks = not self._writing, self._locks
+        try:
+            if alone:
+                self._wait_for(locks.try_writing if writes else locks.try_reading)
+            return take(self._start(sql, params))
+        except sqlite3.Error as error:
+            raise self._explain(error) from error
+        finally:
+            if alone:
+                (locks.end_writing if writes else locks.end_reading)()
+
+    def _refusal(self, reason: str | None) -> StoreError:
+        return StoreError(f"Cannot use the database {self.path}: {reason}")
 
     def _explain(self, error: sqlite3.Error) -> Exception:
         """Advice for a fault of the machine; the error itself, with its traceback, for a bug."""
         if advice := _ADVICE.get(_code(error)):
-            return StoreError(f"Cannot use the database {self.path}: {advice}")
+            return self._refusal(advice)
         if "closed database" in str(error):
             return StoreError(f"The database {self.path} has been closed")
         return error
 
     def run(self, sql: str, params: Sequence[Any] = ()) -> int:
         """Run one statement to its end, and return the id of the row it inserted."""
-        try:
-            cursor = self._patiently(self._conn.execute, sql, params)
-            cursor.fetchall()
-        except sqlite3.Error as error:
-            raise self._explain(error) from error
-        return cursor.lastrowid or 0
+        return self._execute(sql, params, _inserted_id, writes=True)
 
     def run_many(self, sql: str, rows: Iterable[Sequence[Any]]) -> None:
         """Call this inside `writing`."""
@@ -158,23 +213,12 @@ class Connection:
             raise self._explain(error) from error
 
     def rows(self, sql: str, params: Sequence[Any] = ()) -> list[Any]:
-        try:
-            return self._patiently(self._conn.execute, sql, params).fetchall()
-        except sqlite3.Error as error:
-            raise self._explain(error) from error
+        """Outside `writing`, the statement must only read."""
+        return self._execute(sql, params, sqlite3.Cursor.fetchall, writes=False)
 
     def page(self, sql: str, params: Sequence[Any], budget: int = PAGE_BYTES) -> list[Any]:
         """The first rows, up to the one that takes the bytes in their first column over a budget."""
-        rows = []
-        try:
-            with closing(self._patiently(self._conn.execute, sql, params)) as cursor:
-                for row in cursor:
-                    rows.append(row)
-                    if (budget := budget - len(row[0])) < 0:
-                        break
-        except sqlite3.Error as error:
-            raise self._explain(error) from error
-        return rows
+        return self._execute(sql, params, lambda cursor: _first_rows(cursor, budget), writes=False)
 
     def value(self, sql: str, params: Sequence[Any] = ()) -> Any:
         rows = self.rows(sql, params)
@@ -212,9 +256,10 @@ class Connection:
             return
         self.create()
         if durable:
-            self.run("PRAGMA synchronous = FULL")
+            self._set("synchronous = FULL")
         self._writing = True
         try:
+            self._wait_for(self._locks.try_writing)
             self.run("BEGIN IMMEDIATE")
             yield
             self.run("COMMIT")
@@ -228,8 +273,9 @@ class Connection:
             raise
         finally:
             self._writing = False
+            self._locks.end_writing()
             if durable:
-                self.run("PRAGMA synchronous = NORMAL")
+                self._set("synchronous = NORMAL")
 
     def in_shifts(self, units: Iterator[object]) -> None:
         """Do long work in short transactions, with gaps for other writers. Each unit must leave the file whole.
@@ -250,9 +296,26 @@ class Connection:
     def empty_log(self, patient: bool) -> bool:
         """Empty the write-ahead log of the pages it held. False if a reader that needs them does not finish in time."""
         deadline = time.monotonic() + (WAIT_SECONDS if patient else 0.1)
-        while (blocked := self.value("PRAGMA wal_checkpoint(TRUNCATE)")) and time.monotonic() < deadline:
+        while not (emptied := self._try_emptying_log()) and time.monotonic() < deadline:
             time.sleep(0.01)
-        return not blocked
+        return emptied
+
+    def _try_emptying_log(self) -> bool:
+        try:
+            return self._locks.try_writing() and not self._start("PRAGMA wal_checkpoint(TRUNCATE)").fetchall()[0][0]
+        except sqlite3.Error as error:
+            raise self._explain(error) from error
+        finally:
+            self._locks.end_writing()
 
     def close(self) -> None:
-        self._conn.close()
+        if self._closed:
+            return
+        self._conn.cursor()  # In the wrong thread this raises, while the locks are still held.
+        self._closed = True
+        with self._locks.closing():
+            self._conn.close()
+
+    def __del__(self) -> None:
+        with suppress(AttributeError, sqlite3.ProgrammingError):  # It never opened, or this is another thread.
+            self.close()
