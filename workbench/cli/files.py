@@ -1,7 +1,6 @@
 """`workbench import` and `workbench export`."""
 
 import io
-import os
 import sys
 from contextlib import ExitStack
 from pathlib import Path
@@ -37,7 +36,9 @@ def import_(files: tuple[Path, ...], format: str | None, messages_at: str | None
 
         stdin = sys.stdin.buffer if sys.stdin else io.BytesIO()
         sources = [Pasted(read_bounded(stdin), "standard input") if str(file) == "-" else file for file in files]
-        report = import_files(current_store(), sources, format=format, messages_at=messages_at, on_progress=advance)
+        store = current_store()
+        store.db.refuse_own_files(*files)
+        report = import_files(store, sources, format=format, messages_at=messages_at, on_progress=advance)
     for skipped in report.skipped:
         progress(f"Skipped {skipped.where}: {skipped.why}")
     if as_json:
@@ -68,13 +69,12 @@ def export(
     as_json: bool,
 ) -> None:
     """Export sessions. Text that looks like a credential is masked."""
-    from workbench.core.errors import InputError
     from workbench.debugger.files import export_sessions
     from workbench.formats import write_atomically
 
     store = current_store()
-    if output and os.path.realpath(output) in [f"{store.path.resolve()}{end}" for end in ("", "-wal", "-shm")]:
-        raise InputError(f"{output} is the database itself; export to another file")
+    if output:
+        store.db.refuse_own_files(output)
     result = export_sessions(store, refs, format, branch_only=branch_only, redact=redact, mask_known=not no_redact)
     for note in result.notes:
         progress(note)

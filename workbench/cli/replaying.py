@@ -140,6 +140,7 @@ def save_test(ref: str, output: Path, keep: tuple[int, ...], as_json: bool) -> N
     if not output.name.endswith(SUFFIX):
         raise InputError(f"pytest only collects a test whose name ends in {SUFFIX}, and {output.name} does not")
     store = current_store()
+    store.db.refuse_own_files(output)
     preview = preview_test(store, ref, keep)
     if not as_json:
         say(f"Will really run: {', '.join(preview.runs) or 'no tools'}")

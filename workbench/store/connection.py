@@ -6,10 +6,11 @@ import stat
 import time
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import closing, contextmanager, suppress
+from itertools import product
 from pathlib import Path
 from typing import Any, TypeVar
 
-from workbench.core.errors import ConflictError, StoreError
+from workbench.core.errors import ConflictError, InputError, StoreError
 from workbench.core.keys.finding import find_keys
 from workbench.core.keys.redactor import Redactor
 from workbench.core.values import clean_text
@@ -54,6 +55,14 @@ def _first_rows(cursor: sqlite3.Cursor, budget: int) -> list[Any]:
             if (budget := budget - len(row[0])) < 0:
                 break
     return rows
+
+
+def _same_file(one: Path, other: Path) -> bool:
+    """Through links of both kinds, and by name where there is no file yet."""
+    try:
+        return one.samefile(other)
+    except OSError:
+        return os.path.realpath(one) == os.path.realpath(other)
 
 
 def _prepare_files(path: Path) -> None:
@@ -233,6 +242,12 @@ class Connection:
     def safe(self, text: str) -> str:
         """Text as it may be written to a column."""
         return clean_text(self.redactor.mask(text))
+
+    def refuse_own_files(self, *files: Path) -> None:
+        """Call this with the files that a user has chosen to import or to write."""
+        for file, ending in product(files, ("", "-wal", "-shm", "-journal")):
+            if _same_file(file, side_file(self.path, ending)):
+                raise InputError(f"{file} is {'part of ' if ending else ''}the database itself; choose another file")
 
     def forget_reads(self) -> None:
         self.steps.clear()

@@ -56,6 +56,7 @@ async def import_sources(w: "MainWindow", sources: Sequence["Path | Pasted"], me
     with w.status.working(f"Reading {sources[0].name}") as advance:
         job = Job(bench.store, lambda name, done, total: advance(f"Importing {name}", done, total))
         try:
+            bench.store.db.refuse_own_files(*(source for source in sources if isinstance(source, Path)))
             report = await job.run(import_files, sources, messages_at=messages_at)
         except InputError as error:
             bench.fail(
@@ -98,7 +99,6 @@ async def save_as(w: "MainWindow", title: str, name: str, data: bytes) -> None:
     from workbench.formats import write_atomically
 
     for file in await dialogs.pick_files(w, title, save_as=name):
-        if Path(file).exists() and Path(file).samefile(w.bench.store.path):
-            raise InputError(f"{file} is the database itself; save to another file")
+        w.bench.store.db.refuse_own_files(Path(file))
         await asyncio.to_thread(write_atomically, Path(file), data)
         w.bench.say(f"Saved {file}")
