@@ -94,9 +94,8 @@ def list_branches(db: Connection, session: int) -> list[BranchInfo]:
 
 
 def make_main(db: Connection, branch: int) -> None:
-    db.run(
-        "UPDATE sessions SET main = ordinal FROM branches WHERE branches.id = ? AND sessions.id = session", (branch,)
-    )
+    session, ordinal = db.row("SELECT session, ordinal FROM branches WHERE id = ?", (branch,))
+    db.run("UPDATE sessions SET main = ? WHERE id = ?", (ordinal, session))
 
 
 def owner_of(branches: dict[int, BranchInfo], branch: int, number: int) -> int:

@@ -21,6 +21,8 @@ from workbench.store.schema import APPLICATION_ID, VERSION, migrate
 T = TypeVar("T")
 WAIT_SECONDS = 15.0
 PAGE_BYTES = 1 << 20
+_OLDEST_SQLITE = (3, 32)  # For iif(). So no UPDATE FROM (3.33), RETURNING (3.35) or ->> (3.38).
+_EXTENSIONS = {"FTS5": "SELECT fts5_source_id()", "JSON": "SELECT * FROM json_each('[]')"}
 # SQLite's own wait for a lock backs off to 100 ms between tries, and would miss the gaps that long work leaves.
 _RETRY_SECONDS, _GAP_SECONDS, _SHIFT_SECONDS = 0.0005, 0.001, 0.01
 _MOST_SAT_OUT = 4
@@ -40,6 +42,18 @@ _FORKED = "it was opened before this process was forked; open it only in the chi
 
 def _code(error: sqlite3.Error) -> int:
     return int(getattr(error, "sqlite_errorcode", 0) & 0xFF)
+
+
+def _require_sqlite() -> None:
+    found, advice = f"This Python has SQLite {sqlite3.sqlite_version}", "use a Python with a newer SQLite"
+    if sqlite3.sqlite_version_info < _OLDEST_SQLITE:
+        raise StoreError(f"{found}, and Workbench needs {'.'.join(map(str, _OLDEST_SQLITE))} or later; {advice}")
+    with closing(sqlite3.connect(":memory:")) as scratch:
+        for name, probe in _EXTENSIONS.items():
+            try:
+                scratch.execute(probe)
+            except sqlite3.OperationalError as error:
+                raise StoreError(f"{found} without {name}, which Workbench needs; {advice}") from error
 
 
 def _inserted_id(cursor: sqlite3.Cursor) -> int:
@@ -87,6 +101,7 @@ class Connection:
     """
 
     def __init__(self, path: Path, *, create_late: bool = False) -> None:
+        _require_sqlite()
         self.path = path
         self.redactor = Redactor(find_keys(os.environ))
         self.steps, self.trees = Recent(24 << 20), Recent(4)

@@ -74,5 +74,6 @@ def _erase_rows(db: Connection, branch: int) -> Iterator[None]:
         yield
     for table, (key, count) in _ROWS_AT_ONCE.items():
         some = f"SELECT {key} FROM {table} WHERE branch = ?1 LIMIT {count}"
-        while db.rows(f"DELETE FROM {table} WHERE branch = ?1 AND ({key}) IN ({some}) RETURNING 1", (branch,)):
+        while db.rows(f"SELECT 1 FROM {table} WHERE branch = ? LIMIT 1", (branch,)):
+            db.run(f"DELETE FROM {table} WHERE branch = ?1 AND ({key}) IN ({some})", (branch,))
             yield
