@@ -41,3 +41,7 @@ def test_a_sqlite_that_lacks_an_extension_is_refused_before_anything_is_written(
     monkeypatch.setattr(sqlite3, "connect", Lacking)
     cli("--db", tmp_path / "a.db", "sessions").refused(f"without {extension}")
     assert not (tmp_path / "a.db").exists()
+
+
+def test_syncs_are_asked_to_pass_the_drives_cache(store):
+    assert store.db.value("PRAGMA fullfsync") == 1

@@ -130,6 +130,7 @@ class Connection:
             raise
 
     def _prepare(self) -> None:
+        self._set("fullfsync = ON")  # On macOS a plain sync stops at the drive's cache. This covers checkpoints too.
         if outdated := self._version() < VERSION:
             self.run("PRAGMA journal_mode = WAL")
             self._version()  # The first read makes the side files.
