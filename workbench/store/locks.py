@@ -84,7 +84,7 @@ def _close_idle() -> None:
 
 def _lock(descriptor: _Descriptor | None, kind: int, span: _Range) -> bool:
     """False if someone else is in the way. Where such a lock cannot be had at all, SQLite's own must do."""
-    if sys.platform == "win32" or descriptor is None or _SET_LOCK is None:
+    if descriptor is None or _SET_LOCK is None:
         return True
     if sys.platform == "darwin":
         request = struct.pack("qqihh", *span, 0, kind, os.SEEK_SET)
@@ -162,6 +162,7 @@ class Locks:
             _lock(self._file, _SHARE, _SHARED)
         elif _lock(self._file, _EXCLUDE, _OPEN):
             _lock(self._file, _UNLOCK, _SHARED)
+            _lock(self._index, _UNLOCK, _INDEX_IN_USE)  # Newer SQLites look at this one as well.
         try:
             yield
         finally:
