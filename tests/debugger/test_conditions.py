@@ -34,6 +34,38 @@ def test_a_condition_reads_values(text, expected):
     assert holds(text, NAMES) is expected
 
 
+@pytest.mark.parametrize("gone", ["state.gone", "state.gone.a[0]", "state.log[9]", "args.n.key", "state.items.key"])
+@pytest.mark.parametrize(
+    ("text", "expected"),
+    [
+        ("X", False),
+        ("not X", True),
+        ("X or args.n > 2", True),
+        ("X > 1 or args.n > 2", True),
+        ("X and args.n > 2", False),
+        ("(X or 5) == 5 and (1 if X else 2) == 2", True),
+        ("X == 'gold' or X == 0 or X == '' or X is not None", False),
+        ("X != 'gold' and X == null and X is None", True),
+        ("X < 1 or X >= 1 or 0 < X < 9", False),
+        ("'a' in X or X in ['a'] or X in result or X in state", False),
+        ("'a' not in X and X not in ['a'] and X not in result and X not in state", True),
+        ("X + 1 > 0 or -X < 1 or X * 2 == 0 or abs(X) >= 0 or int(X) == 0 or round(X) == 0", False),
+        ("X + 1 > 0 or turn == 4", True),
+        ("len(X) == 0 and sum(X) == 0 and lower(X) == '' and str(X) == ''", True),
+        ("any(X) or all(X) or max(X)", False),
+        ("max(X, args.n) == 3 and sum([X, 2]) == 2 and any([X, turn])", True),
+    ],
+)
+def test_a_missing_value_is_null_and_does_not_decide_the_rest(gone, text, expected):
+    assert holds(text.replace("X", gone), NAMES) is expected
+
+
+@pytest.mark.parametrize("text", ["result > 1", "1 in turn", "1 not in turn", "turn / 0 > 1", "int(result) > 1"])
+def test_what_makes_no_sense_is_false_by_itself(text):
+    assert not holds(text, NAMES)
+    assert holds(f"{text} or turn == 4", NAMES) and holds(f"not ({text})", NAMES)
+
+
 @pytest.mark.parametrize(
     ("text", "cause"),
     [

@@ -2,7 +2,7 @@
 
 import ast
 import functools
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import Any
 
 import simpleeval
@@ -11,9 +11,43 @@ from workbench.core.errors import InputError
 
 NAMES = ("args", "result", "state", "turn", "cost")
 _CONSTANTS = {"true": True, "false": False, "null": None}
+_NO_SENSE = (LookupError, TypeError, ValueError, ArithmeticError, RecursionError, simpleeval.InvalidExpression)
+
+
+def _or_else(function: Callable[..., Any], fallback: Any) -> Callable[..., Any]:
+    def attempt(*args: Any) -> Any:
+        try:
+            return function(*args)
+        except _NO_SENSE:
+            return fallback
+
+    return attempt
+
+
+def _text(value: Any) -> str:
+    return "" if value is None else str(value)
+
+
+def _present(*values: Any) -> list[Any]:
+    """What `min`, `max` and `sum` work on, given one list or several values."""
+    items = values[0] if len(values) == 1 else values
+    return [] if items is None else [item for item in items if item is not None]
+
+
+def _is_in(item: Any, container: Any) -> bool:
+    if container is None or (item is None and isinstance(container, str)):
+        return False
+    return item in container
+
+
 _FUNCTIONS: dict[str, Any] = {
-    **{function.__name__: function for function in (len, abs, min, max, sum, str, int, float, any, all)},
-    "lower": lambda text: str(text).lower(),
+    **{function.__name__: function for function in (abs, int, float, any, all)},
+    "len": lambda value: 0 if value is None else len(value),
+    "min": lambda *values: min(_present(*values)),
+    "max": lambda *values: max(_present(*values)),
+    "sum": lambda values, start=0: sum(_present(values), start),
+    "str": _text,
+    "lower": lambda value: _text(value).lower(),
     "round": lambda number, digits=0: round(float(number), digits),
 }
 _ALLOWED = (
@@ -26,7 +60,10 @@ _LONGEST = 1000
 _OPERATORS = simpleeval.DEFAULT_OPERATORS | {
     ast.Mult: lambda left, right: (left + 0) * (right + 0),
     ast.Mod: lambda left, right: (left + 0) % right,
+    ast.In: _is_in,
+    ast.NotIn: lambda item, container: not _is_in(item, container),
 }
+_OPERATORS |= {kind: _or_else(compare, False) for kind, compare in _OPERATORS.items() if issubclass(kind, ast.cmpop)}
 
 
 class _KeyLookup(ast.NodeTransformer):
@@ -65,10 +102,13 @@ def _check(node: ast.AST) -> None:
 
 
 def holds(text: str, names: Mapping[str, Any]) -> bool:
-    """Whether a condition is true. It is false where a key is missing or a comparison makes no sense."""
+    """Whether a condition is true.
+
+    What is missing or cannot be worked out is null, and a comparison that makes no sense is false. Neither decides
+    the rest of the condition.
+    """
     parsed = parse_condition(text)
     evaluator = simpleeval.EvalWithCompoundTypes(_OPERATORS, dict(_FUNCTIONS), {**_CONSTANTS, **names})
-    try:
-        return bool(evaluator.eval(text, previously_parsed=parsed))
-    except (LookupError, TypeError, ValueError, ArithmeticError, RecursionError, simpleeval.InvalidExpression):
-        return False
+    for kind in (ast.Subscript, ast.BinOp, ast.UnaryOp, ast.Call):
+        evaluator.nodes[kind] = _or_else(evaluator.nodes[kind], None)
+    return bool(_or_else(evaluator.eval, False)(text, parsed))
