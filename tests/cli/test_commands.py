@@ -60,6 +60,26 @@ def test_an_edit_appends_at_the_head_and_forks_earlier(ref):
     assert cli("sessions", "--json").json == []
 
 
+def test_an_index_in_brackets_names_the_item(ref):
+    cli("edit", ref, "--set", 'L=[0, {"b": 0}, [0, 0], 9]')
+    cli("edit", ref, "--set", "L[0]=1", "--set", "L[1].b=2", "--set", "L[2][1]=3", "--delete", "L[3]")
+    assert cli("state", ref, "L").json == [1, {"b": 2}, [0, 3]]
+    assert cli("state", ref, "L[2][1]").json == 3
+    assert [write["new"] for write in cli("blame", ref, "L[1].b", "--json").json] == [2, 0]
+    cli("edit", ref, "--set", "L[7]=1").refused("list of 3 items")
+    cli("edit", ref, "--set", "L[-1]=1").refused("list of 3 items")
+
+
+@pytest.mark.parametrize("key", ["", "k=v", "L[0]", 'x["=', "a.b", "C:\\"])
+def test_any_key_can_be_set_and_its_printed_path_typed_again(ref, key):
+    cli("edit", ref, "--set", "a={}")
+    cli("edit", ref, "--set", f'a[{json.dumps(key)}]="x=y"')
+    printed = cli("blame", ref, "a", "--json").json[0]["path"]
+    cli("edit", ref, "--set", f"{printed}=2")
+    assert cli("state", ref, "a").json == {key: 2}
+    assert [write["new"] for write in cli("blame", ref, printed, "--json").json] == [2, "x=y"]
+
+
 def test_an_export_comes_back_equal_with_its_edits_and_branches(ref, tmp_path):
     cli("edit", ref, "--set", "b=null", "--delete", "tenant")
     cli("edit", ref, "--at", 1, "--set", "a=1")

@@ -18,11 +18,13 @@ def _say_ref(ref: str, as_json: bool) -> None:
 
 
 def _assignment(text: str) -> tuple[str, Any]:
+    from workbench.core.paths import split_assignment
     from workbench.core.values import parse_json
 
-    path, equals, value = text.partition("=")
-    if not (path and equals):
+    sides = split_assignment(text)
+    if sides is None:
         raise InputError(f"--set takes PATH=JSON, not {text!r}")
+    path, value = sides
     try:
         return path, parse_json(value, float)
     except FormatError as error:

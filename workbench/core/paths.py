@@ -1,5 +1,6 @@
-"""Paths into a JSON tree: dotted text such as `cart.items.0.sku`, or a tuple of keys."""
+"""Paths into a JSON tree: dotted text such as `cart.items.0.sku` or `cart.items[0]["sku"]`, or a tuple of keys."""
 
+import json
 import re
 from collections.abc import Iterable
 from typing import Any, TypeAlias
@@ -13,15 +14,22 @@ Key: TypeAlias = str | int
 Path: TypeAlias = tuple[Key, ...]
 PathLike: TypeAlias = str | Path
 
-_TOKEN = re.compile(r"\\([.\\])|(\.)|(.)", re.DOTALL)
+_ESCAPE = r"\\[.\\\[=]"
+_INDEX = r"(?:0|-?[1-9][0-9]{0,17})"
+_SUBSCRIPT = rf"""\[(?:{_INDEX}|"(?:[^"\\]|\\.)*"|'[^']*')\]"""
+# Brackets that hold anything else, or that do not end a key, are part of the key: `tags[]`, `[0-9]+`, `a[0]b`.
+_SEGMENT = re.compile(rf"((?:{_ESCAPE}|[^.])*?)((?:{_SUBSCRIPT})*)(\.|\Z)", re.DOTALL)
+_ASSIGNMENT = re.compile(rf"((?:{_ESCAPE}|{_SUBSCRIPT}|[^=])++)=(.*)", re.DOTALL)
+_NEEDS_ESCAPE = re.compile(rf"""[.\\=]|\[(?={_INDEX}\]|["'])""")
 
 
 def parse_path(path: PathLike) -> Path:
-    """Split dotted text into keys. A backslash escapes a dot or a backslash; empty text is the root."""
+    """Split text into keys; empty text is the root.
+
+    A key follows a dot, or is a number or quoted text in brackets. A backslash escapes `.`, `[`, `=` or itself.
+    """
     if isinstance(path, str):
         keys: Path = _split(path) if path else ()
-        if "" in keys:
-            raise StateError(f"The path {path!r} has an empty key; write a dot inside a key as \\.")
     elif isinstance(path, tuple) and all(type(key) in (str, int) for key in path):
         keys = path
     else:
@@ -32,19 +40,43 @@ def parse_path(path: PathLike) -> Path:
 
 
 def _split(text: str) -> Path:
-    if "\\" not in text:
-        return tuple(text.split("."))
-    keys = [""]
-    for escaped, dot, plain in _TOKEN.findall(text):
-        if dot:
-            keys.append("")
-        else:
-            keys[-1] += escaped or plain
+    plain = text.split(".")
+    if "\\" not in text and "[" not in text and "" not in plain:
+        return tuple(plain)
+    keys: list[Key] = []
+    for name, subscripts, dot in _SEGMENT.findall(text):
+        if not (name or subscripts):
+            raise StateError(f'The path {text!r} has an empty key; write that as [""], and a dot inside a key as \\.')
+        if name:
+            keys.append(re.sub(_ESCAPE, lambda escape: escape[0][1], name))
+        keys += [_subscript_key(each[1:-1]) for each in re.findall(_SUBSCRIPT, subscripts, re.DOTALL)]
+        if not dot:
+            break
     return tuple(keys)
 
 
+def _subscript_key(text: str) -> Key:
+    """A JSON number or string. Other quoted text is taken as it stands."""
+    try:
+        key: Key = json.loads(text, strict=False)
+    except ValueError:
+        return text[1:-1]
+    return key
+
+
+def split_assignment(text: str) -> tuple[str, str] | None:
+    """The two sides of `PATH=VALUE`, at the first `=` that is neither quoted nor escaped."""
+    match = _ASSIGNMENT.fullmatch(text)
+    return (match[1], match[2]) if match else None
+
+
 def format_path(path: Iterable[Key]) -> str:
-    return ".".join(str(key).replace("\\", "\\\\").replace(".", "\\.") for key in path)
+    """Text that `parse_path` reads as the same place.
+
+    It escapes rather than quotes: a path is also offered as an ignore rule, where `["k=v"]` would match every k and v.
+    """
+    pieces = ("." + _NEEDS_ESCAPE.sub(r"\\\g<0>", str(key)) if key != "" else '[""]' for key in path)
+    return "".join(pieces).removeprefix(".")
 
 
 def as_index(key: Key) -> int | None:

@@ -6,7 +6,7 @@ from typing import Any
 import msgspec
 from msgspec import UNSET
 
-from workbench.core.paths import Path, as_index, format_path, is_under, lookup, overlaps
+from workbench.core.paths import Path, as_index, is_under, lookup, overlaps
 from workbench.core.steps import Origin, Scope, StateChanged
 from workbench.core.values import encode, same
 from workbench.store.lineage import Lineage
@@ -27,7 +27,9 @@ class Write(msgspec.Struct, frozen=True, gc=False):
 
 
 def _key(scope: Scope, path: Path) -> bytes:
-    return f"{scope[0]}.".encode() + encode(format_path(path))[1:-1] + b"." * bool(path)
+    """These keys are stored, so their spelling is fixed, however paths come to be printed."""
+    dotted = ".".join(str(key).replace("\\", "\\\\").replace(".", "\\.") for key in path)
+    return f"{scope[0]}.".encode() + encode(dotted)[1:-1] + b"." * bool(path)
 
 
 def _shift_key(scope: Scope, items: Path, index: int) -> bytes:
