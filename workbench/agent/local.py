@@ -24,6 +24,7 @@ from workbench.core.changes import Change, apply_changes
 from workbench.core.errors import AgentError, InputError, StateError
 from workbench.core.keys.finding import find_keys
 from workbench.core.messages import MessageLike, ToolCall, ToolSpec, as_message
+from workbench.core.read_only import read_only
 from workbench.core.request import build_request
 from workbench.core.steps import ModelReplied, ToolFinished
 from workbench.core.values import EMPTY, Tree, freeze, thaw
@@ -116,7 +117,7 @@ class LocalAgent:
         system = self.system_prompt
         if callable(system):
             with blamed_on("system_prompt"):
-                system = await fire(system, view.state)
+                system = await fire(system, read_only(view.state))
             if not isinstance(system, str):
                 raise AgentError(f"system_prompt must return text, not {type(system).__name__}")
         tools = self.info.tools + tuple(await self._remote_tools())

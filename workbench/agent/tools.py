@@ -16,6 +16,8 @@ from workbench.conversation.tasks import cancel_requests
 from workbench.core.errors import InputError, StoreError
 from workbench.core.limits import MAX_VALUE_BYTES
 from workbench.core.messages import Image, Message, ToolCall, ToolReturn, ToolSpec, tool_message
+from workbench.core.paths import parse_path
+from workbench.core.read_only import Copies
 from workbench.core.steps import ToolFinished
 from workbench.core.values import Tree
 
@@ -25,11 +27,12 @@ class ToolContext:
 
     def __init__(self, state: Tree, write: Write) -> None:
         self._state, self._write, self._thread = state, write, threading.get_ident()
+        self._copies = Copies()
 
     @property
     def context(self) -> Tree:
         """A read-only view of the state, with this tool's own writes."""
-        return self._state
+        return self._copies.of(self._state)
 
     def update_context(self, updates: Mapping[Any, Any]) -> Coroutine[Any, Any, None]:
         """Set each path to its value, all or nothing. Await it."""
@@ -38,7 +41,20 @@ class ToolContext:
         return self._update(updates)
 
     async def _update(self, updates: Mapping[Any, Any]) -> None:
-        self._state = (await self._write(as_updates(updates))).state
+        frozen = as_updates(updates)
+        paths = [parse_path(path) for path, _ in frozen]
+        written = self._copies.written_by(paths, updates.values())
+        self._state = (await self._write(frozen)).state
+        self._copies.accept(written)
+        self._copies.forget_outdated(paths)
+
+    async def _finish(self, updates: Mapping[Any, Any]) -> None:
+        """Make the last write, unless the call is to fail for a change that no write has stored."""
+        frozen = as_updates(updates)
+        self._copies.accept(self._copies.written_by([parse_path(path) for path, _ in frozen], updates.values()))
+        self._copies.refuse_unwritten(self._state)
+        if frozen:
+            self._state = (await self._write(frozen)).state
 
 
 @dataclass(frozen=True, slots=True)
@@ -123,8 +139,8 @@ async def run_tool(tool: Tool, call: ToolCall, context: ToolContext) -> ToolFini
         async with deadline:
             value = await _invoke(partial(tool.function, *args, **kwargs))
         message = _as_message(call, value.data if isinstance(value, ToolResult) else value)
-        if isinstance(value, ToolResult) and value.context_update:
-            await context.update_context(value.context_update)
+        last_updates = value.context_update if isinstance(value, ToolResult) else None
+        await context._finish(last_updates or {})
     except StoreError:
         raise
     except (Exception, SystemExit, asyncio.CancelledError) as error:

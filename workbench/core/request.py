@@ -4,12 +4,29 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from workbench.core.messages import Message, ToolSpec, text_message
+from workbench.core.read_only import read_only
 from workbench.core.repair import repair
 from workbench.core.values import Tree
 from workbench.core.view import Messages, View
 
 
-@dataclass(frozen=True, slots=True)
+class _CopiedWhenRead:
+    """A field that gives a read-only copy of the state, at no cost to the models that never ask for it."""
+
+    def __set__(self, request: object, state: Tree) -> None:
+        vars(request)["_state"] = state
+
+    def __get__(self, request: object, owner: type | None = None) -> Tree:
+        if request is None:
+            raise AttributeError("state")  # Tells `dataclass` that the field has no default.
+        fields = vars(request)
+        if "_copy" not in fields:
+            fields["_copy"] = read_only(fields["_state"])
+        copy: Tree = fields["_copy"]
+        return copy
+
+
+@dataclass(frozen=True)
 class Request:
     """`messages` starts with the system prompt, if there is one. `state` is for scripted models and is never sent."""
 
@@ -18,7 +35,7 @@ class Request:
     tools: tuple[ToolSpec, ...]
     model: str
     options: Tree
-    state: Tree
+    state: _CopiedWhenRead = _CopiedWhenRead()
     repairs: tuple[str, ...] = ()
 
 

@@ -1,4 +1,4 @@
-"""JSON values that cannot change, so that states and messages can share structure and be handed out as they are."""
+"""JSON values that cannot change, so that states and messages can share structure."""
 
 import dataclasses
 import datetime
@@ -18,10 +18,11 @@ from workbench.core.limits import MAX_DEPTH
 from workbench.core.paths import Path, format_path
 
 Tree: TypeAlias = dict[str, Any]
+READ_ONLY = "This value is read-only: change state with update_context, or work on copy.deepcopy(value)"
 
 
 def _refuse(*_: object, **__: object) -> NoReturn:
-    raise TypeError("This value is read-only: change state with update_context, or work on copy.deepcopy(value)")
+    raise TypeError(READ_ONLY)
 
 
 class FrozenDict(dict[str, Any]):
@@ -111,6 +112,8 @@ def _convert(value: Any, path: Path) -> Any:
     match value:
         case enum.Enum():
             return value.value
+        case FrozenDict():  # A read-only copy. Reading it the usual way would copy the parts that nobody touched.
+            return dict(dict.items(value))
         case Mapping():
             return dict(value)
         case list() | tuple():
