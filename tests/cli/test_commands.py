@@ -80,6 +80,17 @@ def test_any_key_can_be_set_and_its_printed_path_typed_again(ref, key):
     assert [write["new"] for write in cli("blame", ref, printed, "--json").json] == [2, "x=y"]
 
 
+@pytest.mark.parametrize(("reason", "mark"), [("length", "cut off at the token limit"), ("content_filter", "refused")])
+def test_a_reply_that_is_not_whole_is_marked(tmp_path, reason, mark):
+    choice = {"message": {"role": "assistant", "content": "word " * 500}, "finish_reason": reason}
+    call = {"request": {"messages": [{"role": "user", "content": "hi"}]}, "response": {"choices": [choice]}}
+    (tmp_path / "call.json").write_text(json.dumps(call))
+    ref = cli("import", tmp_path / "call.json", "--json").json["sessions"][0]["ref"]
+    assert f"[{mark}] word" in cli("show", ref).out
+    assert f"[{mark}] word" in cli("diff", ref, import_chat(tmp_path, "hi")).out
+    assert f" · {mark}\n" in cli("export", ref, "--format", "markdown").out
+
+
 def test_an_export_comes_back_equal_with_its_edits_and_branches(ref, tmp_path):
     cli("edit", ref, "--set", "b=null", "--delete", "tenant")
     cli("edit", ref, "--at", 1, "--set", "a=1")

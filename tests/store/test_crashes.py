@@ -13,7 +13,7 @@ import pytest
 
 from tests.support.debugging import Shop, said
 from tests.support.storage import begin, dump
-from tests.support.terminal import start
+from tests.support.terminal import cli, start
 from workbench import create_conversation_loop, open_store
 from workbench.debugger.files import import_files
 
@@ -144,6 +144,15 @@ def test_a_killed_stream_loses_at_most_its_last_second(seed):
         session, head = continued(store)
         reply = session.step(head)
     assert reply.finish == "interrupted" and int(reply.message.content.split()[-1]) >= last - 50
+
+
+@each_kill
+def test_a_killed_stream_is_shown_as_interrupted(seed):
+    killed(script(STREAM), seed, 0.3)
+    ref = cli("sessions", "--json").json[0]["ref"]
+    assert "[interrupted] 0 1 2 " in cli("show", ref).out
+    assert cli("show", ref, "--json").json[-1]["finish"] == "interrupted"
+    assert " · interrupted\n" in cli("export", ref, "--format", "markdown").out
 
 
 @each_kill

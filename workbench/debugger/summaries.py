@@ -11,6 +11,8 @@ from workbench.core.paths import format_path
 from workbench.core.totals import Totals
 from workbench.core.values import to_json
 
+_FINISHES = {"interrupted": "interrupted", "length": "cut off at the token limit", "refusal": "refused"}
+
 
 def clip(text: str, width: int) -> str:
     """Text on one line, of at most this many characters."""
@@ -87,6 +89,9 @@ def step_line(step: steps.Step, width: int = 200) -> str:
         case steps.PromptSet():
             tools = [] if step.tools is None else [plural(len(step.tools), "tool")]
             return " · ".join(filter(None, [clip(step.system or "", width // 2), *tools, step.model]))
+        case steps.ModelReplied() if step.finish != "done":
+            # The mark leads, so that clipping a long reply cannot remove it.
+            return clip(f"[{_FINISHES[step.finish]}] {_message_line(step.message, width)}", width)
         case steps.MessageAdded() | steps.ModelReplied() | steps.ToolFinished():
             return _message_line(step.message, width)
         case steps.ToolStarted():
