@@ -48,7 +48,7 @@ async def test_tools_and_results_over_stdio(tmp_path):
     async with aclosing(McpTools({"shop": {**STDIO, "env": {"SHOP_API_KEY": KEY}}})) as tools:
         specs = {spec.name: spec for spec in await tools.list()}
         assert list(specs) == [name.replace(".", "_") for name in mcp_server.TOOLS]
-        assert [name for name, spec in specs.items() if spec.side_effects] == ["files_wipe"]
+        assert [name for name, spec in specs.items() if not spec.side_effects] == ["add"]
         assert specs["add"].description == "Does add."
 
         added = await run(tools, "add", a=2, b=3)
@@ -76,6 +76,12 @@ async def test_tools_and_results_over_stdio(tmp_path):
         assert died.is_error and "'shop'" in died.text and "giving up on [secret]" in died.text
         pid = await pid_of(tools)
     assert not running(pid)
+
+
+async def test_the_settings_overrule_a_server_s_hints():
+    settings = {**STDIO, "read_only": ["pid", "files.wipe", "key"], "side_effects": ["add", "key"]}
+    async with aclosing(McpTools({"shop": settings})) as tools:
+        assert [spec.name for spec in await tools.list() if not spec.side_effects] == ["pid", "files_wipe"]
 
 
 async def test_a_frozen_server_is_an_error_and_is_replaced():

@@ -9,18 +9,18 @@ from pathlib import Path
 
 STDIO = {"command": sys.executable, "args": [__file__]}
 PAGE = 3
-TOOLS = ["add", "pid", "fail", "die", "freeze", "wait", "media", "structured", "key", "files.wipe"]
+TOOLS = ["add", "pid", "fail", "die", "freeze", "wait", "media", "structured", "key", "files.wipe", "append"]
+HINTS = {"files.wipe": {"destructiveHint": True}, "add": {"readOnlyHint": True}, "wait": {"destructiveHint": False}}
 
 
 async def list_tools(ctx, params):
     start = int(params.cursor) if params and params.cursor else 0
-    hints = {"files.wipe": {"destructiveHint": True}, "add": {"readOnlyHint": True}}
     tools = [
         {
             "name": name,
             "description": f"Does {name}.",
             "inputSchema": {"type": "object"},
-            "annotations": hints.get(name),
+            "annotations": HINTS.get(name),
         }
         for name in TOOLS[start : start + PAGE]
     ]
@@ -39,6 +39,10 @@ async def call_tool(ctx, params):
             text = os.getpid()
         case "key":
             text = f"my key is {key}"
+        case "append":
+            with Path(args["file"]).open("a") as file:
+                file.write("ran\n")
+            text = "appended"
         case "fail":
             return types.CallToolResult(content=[{"type": "text", "text": "Out of stock"}], is_error=True)
         case "die":

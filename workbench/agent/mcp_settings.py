@@ -13,7 +13,10 @@ Seconds = Annotated[float, msgspec.Meta(gt=0)]
 
 
 class Settings(msgspec.Struct, frozen=True):
-    """One server: a `command` to run, or a `url`. `startup_timeout` defaults to `timeout`."""
+    """One server: a `command` to run, or a `url`. `startup_timeout` defaults to `timeout`.
+
+    `read_only` and `side_effects` name tools, and overrule the server's hints. A tool in both has side effects.
+    """
 
     type: Literal["stdio", "http", "streamable-http", "streamable_http", "streamableHttp"] | None = None
     command: str = ""
@@ -25,6 +28,8 @@ class Settings(msgspec.Struct, frozen=True):
     timeout: Seconds = 60
     startup_timeout: Seconds | None = None
     disabled: bool = False
+    read_only: frozenset[str] = frozenset()
+    side_effects: frozenset[str] = frozenset()
 
 
 def read_servers(source: Mapping[str, Any] | str | Path) -> dict[str, dict[str, Any]]:

@@ -7,7 +7,7 @@ from collections.abc import Container, Mapping, Sequence
 from itertools import count
 from typing import TYPE_CHECKING, Any
 
-from workbench.agent.mcp_settings import check_settings, read_servers
+from workbench.agent.mcp_settings import Settings, check_settings, read_servers
 from workbench.conversation.tasks import Tasks
 from workbench.core.errors import AgentError
 from workbench.core.keys.finding import find_keys
@@ -76,7 +76,8 @@ class McpTools:
 
     async def list(self) -> list[ToolSpec]:
         """Every server's tools. A name that several servers use gets its server's name in front."""
-        return [_spec(name, tool) for name, (_, tool) in (await self._offered()).items()]
+        offers = await self._offered()
+        return [_spec(name, tool, self._settings[server]) for name, (server, tool) in offers.items()]
 
 
 def _by_name(offers: Sequence[tuple[str, Tree]]) -> dict[str, tuple[str, Tree]]:
@@ -95,9 +96,12 @@ def _free_name(wanted: str, taken: Container[str]) -> str:
     return next(other for other in numbered if other not in taken) if name in taken else name
 
 
-def _spec(name: str, tool: Tree) -> ToolSpec:
-    destructive = tool.get("annotations", {}).get("destructiveHint") is True
-    return ToolSpec(name, tool.get("description", ""), {"properties": {}, **tool["inputSchema"]}, destructive)
+def _spec(name: str, tool: Tree, settings: Settings) -> ToolSpec:
+    """In MCP a tool may change things unless it says otherwise; one that is only "not destructive" still writes."""
+    names = {name, tool["name"]}  # The user may know it by the name shown here, or by the server's.
+    read_only = tool.get("annotations", {}).get("readOnlyHint") is True or bool(names & settings.read_only)
+    side_effects = not read_only or bool(names & settings.side_effects)
+    return ToolSpec(name, tool.get("description", ""), {"properties": {}, **tool["inputSchema"]}, side_effects)
 
 
 def _message(call: ToolCall, result: Tree) -> Message:
