@@ -14,6 +14,7 @@ from workbench.core.keys.masks import explain, masks_in
 from workbench.core.messages import Message
 from workbench.core.steps import MessageStep, Started, StateChanged, now
 from workbench.core.values import Tree, freeze, vouch_for
+from workbench.core.view import View
 from workbench.debugger import forks
 from workbench.debugger.activity import Activity
 from workbench.debugger.agents import Agents
@@ -119,10 +120,12 @@ class Debugger:
     def _new_run(self, session: Session, launch: Launch) -> "Run":
         from workbench.debugger.run import Run
 
-        async def prepare() -> Agent:
-            agent = await self.agent_for(session, launch)
-            permissions.effectful = {tool.name for tool in agent.info.tools if tool.side_effects}
-            return agent
+        async def find_effectful(view: View, name: str) -> set[str]:
+            agent = self.agents.get(launch)
+            tools = agent.info.tools
+            if all(tool.name != name for tool in tools):  # Only `setup` knows the tools of MCP servers.
+                tools = (await agent.setup(view)).tools or ()
+            return {tool.name for tool in tools if tool.side_effects}
 
         options = self.options
         permissions = Permissions(
@@ -130,11 +133,12 @@ class Debugger:
             derived=session.ref != session.root_ref,
             has_tools=bool(launch.target or launch.mcp_file),
             allowed=options.allowed_tools,
+            find_effectful=find_effectful,
         )
         gate = self.new_gate(self.breakpoints(session), permissions)
         return Run(
             session,
-            prepare,
+            lambda: self.agent_for(session, launch),
             gate,
             on_frame=options.on_frame,
             system_prompt=options.system_prompt,

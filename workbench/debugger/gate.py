@@ -9,6 +9,7 @@ from msgspec import Struct
 from workbench.conversation.gate import Decision, Point, SuspendedError
 from workbench.conversation.masked import mask_in_request
 from workbench.core.errors import ConfirmationNeededError
+from workbench.core.view import View
 from workbench.debugger.breakpoints import Breakpoints
 from workbench.debugger.pauses import Cause, Pause
 
@@ -19,6 +20,7 @@ class Permissions(Struct, kw_only=True):
     `foreign`: the conversation came from elsewhere, so each tool asks before its first run. `derived`: this is a
     fork or a replay, so a tool with side effects asks each time. `allowed` are tools answered for in advance.
     `effectful` are the agent's own tools with side effects, which an imported or older prompt may not mark.
+    `find_effectful` gives those afresh for a call to the named tool, since an MCP server's can change at any time.
     """
 
     foreign: bool = False
@@ -26,8 +28,16 @@ class Permissions(Struct, kw_only=True):
     has_tools: bool = True
     allowed: Collection[str] = ()
     effectful: Collection[str] = ()
+    find_effectful: Callable[[View, str], Awaitable[Collection[str]]] | None = None
     granted: set[str] = set()
     send_masks: bool = False
+
+    async def refresh(self, point: Point) -> None:
+        """Bring `effectful` up to date, where the question at this point depends on it."""
+        if point.at != "before_tool" or point.call is None or point.call.name in self.allowed:
+            return
+        if self.find_effectful and self.has_tools and (self.derived or self.foreign):
+            self.effectful = await self.find_effectful(point.view, point.call.name)
 
     def question(self, point: Point) -> tuple[Cause, str] | None:
         if point.at == "before_model" and not self.send_masks and (problem := mask_in_request(point.view)):
@@ -76,6 +86,7 @@ class DebugGate:
 
     async def __call__(self, point: Point, /) -> Decision | None:
         point = await self.reach(point)
+        await self.permissions.refresh(point)
         question = self.permissions.question(point)
         if question is None:
             decision = await self.watch(point) or Decision(rerun=point.may_have_run)
