@@ -3,10 +3,12 @@
 import asyncio
 import json
 import re
+import shutil
 import signal
 import subprocess
 import sys
 from pathlib import Path
+from types import SimpleNamespace
 
 import psutil
 import pytest
@@ -14,6 +16,7 @@ import qasync
 
 from tests.support.recording_rig import recording, said
 from workbench.core.errors import InputError
+from workbench.recorder import program
 
 ON_THE_SDK = """
 import sys, openai
@@ -92,6 +95,20 @@ def test_the_window_s_loop_launches_and_ends_programs(model_server, qapp):
     with qasync.QEventLoop(qapp) as loop:
         CLOSED_LOOPS.append(loop)
         loop.run_until_complete(use())
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="It stands a shell script in for a batch file")
+async def test_on_windows_npx_is_found_as_npx_cmd(tmp_path, monkeypatch):
+    (script := tmp_path / "npx.cmd").write_text('#!/bin/sh\necho "ran $1"')
+    script.chmod(0o755)
+    for module in (program, shutil):
+        monkeypatch.setattr(module, "sys", SimpleNamespace(platform="win32"))
+    monkeypatch.setattr(shutil, "_win_path_needs_curdir", lambda *_: False, raising=False)
+    monkeypatch.setenv("PATHEXT", ".cmd")
+    monkeypatch.setenv("PATH", str(tmp_path))
+    output = []
+    assert await program.run_program(["npx", "agent"], tmp_path, {}, output.append) == 0
+    assert "".join(output) == "ran agent\n"
 
 
 async def test_the_documented_state_helper_works(model_server):

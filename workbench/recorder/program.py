@@ -3,6 +3,7 @@
 import asyncio
 import codecs
 import os
+import shutil
 import sys
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
@@ -33,6 +34,8 @@ async def run_program(
     if on_output:
         streams = {"stdin": DEVNULL, "stdout": PIPE, "stderr": STDOUT, "start_new_session": True}
         variables = {"PYTHONUNBUFFERED": "1", "PYTHONIOENCODING": "utf-8", **variables}
+    if sys.platform == "win32":  # Windows itself only tries .exe, and npx or npm is a .cmd file.
+        command = [shutil.which(command[0]) or command[0], *command[1:]]
     try:
         process = await asyncio.create_subprocess_exec(*command, cwd=folder, env={**os.environ, **variables}, **streams)
     except OSError as error:
