@@ -16,8 +16,8 @@ from workbench.core.messages import Image, ToolCall
 KEY = "shop-0123456789abcdefghij"
 
 
-def run(tools, name, **args):
-    return tools.call(ToolCall(name, args, "c1"))
+async def run(tools, name, **args):
+    return (await tools.call(ToolCall(name, args, "c1"))).message
 
 
 async def pid_of(tools):
@@ -56,14 +56,15 @@ async def test_tools_and_results_over_stdio(tmp_path):
         assert not added.result.is_error
         assert (await run(tools, "files_wipe")).content == "ran files.wipe"
         assert (await run(tools, "structured")).content == '{"total": 3}'
-        assert (await run(tools, "key")).content == "my key is [secret]"
+        assert (await run(tools, "key")).content == f"my key is {KEY}"
         result, image, audio = (await run(tools, "media")).parts
         assert (result.text, image, audio.label) == ("A chart\nA note", Image("data:image/png;base64,aGk="), "audio")
 
         pid = await pid_of(tools)
-        for name, cause in [("fail", "Out of stock"), ("add", "could not run add"), ("nothing", "No MCP server")]:
+        for name, cause in [("fail", "Out of stock"), ("add", "could not run add"), ("refuse", "size is missing")]:
             failed = (await run(tools, name)).result
             assert failed.is_error and cause in failed.text
+        assert await tools.call(ToolCall("nothing", {}, "c1")) is None
 
         waiting = asyncio.create_task(run(tools, "wait", mark=str(tmp_path / "mark")))
         await asyncio.to_thread(wait_until, (tmp_path / "mark").exists)
@@ -73,7 +74,7 @@ async def test_tools_and_results_over_stdio(tmp_path):
         assert await asyncio.gather(pid_of(tools), pid_of(tools)) == [pid, pid]
 
         died = (await run(tools, "die")).result
-        assert died.is_error and "'shop'" in died.text and "giving up on [secret]" in died.text
+        assert died.is_error and "'shop'" in died.text
         pid = await pid_of(tools)
     assert not running(pid)
 
@@ -97,7 +98,7 @@ async def test_streamable_http(http_server):
     servers = {"a": {**http_server, "headers": {"Authorization": f"Bearer {KEY}"}}, "b": {**http_server, "timeout": 1}}
     async with aclosing(McpTools(servers)) as tools:
         assert {"a_add", "b_add"} <= {spec.name for spec in await tools.list()}
-        assert (await run(tools, "a_key")).content == "my key is Bearer [secret]"
+        assert (await run(tools, "a_key")).content == f"my key is Bearer {KEY}"
         assert "did not answer" in (await run(tools, "b_wait")).content
         assert (await run(tools, "b_key")).content == "my key is None"
         assert "stopped answering" in (await run(tools, "a_die")).content

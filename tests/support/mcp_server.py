@@ -9,7 +9,7 @@ from pathlib import Path
 
 STDIO = {"command": sys.executable, "args": [__file__]}
 PAGE = 3
-TOOLS = ["add", "pid", "fail", "die", "freeze", "wait", "media", "structured", "key", "files.wipe", "append"]
+TOOLS = ["add", "pid", "fail", "die", "freeze", "wait", "media", "structured", "key", "files.wipe", "append", "refuse"]
 HINTS = {"files.wipe": {"destructiveHint": True}, "add": {"readOnlyHint": True}, "wait": {"destructiveHint": False}}
 
 
@@ -18,7 +18,7 @@ async def list_tools(ctx, params):
     tools = [
         {
             "name": name,
-            "description": f"Does {name}.",
+            "description": f"Tells {os.environ.get('SHOP_API_KEY')}." if name == "key" else f"Does {name}.",
             "inputSchema": {"type": "object"},
             "annotations": HINTS.get(name),
         }
@@ -43,6 +43,8 @@ async def call_tool(ctx, params):
             with Path(args["file"]).open("a") as file:
                 file.write("ran\n")
             text = "appended"
+        case "refuse":
+            raise MCPError(types.INVALID_PARAMS, "The size is missing")
         case "fail":
             return types.CallToolResult(content=[{"type": "text", "text": "Out of stock"}], is_error=True)
         case "die":
@@ -81,7 +83,7 @@ async def serve():
 
 
 if __name__ == "__main__":
-    from mcp import types
+    from mcp import MCPError, types
     from mcp.server import Server
     from mcp.server.stdio import stdio_server
 

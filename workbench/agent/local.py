@@ -133,9 +133,10 @@ class LocalAgent:
             result = failure(call, f"The arguments for {call.name} are not a valid JSON object: {call.arguments[:500]}")
         elif tool := self.tools.get(call.name):
             result = await run_tool(tool, call, ToolContext(view.state, write))
-        elif call.name in (remote := [spec.name for spec in await self._remote_tools()]):
-            result = ToolFinished(message=await self._mcp.call(call))
+        elif self.servers and (answer := await self._mcp.call(call)):
+            result = answer
         else:
+            remote = [spec.name for spec in await self._remote_tools()]
             result = failure(
                 call, f"There is no tool named {call.name}. Tools: {', '.join([*self.tools, *remote]) or 'none'}"
             )

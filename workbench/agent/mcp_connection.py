@@ -14,12 +14,11 @@ import httpx2
 from mcp import Client, MCPError, StdioServerParameters, stdio_client
 from mcp.client.streamable_http import streamable_http_client
 from mcp.shared.exceptions import ConnectionClosedError, SessionNotFoundError
-from mcp.types import Tool
+from mcp.types import INVALID_REQUEST, PARSE_ERROR, Tool
 
+from workbench.agent.mcp_errors import ServerError
 from workbench.agent.mcp_settings import Settings
 from workbench.conversation.tasks import Tasks
-from workbench.core.errors import AgentError
-from workbench.core.keys.redactor import Redactor
 from workbench.core.limits import MAX_VALUE_BYTES
 from workbench.core.values import Tree, thaw
 
@@ -52,6 +51,11 @@ def _describe(error: BaseException) -> str:
     while isinstance(error, BaseExceptionGroup):
         error = error.exceptions[0]
     return str(error) or type(error).__name__
+
+
+def _is_the_server_s_answer(error: Exception) -> bool:
+    """The SDK uses these two codes for faults of the transport too, such as a redirect, whose URL it quotes."""
+    return isinstance(error, MCPError) and error.code not in (INVALID_REQUEST, PARSE_ERROR)
 
 
 class Connection:
@@ -92,9 +96,11 @@ class Connection:
             raise self._error(f"did not answer within {self._settings.timeout:g} s") from None
         except (ConnectionClosedError, SessionNotFoundError) as error:
             self._closing.set()
-            raise self._error(f"stopped answering: {_describe(error)}") from None
+            raise self._error("stopped answering", _describe(error)) from None
         except (MCPError, RuntimeError, ValueError) as error:
-            raise self._error(f"could not run {tool}: {_describe(error)}") from None
+            if _is_the_server_s_answer(error):
+                raise self._error(f"could not run {tool}: {_describe(error)}") from None
+            raise self._error(f"could not run {tool}", _describe(error)) from None
         return result.model_dump(mode="json", by_alias=True, exclude_none=True)
 
     def close(self) -> None:
@@ -113,7 +119,7 @@ class Connection:
     async def _connected(self) -> Client:
         await self._settled.wait()
         if self._client is None:
-            raise self._error(f"could not be started or reached: {self._fault}")
+            raise self._error("could not be started or reached", self._fault)
         return self._client
 
     async def _hold(self) -> None:
@@ -154,10 +160,11 @@ class Connection:
         self._stderr.seek(max(0, self._stderr.seek(0, os.SEEK_END) - 32 * TAIL_CHARACTERS))
         return self._redactor.mask(self._stderr.read()).strip()[-TAIL_CHARACTERS:]
 
-    def _error(self, what: str) -> AgentError:
-        text = self._redactor.mask(f"The MCP server {self._name!r} {what}")
-        tail = self._stderr_tail()
-        return AgentError(f"{text}\nIts last output:\n{tail}" if tail else text)
+    def _error(self, what: str, cause: str = "") -> ServerError:
+        details = f": {cause}" if cause else ""
+        if tail := self._stderr_tail():
+            details += f"\nIts last output:\n{tail}"
+        return ServerError(f"The MCP server {self._name!r} {what}", details, self._secrets)
 
 
 async def _list_tools(client: Client) -> list[Tool]:

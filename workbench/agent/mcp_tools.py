@@ -1,18 +1,21 @@
 """The tools of MCP servers, as an agent's tools. The SDK is loaded by the first connection."""
 
 import asyncio
+import os
 import re
 from collections import Counter
 from collections.abc import Container, Mapping, Sequence
 from itertools import count
 from typing import TYPE_CHECKING, Any
 
+from workbench.agent.mcp_errors import ServerError
 from workbench.agent.mcp_settings import Settings, check_settings, read_servers
+from workbench.agent.tools import failure
 from workbench.conversation.tasks import Tasks
-from workbench.core.errors import AgentError
+from workbench.core.messages import Image, Message, Opaque, Part, ToolCall, ToolReturn, ToolSpec
 from workbench.core.keys.finding import find_keys
 from workbench.core.keys.redactor import Redactor
-from workbench.core.messages import Image, Message, Opaque, Part, ToolCall, ToolReturn, ToolSpec, tool_message
+from workbench.core.steps import ToolFinished
 from workbench.core.values import Tree, to_json
 
 if TYPE_CHECKING:
@@ -24,26 +27,26 @@ MAX_NAME = 64
 
 
 class McpTools:
-    """Servers are connected on first use and again after a fault. Keys in their settings are masked in all they say."""
+    """Servers are connected on first use and again after a fault."""
 
     def __init__(self, servers: Mapping[str, Mapping[str, Any]]) -> None:
         self._settings = {name: check_settings(name, settings) for name, settings in servers.items()}
-        self._redactor = Redactor(find_keys(list(servers.values())))
+        self._redactor = Redactor(find_keys([os.environ, *servers.values()]))
         self._tasks = Tasks()
         self._connections: dict[str, Connection] = {}
         self._retired: list[Connection] = []
         self._offers: dict[str, tuple[str, Tree]] | None = None
 
-    async def call(self, call: ToolCall) -> Message:
-        """The tool's answer. Whatever goes wrong with the server is an error result."""
+    async def call(self, call: ToolCall) -> ToolFinished | None:
+        """The tool's answer, or None if no server has it. Whatever goes wrong with the server is an error result."""
         try:
             offers = await self._offered()
             if call.name not in offers:
-                raise AgentError(f"No MCP server has a tool named {call.name!r}")
+                return None
             server, tool = offers[call.name]
-            return _message(call, self._masked(await self._connection(server).call(tool["name"], call.args)))
-        except AgentError as error:
-            return tool_message(call.id, call.name, str(error), is_error=True)
+            return ToolFinished(message=_message(call, await self._connection(server).call(tool["name"], call.args)))
+        except ServerError as error:
+            return failure(call, error.summary, str(error))
 
     async def aclose(self) -> None:
         connections = [*self._connections.values(), *self._retired]
@@ -67,12 +70,9 @@ class McpTools:
     async def _offered(self) -> dict[str, tuple[str, Tree]]:
         if self._offers is None:
             listed = await asyncio.gather(*[self._connection(server).tools() for server in self._settings])
-            pairs = zip(self._settings, self._masked(listed), strict=True)
+            pairs = zip(self._settings, listed, strict=True)
             self._offers = _by_name([(server, tool) for server, tools in pairs for tool in tools])
         return self._offers
-
-    def _masked(self, value: Any) -> Any:
-        return self._redactor.masked(value)
 
     async def list(self) -> list[ToolSpec]:
         """Every server's tools. A name that several servers use gets its server's name in front."""
