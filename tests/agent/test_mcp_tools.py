@@ -85,6 +85,26 @@ async def test_the_settings_overrule_a_server_s_hints():
         assert [spec.name for spec in await tools.list() if not spec.side_effects] == ["pid", "files_wipe"]
 
 
+async def side_effects(tools):
+    return {spec.name: spec.side_effects for spec in await tools.list()}
+
+
+@pytest.mark.parametrize("kind", ["stdio", "handshake", "http"])
+async def test_a_changed_list_of_tools_is_read_again(kind, request):
+    settings = request.getfixturevalue("http_server") if kind == "http" else {**STDIO, "args": [*STDIO["args"], kind]}
+    async with aclosing(McpTools({"shop": settings})) as tools:
+        await run(tools, "grow")
+        async with asyncio.timeout(20):
+            while "grown" not in await side_effects(tools):
+                await asyncio.sleep(0.01)
+        assert (await side_effects(tools))["add"] and (await run(tools, "grown")).content == "ran grown"
+
+        await run(tools, "die")
+        await run(tools, "pid")
+        # A command starts afresh. The HTTP server stays down, which must not keep the model from being called.
+        assert ("grown" in await side_effects(tools)) == (kind == "http")
+
+
 async def test_a_frozen_server_is_an_error_and_is_replaced():
     async with aclosing(McpTools({"shop": {**STDIO, "timeout": 1, "startup_timeout": 60}})) as tools:
         first = await pid_of(tools)

@@ -1,4 +1,7 @@
-"""A real MCP server: over stdio, or with the argument `http` on a loopback port that it prints."""
+"""A real MCP server: over stdio, or with the argument `http` on a loopback port that it prints.
+
+With `handshake` it speaks only the protocol's older versions, in which notifications come without a subscription.
+"""
 
 import asyncio
 import os
@@ -9,7 +12,21 @@ from pathlib import Path
 
 STDIO = {"command": sys.executable, "args": [__file__]}
 PAGE = 3
-TOOLS = ["add", "pid", "fail", "die", "freeze", "wait", "media", "structured", "key", "files.wipe", "append", "refuse"]
+TOOLS = [
+    "add",
+    "pid",
+    "fail",
+    "die",
+    "freeze",
+    "wait",
+    "media",
+    "structured",
+    "key",
+    "files.wipe",
+    "append",
+    "refuse",
+    "grow",
+]
 HINTS = {"files.wipe": {"destructiveHint": True}, "add": {"readOnlyHint": True}, "wait": {"destructiveHint": False}}
 
 
@@ -45,6 +62,11 @@ async def call_tool(ctx, params):
             text = "appended"
         case "refuse":
             raise MCPError(types.INVALID_PARAMS, "The size is missing")
+        case "grow":
+            TOOLS.append(text := "grown")
+            HINTS.pop("add")
+            await ctx.session.send_tool_list_changed()
+            await bus.publish(ToolsListChanged())
         case "fail":
             return types.CallToolResult(content=[{"type": "text", "text": "Out of stock"}], is_error=True)
         case "die":
@@ -70,13 +92,19 @@ async def call_tool(ctx, params):
 
 
 async def serve():
-    server = Server("shop", on_list_tools=list_tools, on_call_tool=call_tool)
+    server = Server(
+        "shop", on_list_tools=list_tools, on_call_tool=call_tool, on_subscriptions_listen=ListenHandler(bus)
+    )
     if sys.argv[1:] == ["http"]:
         import uvicorn
 
         listener = socket.create_server(("127.0.0.1", 0))
         print(listener.getsockname()[1], flush=True)
         await uvicorn.Server(uvicorn.Config(server.streamable_http_app(), log_level="critical")).serve([listener])
+    elif sys.argv[1:] == ["handshake"]:
+        options = server.create_initialization_options(NotificationOptions(tools_changed=True))
+        async with stdio_server() as streams:
+            await serve_loop(server, *streams, lifespan_state=None, init_options=options)
     else:
         async with stdio_server() as streams:
             await server.run(*streams, server.create_initialization_options())
@@ -84,7 +112,10 @@ async def serve():
 
 if __name__ == "__main__":
     from mcp import MCPError, types
-    from mcp.server import Server
+    from mcp.server import NotificationOptions, Server
+    from mcp.server.runner import serve_loop
     from mcp.server.stdio import stdio_server
+    from mcp.server.subscriptions import InMemorySubscriptionBus, ListenHandler, ToolsListChanged
 
+    bus = InMemorySubscriptionBus()
     asyncio.run(serve())

@@ -5,16 +5,17 @@ import logging
 import os
 import sys
 import tempfile
-from collections.abc import Iterator
-from contextlib import AsyncExitStack, ExitStack, contextmanager
+from collections.abc import AsyncIterator, Iterator
+from contextlib import AsyncExitStack, ExitStack, asynccontextmanager, contextmanager, suppress
 from pathlib import Path
 from typing import Any, TextIO, cast
 
 import httpx2
 from mcp import Client, MCPError, StdioServerParameters, stdio_client
 from mcp.client.streamable_http import streamable_http_client
+from mcp.client.subscriptions import ListenNotSupportedError, SubscriptionLost
 from mcp.shared.exceptions import ConnectionClosedError, SessionNotFoundError
-from mcp.types import INVALID_REQUEST, PARSE_ERROR, Tool
+from mcp.types import INVALID_REQUEST, PARSE_ERROR, Tool, ToolListChangedNotification
 
 from workbench.agent.mcp_errors import ServerError
 from workbench.agent.mcp_settings import Settings
@@ -61,9 +62,10 @@ def _is_the_server_s_answer(error: Exception) -> bool:
 class Connection:
     """Starts connecting at once. After a fault it is no longer `usable`, and its owner makes another."""
 
-    def __init__(self, name: str, settings: Settings, redactor: Redactor, tasks: Tasks) -> None:
-        self._name, self._settings, self._redactor = name, settings, redactor
-        self._tools: list[Tree] = []
+    def __init__(self, name: str, settings: Settings, secrets: Redactor, tasks: Tasks) -> None:
+        self._name, self._settings, self._redactor = name, settings, secrets
+        self._version, self._listed_version = 1, 0
+        self._startup_seconds = settings.startup_timeout or settings.timeout
         self._client: Client | None = None
         self._fault = "it was closed"
         self._stderr = tempfile.TemporaryFile("a+", encoding="utf-8", errors="replace")  # noqa: SIM115
@@ -82,26 +84,39 @@ class Connection:
     def closed(self) -> bool:
         return self._stderr.closed
 
+    @property
+    def has_new_tools(self) -> bool:
+        """Whether `tools` has not been read yet, or the server has announced a change since."""
+        return self.usable and self._listed_version != self._version
+
     async def tools(self) -> list[Tree]:
-        await self._connected()
-        return self._tools
+        async with self._asking("list its tools", self._startup_seconds) as client:
+            version = self._version  # A change that is announced while the pages are read is still new afterwards.
+            tools = await _list_tools(client)
+        self._listed_version = version
+        return [tool.model_dump(by_alias=True, exclude_none=True) for tool in tools]
 
     async def call(self, tool: str, args: Tree) -> Tree:
+        async with self._asking(f"run {tool}", self._settings.timeout) as client:
+            result = await client.call_tool(tool, thaw(args))
+        return result.model_dump(mode="json", by_alias=True, exclude_none=True)
+
+    @asynccontextmanager
+    async def _asking(self, what: str, seconds: float) -> AsyncIterator[Client]:
         client = await self._connected()
         try:
-            async with asyncio.timeout(self._settings.timeout):
-                result = await client.call_tool(tool, thaw(args))
+            async with asyncio.timeout(seconds):
+                yield client
         except TimeoutError:
             self._closing.set()
-            raise self._error(f"did not answer within {self._settings.timeout:g} s") from None
+            raise self._error(f"did not answer within {seconds:g} s") from None
         except (ConnectionClosedError, SessionNotFoundError) as error:
             self._closing.set()
             raise self._error("stopped answering", _describe(error)) from None
         except (MCPError, RuntimeError, ValueError) as error:
             if _is_the_server_s_answer(error):
-                raise self._error(f"could not run {tool}: {_describe(error)}") from None
-            raise self._error(f"could not run {tool}", _describe(error)) from None
-        return result.model_dump(mode="json", by_alias=True, exclude_none=True)
+                raise self._error(f"could not {what}: {_describe(error)}") from None
+            raise self._error(f"could not {what}", _describe(error)) from None
 
     def close(self) -> None:
         """Begin to close. A task of an earlier event loop will never run again, so its server is just cut loose."""
@@ -123,19 +138,23 @@ class Connection:
         return self._client
 
     async def _hold(self) -> None:
-        seconds = self._settings.startup_timeout or self._settings.timeout
         try:
-            async with asyncio.timeout(seconds) as deadline, AsyncExitStack() as stack:
-                client = await stack.enter_async_context(Client(await self._transport(stack), cache=None))
-                self._tools = [tool.model_dump(by_alias=True, exclude_none=True) for tool in await _list_tools(client)]
+            async with asyncio.timeout(self._startup_seconds) as deadline, AsyncExitStack() as stack:
+                client = Client(await self._transport(stack), cache=None, message_handler=self._on_message)
+                await stack.enter_async_context(client)
+                await _subscribe(client, stack)
                 deadline.reschedule(None)
                 self._client = client
                 self._settled.set()
                 await self._closing.wait()
         except TimeoutError:
-            self._fault = f"no answer within {seconds:g} s"
+            self._fault = f"no answer within {self._startup_seconds:g} s"
         except Exception as error:  # A server can fail in any way, and whoever waits for it is told.
             self._fault = _describe(error)
+
+    async def _on_message(self, message: object) -> None:
+        if isinstance(message, ToolListChangedNotification):
+            self._version += 1
 
     async def _transport(self, stack: AsyncExitStack) -> Any:
         settings = self._settings
@@ -164,7 +183,14 @@ class Connection:
         details = f": {cause}" if cause else ""
         if tail := self._stderr_tail():
             details += f"\nIts last output:\n{tail}"
-        return ServerError(f"The MCP server {self._name!r} {what}", details, self._secrets)
+        return ServerError(f"The MCP server {self._name!r} {what}", details, self._redactor)
+
+
+async def _subscribe(client: Client, stack: AsyncExitStack) -> None:
+    """From protocol 2026-07-28 on, a server announces changes only if asked. One that refuses is still of use."""
+    if (tools := client.server_capabilities.tools) and tools.list_changed:
+        with suppress(ListenNotSupportedError, MCPError, SubscriptionLost):
+            await stack.enter_async_context(client.listen(tools_list_changed=True))
 
 
 async def _list_tools(client: Client) -> list[Tool]:

@@ -35,7 +35,7 @@ class McpTools:
         self._tasks = Tasks()
         self._connections: dict[str, Connection] = {}
         self._retired: list[Connection] = []
-        self._offers: dict[str, tuple[str, Tree]] | None = None
+        self._listed: dict[str, Sequence[Tree]] = {}
 
     async def call(self, call: ToolCall) -> ToolFinished | None:
         """The tool's answer, or None if no server has it. Whatever goes wrong with the server is an error result."""
@@ -68,11 +68,19 @@ class McpTools:
         return self._connections[server]
 
     async def _offered(self) -> dict[str, tuple[str, Tree]]:
-        if self._offers is None:
-            listed = await asyncio.gather(*[self._connection(server).tools() for server in self._settings])
-            pairs = zip(self._settings, listed, strict=True)
-            self._offers = _by_name([(server, tool) for server, tools in pairs for tool in tools])
-        return self._offers
+        await asyncio.gather(*[self._read_tools(server) for server in self._settings if self._is_outdated(server)])
+        return _by_name([(server, tool) for server in self._settings for tool in self._listed[server]])
+
+    def _is_outdated(self, server: str) -> bool:
+        connection = self._connections.get(server)
+        return server not in self._listed or (connection is not None and connection.has_new_tools)
+
+    async def _read_tools(self, server: str) -> None:
+        try:
+            self._listed[server] = await self._connection(server).tools()
+        except ServerError:
+            if server not in self._listed:  # Otherwise its last list stands, and a call to it reports the fault.
+                raise
 
     async def list(self) -> list[ToolSpec]:
         """Every server's tools. A name that several servers use gets its server's name in front."""
