@@ -20,6 +20,7 @@ from mcp.types import INVALID_REQUEST, PARSE_ERROR, Tool, ToolListChangedNotific
 from workbench.agent.mcp_errors import ServerError
 from workbench.agent.mcp_settings import Settings
 from workbench.conversation.tasks import Tasks
+from workbench.core.keys.redactor import Redactor
 from workbench.core.limits import MAX_VALUE_BYTES
 from workbench.core.values import Tree, thaw
 
@@ -62,8 +63,8 @@ def _is_the_server_s_answer(error: Exception) -> bool:
 class Connection:
     """Starts connecting at once. After a fault it is no longer `usable`, and its owner makes another."""
 
-    def __init__(self, name: str, settings: Settings, secrets: Redactor, tasks: Tasks) -> None:
-        self._name, self._settings, self._redactor = name, settings, secrets
+    def __init__(self, name: str, settings: Settings, redactor: Redactor, tasks: Tasks) -> None:
+        self._name, self._settings, self._redactor = name, settings, redactor
         self._version, self._listed_version = 1, 0
         self._startup_seconds = settings.startup_timeout or settings.timeout
         self._client: Client | None = None

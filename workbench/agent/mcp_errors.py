@@ -10,6 +10,6 @@ class ServerError(AgentError):
     The details can quote a URL, a header or the server's output, and masking only finds the keys that it knows.
     """
 
-    def __init__(self, summary: str, details: str, secrets: Redactor) -> None:
-        super().__init__(secrets.mask(summary + details))
+    def __init__(self, summary: str, details: str, redactor: Redactor) -> None:
+        super().__init__(redactor.mask(summary + details))
         self.summary = summary

@@ -12,9 +12,9 @@ from workbench.agent.mcp_errors import ServerError
 from workbench.agent.mcp_settings import Settings, check_settings, read_servers
 from workbench.agent.tools import failure
 from workbench.conversation.tasks import Tasks
-from workbench.core.messages import Image, Message, Opaque, Part, ToolCall, ToolReturn, ToolSpec
 from workbench.core.keys.finding import find_keys
 from workbench.core.keys.redactor import Redactor
+from workbench.core.messages import Image, Message, Opaque, Part, ToolCall, ToolReturn, ToolSpec
 from workbench.core.steps import ToolFinished
 from workbench.core.values import Tree, to_json
 

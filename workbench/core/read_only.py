@@ -87,6 +87,13 @@ Written: TypeAlias = list[tuple[_Copy, Any]]
 _SHARED = frozenset({FrozenDict, FrozenList, dict, list})
 
 
+def _needs_copy(item: Any) -> bool:
+    """A frozen object that holds no list, as most rows of a long list are, is safe to share."""
+    if type(item) is FrozenDict:
+        return not _SHARED.isdisjoint(map(type, item.values()))
+    return type(item) in _SHARED
+
+
 class _Place:
     """A path, with the copies that have been made of the values at it."""
 
@@ -123,7 +130,7 @@ class _Place:
     def _copy_items(self, items: list[Any]) -> Any:
         if _SHARED.isdisjoint(map(type, items)):
             return items
-        return [self.child(str(n)).copy_of(item) if type(item) in _SHARED else item for n, item in enumerate(items)]
+        return [self.child(str(n)).copy_of(item) if _needs_copy(item) else item for n, item in enumerate(items)]
 
     def above(self, path: Path) -> Iterator["_Place"]:
         place = self

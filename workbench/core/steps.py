@@ -15,6 +15,9 @@ Scope: TypeAlias = Literal["state", "metadata"]
 PromptSource: TypeAlias = Literal["history", "agent", "wrapper", "edit"]
 Finish: TypeAlias = Literal["done", "length", "refusal", "interrupted"]
 
+UNFINISHED = {"length": "cut off at the token limit", "refusal": "refused", "interrupted": "interrupted"}
+"""How a reply that is not whole is marked."""
+
 USER = "user"
 MODEL = "model"
 WORKBENCH = "workbench"

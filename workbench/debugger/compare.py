@@ -17,7 +17,7 @@ from workbench.core.totals import Totals
 from workbench.core.values import to_json
 from workbench.debugger.compare_alignment import Pair, Words, align, word_difference
 from workbench.debugger.replay.differences import Comparer, Difference
-from workbench.debugger.summaries import step_line
+from workbench.debugger.summaries import finish_mark, step_line
 from workbench.store import Session, Store
 from workbench.store.lineage import kind_of
 
@@ -112,7 +112,7 @@ def _shape(step: Step) -> Hashable:
 def _content(step: Step) -> dict[str, Any]:
     match step:
         case steps.MessageAdded() | steps.ModelReplied() | steps.ToolFinished():
-            return _message_content(step.message)
+            return _message_content(step.message) | {"finish": getattr(step, "finish", "done")}
         case steps.Started():
             return {**step.state, **({"metadata": step.metadata} if step.metadata else {})}
         case steps.StateChanged():
@@ -142,7 +142,8 @@ def _message_content(message: Message) -> dict[str, Any]:
 
 def _text(step: Step) -> str:
     if message := steps.message_of(step):
-        return "\n".join(filter(None, [message.content, *(f"{c.name}({c.arguments})" for c in message.tool_calls)]))
+        calls = (f"{call.name}({call.arguments})" for call in message.tool_calls)
+        return "\n".join(filter(None, [finish_mark(step), message.content, *calls]))
     lines = (f"{key}: {value if isinstance(value, str) else to_json(value)}" for key, value in _content(step).items())
     return "\n".join(lines)
 

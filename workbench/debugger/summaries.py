@@ -8,10 +8,9 @@ from workbench.core import steps
 from workbench.core.changes import Change
 from workbench.core.messages import Message, ToolCall
 from workbench.core.paths import format_path
+from workbench.core.steps import UNFINISHED
 from workbench.core.totals import Totals
 from workbench.core.values import to_json
-
-_FINISHES = {"interrupted": "interrupted", "length": "cut off at the token limit", "refusal": "refused"}
 
 
 def clip(text: str, width: int) -> str:
@@ -82,6 +81,11 @@ def _message_line(message: Message, width: int) -> str:
     return clip(" ".join([message.content[: width * 4], *(calls or others)]), width)
 
 
+def finish_mark(step: steps.Step) -> str:
+    """What stands before a reply that is not whole."""
+    return f"[{UNFINISHED[step.finish]}]" if isinstance(step, steps.ModelReplied) and step.finish != "done" else ""
+
+
 def step_line(step: steps.Step, width: int = 200) -> str:
     match step:
         case steps.Started():
@@ -91,7 +95,7 @@ def step_line(step: steps.Step, width: int = 200) -> str:
             return " · ".join(filter(None, [clip(step.system or "", width // 2), *tools, step.model]))
         case steps.ModelReplied() if step.finish != "done":
             # The mark leads, so that clipping a long reply cannot remove it.
-            return clip(f"[{_FINISHES[step.finish]}] {_message_line(step.message, width)}", width)
+            return clip(f"{finish_mark(step)} {_message_line(step.message, width)}", width)
         case steps.MessageAdded() | steps.ModelReplied() | steps.ToolFinished():
             return _message_line(step.message, width)
         case steps.ToolStarted():

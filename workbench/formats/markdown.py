@@ -9,6 +9,7 @@ from msgspec import UNSET
 from workbench.core.messages import Image, Message, Opaque, Part, Reasoning, Text, ToolCall, ToolReturn
 from workbench.core.paths import format_path
 from workbench.core.steps import (
+    UNFINISHED,
     Cleared,
     Failed,
     Interrupted,
@@ -26,7 +27,6 @@ from workbench.core.values import to_json
 
 _MARKUP = re.compile(r"[\\`*\[\]<>&#|~$!@]|(?<![^\W_])_|_(?![^\W_])|:(?=//)|(?<=www)\.")
 _CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
-_FINISHES = {"done": "", "interrupted": "interrupted", "length": "cut off at the token limit", "refusal": "refused"}
 
 
 def write_markdown(title: str, steps: Sequence[Step], notes: Mapping[int, str]) -> str:
@@ -75,7 +75,7 @@ def _step(step: Step) -> Iterator[str]:
             yield from _parts(message)
         case ModelReplied(message=message):
             tokens = f"{step.usage.input_tokens} tokens in, {step.usage.output_tokens} out" if step.usage else ""
-            yield _heading(step, "Assistant", message.name, step.model, tokens, _FINISHES[step.finish])
+            yield _heading(step, "Assistant", message.name, step.model, tokens, UNFINISHED.get(step.finish, ""))
             yield from _parts(message)
         case ToolStarted():
             yield from _json(f"Arguments for {step.name}, as edited", step.args) if step.args is not None else ()

@@ -8,6 +8,7 @@ from msgspec import UNSET, Struct
 
 from workbench.core import steps
 from workbench.core.messages import Image, Message, Opaque, Reasoning, ToolCall
+from workbench.core.steps import UNFINISHED
 from workbench.debugger.summaries import brief, clip, duration, money, plural, step_line
 from workbench.ui.chat import markup
 from workbench.ui.chat.fragments import (
@@ -24,7 +25,6 @@ from workbench.ui.spans import Span, Spans, code, note
 
 _ARGUMENTS_SHOWN = 46
 _DATA_IMAGE = re.compile(r"data:image/(png|jpeg|gif|webp);base64,")
-_FINISHES = {"length": "cut off at the token limit", "refusal": "refused", "interrupted": "interrupted"}
 
 
 class Row(Struct):
@@ -113,7 +113,7 @@ def reply_rows(
     last.body += "".join(line(code("calls ", "muted"), *call_spans(call)) for call in unstarted[:20])
     if isinstance(step, steps.ModelReplied):
         first.meta = [note(_reply_figures(step))]
-        first.badges += [(_FINISHES[step.finish], "amber")] if step.finish in _FINISHES else []
+        first.badges += [(UNFINISHED[step.finish], "amber")] if step.finish in _FINISHES else []
         last.body += _original(step.original) + "".join(
             line(note(f"Request mended: {text}", "amber")) for text in step.repairs
         )

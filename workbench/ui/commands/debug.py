@@ -187,7 +187,7 @@ def _breakpoint_here(w: "MainWindow") -> Breakpoint | None:
     """For the tree's current value if the tree had the keyboard last, else for the selected tool call or reply."""
     node = w.state.tree.node
     if node and (w.focusWidget() is w.state.tree or not w.bench.has_selection):
-        return Breakpoint("state", format_path(node.path)) if all(str(key) for key in node.path) else None
+        return Breakpoint("state", format_path(node.path))
     if w.subject.tool:
         return Breakpoint("before_tool", w.subject.tool)
     return Breakpoint("before_model") if w.subject.is_reply else None
