@@ -49,6 +49,16 @@ def priced(reply: ModelReplied, asked_for: str) -> ModelReplied:
     return replace(reply, cost=cost and float(cost), context_window=window if isinstance(window, int) else None)
 
 
+def estimate_cost(model: str, options: Tree, usage: Usage) -> float | None:
+    """What a call would cost, at the prices among its options or else the list's. None if they are unknown."""
+    name = model.replace("responses/", "")
+    spellings = (f"{options.get('custom_llm_provider')}/{name}", name, name.partition("/")[2])
+    listed = next(filter(None, map(price_list().get, spellings)), None)
+    given = {key: price for key, price in options.items() if "cost" in key and isinstance(price, int | float)}
+    row: Tree = msgspec.json.decode(listed) if listed else {}
+    return _cost(row | given, usage, {"service_tier": options.get("service_tier")})
+
+
 def _cost(row: Tree, usage: Usage, raw: Tree) -> float | None:
     if "input_cost_per_token" not in row or "output_cost_per_token" not in row:
         return None

@@ -95,7 +95,7 @@ class ModelSide:
 
     def _check_limits(self) -> None:
         stage, cursor = self._stage, self._stage.cursor
-        if stage.plan.budget and (refusal := stage.plan.budget.refusal()):
+        if stage.plan.budget and (refusal := stage.plan.budget.refuse_call(stage.loop.get_view())):
             raise stage.referee.give_up(refusal)
         if cursor.played > max(_LIVE_ROUNDS, 2 * len(cursor.turn.replies)):
             raise stage.referee.give_up(f"The model was still calling tools after {cursor.played} replies in one turn")

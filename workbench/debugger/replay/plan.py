@@ -1,6 +1,5 @@
-"""What a replay is asked to do, and what it may spend."""
+"""What a replay is asked to do."""
 
-import math
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Literal
@@ -8,39 +7,8 @@ from typing import Literal
 from workbench.agent.launch import Launch
 from workbench.core.errors import InputError
 from workbench.core.values import Tree
-from workbench.debugger.summaries import money
+from workbench.debugger.replay.budget import Budget as Budget
 from workbench.store import Session
-
-
-@dataclass(slots=True)
-class Budget:
-    """A cap in USD, which several replays may share. A call's price is known only afterwards, so each is taken to
-    cost as much as the dearest so far.
-    """
-
-    limit: float
-    spent: float = 0.0
-    _dearest: float = 0.0
-    _unpriced: bool = False
-
-    def __post_init__(self) -> None:
-        if math.isnan(self.limit):
-            raise InputError("The cap on the cost must be a number of USD, not nan")
-
-    def charge(self, cost: float | None) -> None:
-        if cost is None:
-            self._unpriced = True
-        else:
-            self.spent += cost
-            self._dearest = max(self._dearest, cost)
-
-    def refusal(self) -> str:
-        """Why no further call may be made, if none may."""
-        if self._unpriced:
-            return f"The model's price is unknown, so the spend cannot be kept within {money(self.limit)}"
-        if self.spent >= self.limit or round(self.spent + self._dearest, 12) > self.limit:
-            return f"Another call would pass the cap of {money(self.limit)}; {money(self.spent)} is spent"
-        return ""
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
