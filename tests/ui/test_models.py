@@ -8,6 +8,7 @@ from PySide6.QtCore import QPoint
 from tests.support.model_server import Call, ModelServer, Reply, Tokens
 from tests.support.storage import on_disk
 from tests.support.window import covers, lines_of, named, put, text_of, until
+from workbench.agent.servers import server_key_variable
 
 KEY = "sk-test-0123456789abcdefghij"
 
@@ -79,7 +80,9 @@ async def test_a_streamed_chat_with_a_tool_an_edit_and_a_stop_survives_a_restart
 
 @covers("file.model", "file.key", "view.play", "view.speed.*", "debug.again_with")
 async def test_an_import_is_played_back_and_continued_past_each_fault(qt_loop, desk, model_server, monkeypatch):
-    monkeypatch.setenv("OPENAI_API_KEY", "")
+    variable = server_key_variable(model_server.url)
+    monkeypatch.setenv(variable, "")
+    monkeypatch.setenv("OPENAI_API_KEY", "for-another-host")
     model_server.key = KEY
     call = {"id": "c1", "type": "function", "function": {"name": "weather", "arguments": '{"city": "Oslo"}'}}
     messages = [
@@ -108,11 +111,12 @@ async def test_an_import_is_played_back_and_continued_past_each_fault(qt_loop, d
     assert "Temperature is a number" in form.error.text()
     await desk.fill({"Temperature": "0.5", "Token limit": "64"})
     await desk.press("Return")
-    assert "OPENAI_API_KEY" in desk.chat() and not desk.notice
+    assert f"set {variable}" in desk.chat() and not desk.notice
+    assert model_server.requests[0].headers["authorization"] == "Bearer none"
 
     await desk.follow("Set key…")
     await desk.fill({"Key": KEY})
-    assert "lasts for this run" in text_of(window.status) and os.environ["OPENAI_API_KEY"] == KEY
+    assert "lasts for this run" in text_of(window.status) and os.environ[variable] == KEY
     model_server.queue(Reply(status=404, error="The model `gpt-4.1-mini` does not exist"), f"Sun. Your key is {KEY}")
     await desk.follow("Retry")
     assert "does not exist" in desk.chat()
@@ -153,3 +157,20 @@ async def test_a_session_starts_without_code(qt_loop, desk, model_server, monkey
     assert "Yes." in desk.chat() and window.tree.tree == {"a": 1}
     assert model_server.bodies[0]["messages"][0] == {"role": "system", "content": "Be brief."}
     assert window.metrics.values["Cost"].text() == "unknown"
+
+
+async def test_choosing_a_model_keeps_the_agents_gateway_and_choosing_a_server_leaves_its_key(
+    qt_loop, desk, model_server, monkeypatch
+):
+    with ModelServer("Two") as other:
+        monkeypatch.setenv("OPENAI_BASE_URL", other.url)
+        options = {"base_url": model_server.url, "api_key": KEY}
+        source = f"import workbench\nagent = workbench.create_agent(name='a', model='gpt-4.1', model_options={options})"
+        await desk.open(desk.agent(source))
+        model_server.queue("One")
+        for fields in ({"Model": "gpt-4.1-mini"}, {"Base URL": other.url}):
+            await desk.press("Ctrl+M")
+            await desk.fill(fields)
+            await desk.send("Hi")
+        keys = [request.headers["authorization"] for request in (*model_server.requests, *other.requests)]
+        assert keys == [f"Bearer {KEY}", "Bearer none"] and "Two" in desk.chat()

@@ -55,10 +55,8 @@ class Launch(msgspec.Struct, frozen=True, omit_defaults=True, kw_only=True):
         return encode(self).decode()
 
     def with_model(self, model: str) -> "Launch":
-        """The same agent on another model. The server stays only if the provider does."""
-        same_provider = model.split("/")[0] == self.model.split("/")[0]
-        options = {name: value for name, value in self.options.items() if same_provider or name != "api_base"}
-        return msgspec.structs.replace(self, model=model, options=options)
+        """The same agent on another model. A server that the user named stays until they name another."""
+        return msgspec.structs.replace(self, model=model)
 
     @property
     def runnable(self) -> bool:

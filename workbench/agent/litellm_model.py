@@ -26,6 +26,7 @@ from msgspec.structs import replace
 from workbench.agent.endpoint import Endpoint
 from workbench.agent.litellm_stream import Tap
 from workbench.agent.model_errors import explain
+from workbench.agent.override import Override, route
 from workbench.core.deltas import Delta
 from workbench.core.errors import ModelError
 from workbench.core.request import Request
@@ -64,7 +65,8 @@ class LiteLLMModel:
 
     def __init__(self, name: str, options: Mapping[str, Any], response_format: Tree | None = None) -> None:
         self.name = name
-        self._options = {**options, **({"response_format": response_format} if response_format else {})}
+        self._options = options
+        self._format = {"response_format": response_format} if response_format else {}
 
     async def reply(self, request: Request, emit: Callable[[Delta], Awaitable[None]]) -> ModelReplied:
         endpoint = self._endpoint()
@@ -85,22 +87,14 @@ class LiteLLMModel:
         return replace(step, model=self.name, cost=_cost(step, known), context_window=window and int(window))
 
     def _endpoint(self) -> Endpoint:
-        try:
-            model, provider, _, url = litellm.get_llm_provider(
-                self.name, self._options.get("custom_llm_provider"), self._options.get("api_base")
-            )
-        except Exception as error:
-            raise ModelError(
-                f"No provider is known for the model {self.name!r}; write it as provider/model, such as "
-                "openai/gpt-4.1-mini, and start with openai/ for any server that speaks OpenAI's API.",
-                code="model",
-            ) from error
-        missing = litellm.validate_environment(f"{provider}/{model}")["missing_keys"]
-        return Endpoint(self.name, provider, model, url or "", self._options, missing)
+        if isinstance(self._options, Override):
+            return route(self.name, self._options, _resolve, litellm.provider_list)
+        return _resolve(self.name, self._options)
 
     async def _open(self, endpoint: Endpoint, body: Tree) -> Any:
         # litellm changes what it is given.
-        options = {k: copy.deepcopy(v) if isinstance(v, dict | list) else v for k, v in endpoint.arguments().items()}
+        given = endpoint.arguments() | self._format
+        options = {k: copy.deepcopy(v) if isinstance(v, dict | list) else v for k, v in given.items()}
         arguments = {"timeout": DEFAULT_TIMEOUT, "stream_options": {"include_usage": True}, **options, **thaw(body)}
         if endpoint.provider == "anthropic":  # Its streams would otherwise share one client among all event loops.
             tls = {"ssl_verify": options.get("ssl_verify")}
@@ -113,6 +107,21 @@ class LiteLLMModel:
     def _count_tokens(self, body: Tree) -> int:
         messages, tools = thaw(body["messages"]), thaw(body.get("tools"))
         return litellm.token_counter(self.name, messages=messages, tools=tools, use_default_image_token_count=True)
+
+
+def _resolve(name: str, options: Mapping[str, Any]) -> Endpoint:
+    try:
+        model, provider, _, url = litellm.get_llm_provider(
+            name, options.get("custom_llm_provider"), options.get("api_base")
+        )
+    except Exception as error:
+        raise ModelError(
+            f"No provider is known for the model {name!r}; write it as provider/model, such as "
+            "openai/gpt-4.1-mini, and start with openai/ for any server that speaks OpenAI's API.",
+            code="model",
+        ) from error
+    missing = litellm.validate_environment(f"{provider}/{model}")["missing_keys"]
+    return Endpoint(name, provider, model, url or "", options, missing)
 
 
 def _flag_errors(request: Request, body: Tree) -> None:

@@ -13,6 +13,7 @@ from msgspec.structs import replace
 from workbench.agent.hooks import AgentHooks
 from workbench.agent.mcp_tools import McpTools
 from workbench.agent.model import Model
+from workbench.agent.override import Override
 from workbench.agent.replies import format_option, get_reply, parse_reply
 from workbench.agent.tools import Tool, ToolContext, failure, run_tool
 from workbench.agent.user_code import blamed_on
@@ -59,13 +60,9 @@ class LocalAgent:
     _responded: Tree | None = field(default=None, init=False)
 
     def with_model(self, model: str | None, options: Mapping[str, Any]) -> "LocalAgent":
-        """The same agent on another model. Its key and server do not follow it to another provider or server."""
-        kept = self.model_options
-        if model and model.split("/")[0] != self.info.model.split("/")[0]:
-            kept = {name: value for name, value in kept.items() if name not in (*_CREDENTIALS, "api_base", "base_url")}
-        elif options.get("api_base", kept.get("api_base")) != kept.get("api_base"):
-            kept = {name: value for name, value in kept.items() if name not in _CREDENTIALS}
-        return dataclasses.replace(self, model=model or self.model, model_options={**kept, **options})
+        """The same agent on another model or server. `override.route` says where its calls and its keys then go."""
+        overridden = Override(self.info.model, self.model_options, options)
+        return dataclasses.replace(self, model=model or self.model, model_options=overridden)
 
     @cached_property
     def info(self) -> AgentInfo:

@@ -12,7 +12,7 @@ if TYPE_CHECKING:
 
 _OPTIONS = (
     click.option("--model", metavar="NAME", help="A litellm model name, in place of the agent's."),
-    click.option("--api-base", metavar="URL", help="The model's server."),
+    click.option("--api-base", metavar="URL", help="The model's server, or 'default' for its provider's."),
     click.option("--python", metavar="PATH", help="Run the agent in this interpreter, which has Workbench."),
     click.option("--debugpy", type=click.IntRange(1, 65535), metavar="PORT", help="Let an editor attach to the agent."),
 )

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 from msgspec.structs import replace
 
 from workbench.agent.launch import Launch
-from workbench.core.keys.finding import Key
+from workbench.agent.servers import DEFAULT_SERVER, server_key_variable
 from workbench.core.steps import Failed
 from workbench.ui import dialogs
 from workbench.ui.driver import TOUR
@@ -60,15 +60,23 @@ async def choose_model(w: "MainWindow") -> None:
         await (w.driver.use(launch) if bench.session else w.driver.new_session(launch))
 
 
+def _wanted_key(launch: Launch, error: str) -> str:
+    """The variable that the error's advice names, which comes after the server's own words; else a guess."""
+    if named := re.findall(r"\b[A-Z0-9_]+_(?:API_KEY|AUTH_TOKEN)\b", error):
+        return str(named[-1])
+    if (server := launch.options.get("api_base", DEFAULT_SERVER)) != DEFAULT_SERVER:
+        return server_key_variable(server)
+    provider = launch.model.partition("/")[0].upper() if "/" in launch.model else "OPENAI"
+    return f"{provider}_API_KEY"
+
+
 async def set_key(w: "MainWindow") -> None:
     from workbench.agent.keys import save_key
 
     bench = w.bench
     errors = [step.text for step in bench.session.latest("error") if isinstance(step, Failed)] if bench.session else []
-    named = re.search(r"\b[A-Z0-9_]+_(API_KEY|AUTH_TOKEN)\b", " ".join(errors))
-    provider = bench.launch.model.partition("/")[0].upper() if "/" in bench.launch.model else "OPENAI"
-    if answer := await dialogs.ask_key(w, named[0] if named else f"{provider}_API_KEY"):
-        bench.store.redactor.add([Key(*answer)])
+    if answer := await dialogs.ask_key(w, _wanted_key(bench.launch, " ".join(errors))):
+        bench.store.redactor.add([answer[1]])
         kept = await asyncio.to_thread(save_key, *answer)
         bench.debugger.agents.close(idle_only=True)
         bench.say(

@@ -12,6 +12,7 @@ from PySide6.QtWidgets import QLineEdit, QWidget
 from workbench.agent.launch import Launch
 from workbench.agent.mcp_tools import read_servers
 from workbench.agent.prices import model_names
+from workbench.agent.servers import DEFAULT_SERVER
 from workbench.core.errors import InputError
 from workbench.core.keys.finding import find_keys
 from workbench.core.values import Tree
@@ -42,7 +43,8 @@ class ModelFields:
             "Model", line_edit("Model", optional or "Type to search, or any litellm name", launch.model)
         )
         suggest(self.name, [name for name in model_names() if "ft:" not in name])  # Those are prices, not models.
-        hint = "The provider's, or http://127.0.0.1:11434/v1 with openai/NAME"
+        usual = "The agent's own" if launch.target else "The provider's"
+        hint = f"{usual}, or http://127.0.0.1:11434/v1 with openai/NAME"
         self.base = form.add("Base URL", line_edit("Base URL", hint, options.get("api_base", "")))
         self.temperature = form.add(
             "Temperature", line_edit("Temperature", "default", str(options.get("temperature", "")))
@@ -54,8 +56,8 @@ class ModelFields:
         name, base = self.name.text().strip(), self.base.text().strip()
         if not name and not self._optional:
             raise InputError("Name a model, such as openai/gpt-4.1-mini")
-        if base and not re.match(r"https?://\S+$", base):
-            raise InputError("A base URL starts with http:// or https://")
+        if base not in ("", DEFAULT_SERVER) and not re.match(r"https?://\S+$", base):
+            raise InputError(f"A base URL starts with http:// or https://, or is '{DEFAULT_SERVER}' for the provider's")
         if any(find_keys(base)):
             raise InputError("This URL holds a key, which would not be saved; give it with File > Set key")
         options = {
