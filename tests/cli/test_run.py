@@ -10,7 +10,6 @@ from tests.support.masks import named
 from tests.support.model_server import Call, Reply, Tokens
 from tests.support.storage import on_disk
 from tests.support.terminal import cli, import_chat, real, start
-from workbench.agent.servers import server_key_variable
 
 KEY = "sk-test-0q7w2e9r4t1y6u3i8o5"
 TOOLS = """
@@ -123,7 +122,7 @@ def test_an_agent_that_raises_shows_the_users_traceback_and_stores_nothing(agent
 
 
 def test_a_real_model_continues_an_import_with_the_key_from_the_projects_env_file(agent, tmp_path, model_server):
-    (tmp_path / ".env").write_text(f"{server_key_variable(model_server.url)}={KEY}\n")
+    (tmp_path / ".env").write_text(f"OPENAI_API_KEY={KEY}\n")
     model_server.key = KEY
     usage = Tokens(input=100, output=20, cached=60)
     model_server.queue(Call("remember", {"text": KEY}), Reply(["Your key is ", KEY], usage=usage))

@@ -18,7 +18,7 @@ from workbench.core.errors import StoreError
 from workbench.core.messages import text_message
 from workbench.core.steps import MessageAdded
 from workbench.debugger import upkeep
-from workbench.store import connection, erasing, search
+from workbench.store import connection, erasing
 from workbench.store.transfer import export_recording, import_recording
 
 
@@ -42,7 +42,6 @@ def in_each_gap(store, monkeypatch):
             say(session, f"meanwhile{next(numbers)}")
 
         monkeypatch.setattr(connection, "_SHIFT_SECONDS", 1e-9)
-        monkeypatch.setattr(search, "_MERGED_AT_ONCE", 1)
         yield lambda: monkeypatch.setattr(connection, "time", Clock(speak)) or session
 
 
@@ -71,7 +70,7 @@ def test_others_write_during_an_import(store, in_each_gap, tmp_path):
     assert talker.head > 0
 
 
-@pytest.mark.parametrize("dies_in", ["search.delete_first_steps", "search.drop_forgotten", "Connection.empty_log"])
+@pytest.mark.parametrize("dies_in", ["search.delete_first_steps", "search.index_pages", "Connection.empty_log"])
 def test_a_delete_that_is_cut_short_is_finished_by_whoever_opens_the_file_next(tmp_path, dies_in):
     with open_store(tmp_path / "a.db") as store:
         kept, doomed = long_session(store, "ordinary", 10), long_session(store, "xylophone")

@@ -96,8 +96,8 @@ class Endpoint:
 
     def mask(self, text: str) -> str:
         """Text without known keys, and without the passwords and queries of its URLs."""
-        secrets = Redactor([*find_keys(self.options), *find_keys(os.environ)])
-        return secrets.mask(_URL.sub(r"\g<scheme>\g<place>", text))
+        redactor = Redactor([*find_keys(self.options), *find_keys(os.environ)])
+        return redactor.mask(_URL.sub(r"\g<scheme>\g<place>", text))
 
 
 def _cover_environment_headers(key: str) -> dict[str, str]:

@@ -58,6 +58,10 @@ class Launch(msgspec.Struct, frozen=True, omit_defaults=True, kw_only=True):
         """The same agent on another model. A server that the user named stays until they name another."""
         return msgspec.structs.replace(self, model=model)
 
+    def without_agent(self) -> "Launch":
+        """Only the server that the user named, which a conversation does not leave by itself."""
+        return Launch(options={name: value for name, value in self.options.items() if name == "api_base"})
+
     @property
     def runnable(self) -> bool:
         return bool(self.target or self.model)

@@ -22,3 +22,7 @@ def server_key_variable(url: str) -> str:
     host = origin(url).rpartition("://")[2].upper()
     # Two underscores for a hyphen, so that llm-example.com does not get the key of llm.example.com.
     return f"SERVER_{re.sub('[^A-Z0-9]', '_', host.replace('-', '__'))}_API_KEY"
+
+
+def is_on_this_machine(url: str) -> bool:
+    return re.match(r"https?://(localhost|127\.0\.0\.1|\[::1\])(:\d+)?(/|$)", url) is not None

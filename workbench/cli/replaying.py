@@ -68,6 +68,7 @@ def replay(
     import asyncio
     from dataclasses import replace
 
+    from workbench.agent.launch import Launch
     from workbench.cli.replay_runs import Replays
     from workbench.debugger.debugger import Debugger, Options
     from workbench.debugger.replay.differences import Rules
@@ -96,7 +97,8 @@ def replay(
     replays = Replays(Debugger(store, options), times, as_json=as_json)
     for source in sources:
         if session := None if Path(source).exists() else store.find_session(source):
-            launch = agent_options.launch(agent, "" if no_agent else session.launch)
+            stored = Launch.decode(session.launch).without_agent().encode() if no_agent else session.launch
+            launch = agent_options.launch(agent, stored)
             replays.add(session, replace(plan, launch=launch))
         else:
             replays.add_file(Path(source), plan)

@@ -51,7 +51,7 @@ def erase_rows(db: Connection) -> list[int]:
     branches = list(_marks(db))
     with _explained():
         db.in_shifts(unit for branch in branches for unit in _erase_rows(db, branch))
-        db.in_shifts(search.drop_forgotten(db))
+        db.in_shifts(search.index_pages(db))
     return branches
 
 

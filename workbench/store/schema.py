@@ -93,6 +93,9 @@ def create_tables(db: "Database") -> None:
 def version_2(db: "Database") -> None:
     _list_masks(db)
     _name_programs(db)
+    if db.table("settings").count_where("key = 'forgot'"):  # A delete was cut short with words still in the index.
+        db.execute("INSERT INTO search (search) VALUES ('delete-all')")
+        db.table("settings").update("indexed", {"value": 0})
     db.execute("PRAGMA user_version = 2")
 
 

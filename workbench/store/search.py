@@ -3,7 +3,6 @@
 import re
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
-from itertools import chain, repeat
 
 import msgspec
 
@@ -14,9 +13,6 @@ from workbench.store.connection import Connection
 
 _BACKLOG = 256
 _PAGE, _PAGE_BYTES, _LIGHT_BYTES = 300, 100_000, 300_000
-_MERGED_AT_ONCE = 30
-# Each whole merge adds levels to the index. At 2,000 of them, SQLite 3.40 takes it for damaged.
-_MERGES_TO_A_REBUILD = 300
 _SEARCHED = "kind IN ('system', 'user', 'assistant', 'message', 'tool_result', 'error')"
 # These scripts put no spaces between words, so each character is a token and a word is a phrase of them.
 _UNSPACED = "[\u0e00-\u0e7f\u3040-\u30ff\u3400-\u9fff\uac00-\ud7af\uf900-\ufaff\U00020000-\U0002ffff]"
@@ -61,7 +57,7 @@ def is_behind(db: Connection) -> bool:
 
 def index_backlog(db: Connection, at_least: int = _BACKLOG) -> None:
     if _backlog(db) >= at_least:
-        db.in_shifts(_index_pages(db))
+        db.in_shifts(index_pages(db))
 
 
 @contextmanager
@@ -74,10 +70,11 @@ def deferred(db: Connection) -> Iterator[None]:
         db.indexing = before
 
 
-def _index_pages(db: Connection) -> Iterator[None]:
+def index_pages(db: Connection) -> Iterator[None]:
     """What is written meanwhile is left for the next time, or a busy writer would keep this going."""
     newest = db.value("SELECT max(id) FROM steps")
-    sql = f"SELECT iif({_SEARCHED}, body, x''), id FROM steps WHERE id > {_INDEXED} AND id <= ? ORDER BY id LIMIT ?"
+    wanted = f"{_SEARCHED} AND branch IN (SELECT id FROM branches)"
+    sql = f"SELECT iif({wanted}, body, x''), id FROM steps WHERE id > {_INDEXED} AND id <= ? ORDER BY id LIMIT ?"
     while rows := db.page(sql, (newest, _PAGE), _PAGE_BYTES):
         db.run_many("INSERT INTO search (rowid, text) VALUES (?, ?)", _entries(rows))
         db.run("UPDATE settings SET value = ? WHERE key = 'indexed'", (rows[-1][1],))
@@ -85,37 +82,18 @@ def _index_pages(db: Connection) -> Iterator[None]:
 
 
 def delete_first_steps(db: Connection, branch: int) -> bool:
-    """Delete a page of a branch's steps with their words, and say if there was one. `drop_forgotten` must follow."""
-    sql = "SELECT body, id, number, {} FROM steps WHERE branch = ? ORDER BY number LIMIT ?"
-    rows = db.page(sql.format(f"id <= {_INDEXED} AND {_SEARCHED}"), (branch, _PAGE), _PAGE_BYTES)
-    if indexed := [(body, rowid) for body, rowid, _, is_indexed in rows if is_indexed]:
-        db.run_many("INSERT INTO search (search, rowid, text) VALUES ('delete', ?, ?)", _entries(indexed))
-        db.run("REPLACE INTO settings VALUES ('forgot', random())")
-    if rows:
-        db.run("DELETE FROM steps WHERE branch = ? AND number <= ?", (branch, rows[-1][2]))
-        newest = "(SELECT coalesce(max(id), 0) FROM steps)"  # SQLite hands out the ids of deleted rows again.
-        db.run(f"UPDATE settings SET value = min(value, {newest}) WHERE key = 'indexed'")
-    return bool(rows)
-
-
-def drop_forgotten(db: Connection) -> Iterator[None]:
-    """FTS5 keeps deleted words until its segments merge. This is its `optimize`, a few pages at a time."""
-    if (mark := db.value("SELECT value FROM settings WHERE key = 'forgot'")) is None:
-        return
-    db.run(
-        "REPLACE INTO settings VALUES ('merges', 1 + coalesce((SELECT value FROM settings WHERE key = 'merges'), 0))"
-    )
-    if db.value("SELECT value FROM settings WHERE key = 'merges'") % _MERGES_TO_A_REBUILD == 0:
+    """Delete a page of a deleted branch's steps, and say if there was one. `index_pages` must follow."""
+    sql = f"SELECT body, number, id <= {_INDEXED} AND {_SEARCHED} FROM steps WHERE branch = ? ORDER BY number LIMIT ?"
+    if not (rows := db.page(sql, (branch, _PAGE), _PAGE_BYTES)):
+        return False
+    if any(is_indexed for _, _, is_indexed in rows):
+        # FTS5 notes a deleted word by writing it down again, and no merge is sure to drop that note.
         db.run("INSERT INTO search (search) VALUES ('delete-all')")
         db.run("UPDATE settings SET value = 0 WHERE key = 'indexed'")
-        yield from _index_pages(db)
-    for pages in chain([-_MERGED_AT_ONCE], repeat(_MERGED_AT_ONCE)):
-        before = db.changes
-        db.run("INSERT INTO search (search, rank) VALUES ('merge', ?)", (pages,))
-        if db.changes - before < 2:
-            break
-        yield
-    db.run("DELETE FROM settings WHERE key = 'forgot' AND value = ?", (mark,))
+    db.run("DELETE FROM steps WHERE branch = ? AND number <= ?", (branch, rows[-1][1]))
+    newest = "(SELECT coalesce(max(id), 0) FROM steps)"  # SQLite hands out the ids of deleted rows again.
+    db.run(f"UPDATE settings SET value = min(value, {newest}) WHERE key = 'indexed'")
+    return True
 
 
 def search(db: Connection, text: str, limit: int) -> list[Hit]:

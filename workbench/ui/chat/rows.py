@@ -113,7 +113,7 @@ def reply_rows(
     last.body += "".join(line(code("calls ", "muted"), *call_spans(call)) for call in unstarted[:20])
     if isinstance(step, steps.ModelReplied):
         first.meta = [note(_reply_figures(step))]
-        first.badges += [(UNFINISHED[step.finish], "amber")] if step.finish in _FINISHES else []
+        first.badges += [(UNFINISHED[step.finish], "amber")] if step.finish in UNFINISHED else []
         last.body += _original(step.original) + "".join(
             line(note(f"Request mended: {text}", "amber")) for text in step.repairs
         )

@@ -8,6 +8,7 @@ from msgspec.structs import replace
 
 from workbench.agent.launch import Launch
 from workbench.agent.servers import DEFAULT_SERVER, server_key_variable
+from workbench.core.keys.finding import Key
 from workbench.core.steps import Failed
 from workbench.ui import dialogs
 from workbench.ui.driver import TOUR
@@ -76,7 +77,7 @@ async def set_key(w: "MainWindow") -> None:
     bench = w.bench
     errors = [step.text for step in bench.session.latest("error") if isinstance(step, Failed)] if bench.session else []
     if answer := await dialogs.ask_key(w, _wanted_key(bench.launch, " ".join(errors))):
-        bench.store.redactor.add([answer[1]])
+        bench.store.redactor.add([Key(*answer)])
         kept = await asyncio.to_thread(save_key, *answer)
         bench.debugger.agents.close(idle_only=True)
         bench.say(

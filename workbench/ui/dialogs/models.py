@@ -10,7 +10,7 @@ from msgspec.structs import replace
 from PySide6.QtWidgets import QLineEdit, QWidget
 
 from workbench.agent.launch import Launch
-from workbench.agent.mcp_tools import read_servers
+from workbench.agent.mcp_settings import enabled_servers
 from workbench.agent.prices import model_names
 from workbench.agent.servers import DEFAULT_SERVER
 from workbench.core.errors import InputError
@@ -110,7 +110,7 @@ async def ask_plain_agent(parent: QWidget, last: Launch) -> tuple[Launch, Tree] 
     def answer() -> tuple[Launch, Tree]:
         file = str(Path(servers.text().strip()).expanduser().absolute()) if servers.text().strip() else ""
         if file:
-            read_servers(file)
+            enabled_servers(file)
         return replace(model.launch(), system_prompt=prompt.text(), mcp_file=file), read_object(state.text())
 
     return await form.ask(answer)

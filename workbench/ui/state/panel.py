@@ -7,7 +7,7 @@ from PySide6.QtGui import QShowEvent
 from PySide6.QtWidgets import QSplitter, QWidget
 
 from workbench.core.changes import Change
-from workbench.core.paths import Path, format_path
+from workbench.core.paths import Path, format_path, parse_path
 from workbench.core.steps import USER, Scope
 from workbench.store import Session
 from workbench.store.blame import Write, blame
@@ -67,7 +67,8 @@ class StatePanel(QWidget):
     def _mark_breakpoints(self) -> None:
         session = self._bench.session
         points = self._bench.debugger.breakpoints(session).all if session and self.tree.scope == "state" else []
-        self.tree.watch({point.subject for point in points if point.when == "state" and point.enabled})
+        watched = (point.subject for point in points if point.when == "state" and point.enabled)
+        self.tree.watch({format_path(parse_path(path)) for path in watched})
 
     def _list_history(self) -> None:
         session, path = self._bench.session, self.tree.path
