@@ -48,6 +48,7 @@ from .core.errors import ConfirmationNeededError as ConfirmationNeededError
 from .core.errors import ConflictError as ConflictError
 from .core.errors import FormatError as FormatError
 from .core.errors import InputError as InputError
+from .core.errors import MaskedValueError as MaskedValueError
 from .core.errors import ModelError as ModelError
 from .core.errors import StateError as StateError
 from .core.errors import StoreError as StoreError

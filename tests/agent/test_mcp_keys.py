@@ -33,7 +33,7 @@ def test_the_model_gets_a_result_unmasked_and_none_of_the_server_s_output(tmp_pa
     told, died = (message["content"] for message in request["messages"] if message["role"] == "tool")
     assert told == f"my key is {KEY}" and KEY in json.dumps(request["tools"])
     assert "stopped answering" in died and "giving up" not in died
-    assert "giving up on [secret]" in done.err and KEY not in done.out + done.err
+    assert "giving up on [secret:" in done.err and KEY not in done.out + done.err
     assert not any(KEY.encode() in file.read_bytes() for file in tmp_path.glob("workbench.db*"))
 
 
@@ -41,7 +41,7 @@ async def test_a_server_that_does_not_start_is_explained_to_the_user_alone():
     settings = {"command": sys.executable, "args": ["-c", f"exit('Bad key {KEY}')"], "env": {"API_KEY": KEY}}
     result = await result_of(settings, "add")
     assert result.message.content == "The MCP server 'shop' could not be started or reached"
-    assert result.message.result.is_error and "Bad key [secret]" in result.traceback
+    assert result.message.result.is_error and "Bad key [secret:" in result.traceback
 
 
 class Moved(BaseHTTPRequestHandler):

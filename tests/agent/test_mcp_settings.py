@@ -76,7 +76,7 @@ def test_the_agent_knows_a_key_that_came_from_a_variable(monkeypatch):
     monkeypatch.setenv("SHOP", key := "shop-0123456789abcdefghij")
     monkeypatch.setenv("WHERE", "http://127.0.0.1:1/mcp")
     servers = {"web": {"url": "${WHERE}", "headers": {"Authorization": "Bearer ${SHOP}"}}}
-    assert key in create_agent(name="a", model="openai/scripted", mcp_servers=servers).info.secrets
+    assert ("Authorization", key) in create_agent(name="a", model="openai/scripted", mcp_servers=servers).info.keys
 
 
 def test_settings_can_be_read_where_their_variables_are_not_set():

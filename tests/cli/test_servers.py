@@ -15,7 +15,8 @@ def test_a_session_keeps_its_server_until_another_is_named_and_no_key_follows(mo
         ref = cli("run", "--model", "gpt-4.1", "--api-base", gateway.url, "-m", "one", "--json").json["ref"]
         assert cli("run", "--session", ref, "--model", "gpt-4.1-mini", "-m", "two").code == 0
         assert cli("replay", ref, "--live", "model", "--model", "anthropic/claude-sonnet-4-5").code == 0
-        assert len(gateway.requests) == 4 and not public.requests
+        assert cli("replay", ref, "--no-agent", "--live", "model", "--model", "gpt-4.1").code == 0
+        assert len(gateway.requests) == 6 and not public.requests
 
         assert cli("replay", ref, "--live", "model", "--api-base", other.url).code == 0
         assert {request.headers["authorization"] for request in other.requests} == {"Bearer none"}

@@ -83,6 +83,7 @@ async def test_an_import_is_played_back_and_continued_past_each_fault(qt_loop, d
     variable = server_key_variable(model_server.url)
     monkeypatch.setenv(variable, "")
     monkeypatch.setenv("OPENAI_API_KEY", "for-another-host")
+    monkeypatch.setenv("OPENAI_BASE_URL", "http://127.0.0.1:1/v1")
     model_server.key = KEY
     call = {"id": "c1", "type": "function", "function": {"name": "weather", "arguments": '{"city": "Oslo"}'}}
     messages = [

@@ -16,7 +16,6 @@ import dotenv
 from workbench.agent.launch import Launch
 from workbench.agent.local import LocalAgent
 from workbench.agent.mcp_tools import read_servers
-from workbench.agent.servers import is_on_this_machine
 from workbench.agent.user_code import describe, user_traceback
 from workbench.core.errors import AgentLoadError
 
@@ -35,8 +34,6 @@ def load_agent(launch: Launch) -> LocalAgent:
     else:
         servers = read_servers(launch.mcp_file) if launch.mcp_file else {}
         agent = LocalAgent(name=launch.model, model=launch.model, system_prompt=launch.system_prompt, servers=servers)
-        if is_on_this_machine(server := str(launch.options.get("api_base"))):
-            agent.model_options = {"api_base": server}  # A local proxy takes its key from the provider's variable.
     return agent.with_model(launch.model, launch.options) if launch.model or launch.options else agent
 
 

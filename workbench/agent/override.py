@@ -10,7 +10,7 @@ from dataclasses import replace
 from typing import Any, TypeAlias
 
 from workbench.agent.endpoint import SERVER_OPTIONS, Endpoint
-from workbench.agent.servers import DEFAULT_SERVER, origin, server_key_variable
+from workbench.agent.servers import DEFAULT_SERVER, is_on_this_machine, origin, server_key_variable
 from workbench.core.errors import ModelError
 from workbench.core.keys.finding import find_keys
 
@@ -29,6 +29,7 @@ PLAIN_PROVIDERS = (
     *("openai", "anthropic", "azure", "azure_ai", "gemini", "openrouter", "groq", "mistral", "deepseek", "xai"),
     *("together_ai", "ollama", "ollama_chat", "hosted_vllm", "lm_studio", "llamafile", "litellm_proxy"),
 )
+_PROXIED = [provider for provider in PLAIN_PROVIDERS if not provider.startswith("azure")]
 
 
 class Override(dict[str, Any]):
@@ -76,7 +77,9 @@ def route(model: str, override: Override, resolve: Resolve, providers: Collectio
     endpoint = resolve(model, settings if named == DEFAULT_SERVER else settings | {"api_base": url})
     if url and os.environ.get(server_key_variable(url)):
         return _with_server_key(endpoint, url, _without(endpoint.options, ["api_key"]) | given)
-    if origin(url) in map(origin, _key_servers(usual, own)):
+    # A proxy on this machine is given the provider's key, unless that key was set up for some gateway.
+    local_proxy = is_on_this_machine(url) and not (usual.chosen_url or own.chosen_url)
+    if (local_proxy and endpoint.provider in _PROXIED) or origin(url) in map(origin, _key_servers(usual, own)):
         return endpoint
     return _with_server_key(endpoint, url, endpoint.options)
 
@@ -135,7 +138,8 @@ def _named_server(options: Mapping[str, Any]) -> str:
 def _is_bound(name: str, value: Any) -> bool:
     if "_cost" in name:  # A price.
         return False
-    return bool(_BOUND_TO_SERVER.search(name)) or any(find_keys(value, name))
+    holds_bound = isinstance(value, Mapping) and any(_is_bound(str(key), item) for key, item in value.items())
+    return holds_bound or bool(_BOUND_TO_SERVER.search(name)) or any(find_keys(value, name))
 
 
 def _without(options: Mapping[str, Any], names: Collection[str]) -> dict[str, Any]:

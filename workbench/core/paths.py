@@ -19,7 +19,7 @@ _INDEX = r"(?:0|-?[1-9][0-9]{0,17})"
 _SUBSCRIPT = rf"""\[(?:{_INDEX}|"(?:[^"\\]|\\.)*"|'[^']*')\]"""
 # Brackets that hold anything else, or that do not end a key, are part of the key: `tags[]`, `[0-9]+`, `a[0]b`.
 _SEGMENT = re.compile(rf"((?:{_ESCAPE}|[^.])*?)((?:{_SUBSCRIPT})*)(\.|\Z)", re.DOTALL)
-_ASSIGNMENT = re.compile(rf"((?:{_ESCAPE}|{_SUBSCRIPT}|[^=])++)=(.*)", re.DOTALL)
+_ASSIGNMENT = re.compile(rf"((?>(?:{_ESCAPE}|{_SUBSCRIPT}|[^=])+))=(.*)", re.DOTALL)
 _NEEDS_ESCAPE = re.compile(rf"""[.\\=]|\[(?={_INDEX}\]|["'])""")
 
 
