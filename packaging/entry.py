@@ -5,7 +5,7 @@ import os
 import runpy
 import sys
 
-from workbench.agent.command import FROZEN_FLAG
+from workbench.agent.worker.command import FROZEN_FLAG
 
 
 def restore_environment() -> None:

@@ -6,7 +6,7 @@ import keyring
 import keyring.backends.null
 import pytest
 
-from workbench.agent.keys import load_keys, save_key
+from workbench.agent.models.saved_keys import load_keys, save_key
 
 
 class Vault(keyring.backends.null.Keyring):

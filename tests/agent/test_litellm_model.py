@@ -36,7 +36,7 @@ class Talk:
 
     async def ask(self, name, *replies, response_format=None, **options):
         """One model call, whose step goes through its stored form into the history."""
-        from workbench.agent.litellm_model import LiteLLMModel
+        from workbench.agent.models.litellm_model import LiteLLMModel
 
         self.server.queue(*replies)
         model = LiteLLMModel(name, {"api_base": self.server.url, **options}, response_format)
@@ -258,7 +258,7 @@ async def test_a_rejected_key_is_named_and_not_shown(talk, monkeypatch, name, va
 
 @pytest.mark.parametrize("provider", ["openai", "anthropic", "groq", "openrouter"])
 async def test_a_missing_key_is_found_before_any_call(talk, monkeypatch, provider):
-    from workbench.agent.litellm_model import litellm
+    from workbench.agent.models.litellm_model import litellm
 
     monkeypatch.setattr(litellm, "acompletion", None)
     monkeypatch.delenv(f"{provider.upper()}_API_KEY", raising=False)
@@ -294,7 +294,7 @@ def guard(event, args):
         print(event, args, file=sys.stderr)
         raise OSError("offline")
 sys.addaudithook(guard)
-from workbench.agent.litellm_model import LiteLLMModel
+from workbench.agent.models.litellm_model import LiteLLMModel
 from workbench.core.errors import ModelError
 from workbench.core.messages import text_message
 from workbench.core.request import Request

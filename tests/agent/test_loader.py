@@ -10,7 +10,7 @@ from tests.support.scripts import until
 from tests.support.workers import ask, worker
 from workbench import create_conversation_loop
 from workbench.agent.launch import Launch
-from workbench.agent.remote import WorkerAgent
+from workbench.agent.worker.remote import WorkerAgent
 from workbench.core.errors import AgentLoadError
 
 KEY = "made-up-0123456789abcdef"

@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 
 from workbench import create_agent
-from workbench.agent.mcp_settings import enabled_servers, read_servers
+from workbench.agent.mcp.settings import enabled_servers, read_servers
 from workbench.core.errors import InputError
 
 SERVERS = {"files": {"command": "serve", "args": ["."]}, "web": {"type": "http", "url": "http://127.0.0.1:1/mcp"}}
@@ -109,7 +109,7 @@ def test_bad_settings_name_their_cause(source, cause):
 
 def test_the_sdk_is_not_loaded_before_connecting():
     code = (
-        "import sys; from workbench.agent.mcp_tools import *\n"
+        "import sys; from workbench.agent.mcp.tools import *\n"
         "McpTools(read_servers({'a': {'command': 'a'}})); print('mcp' in sys.modules)"
     )
     assert subprocess.check_output([sys.executable, "-c", code], text=True).strip() == "False"

@@ -9,7 +9,7 @@ import pytest
 
 from tests.support import mcp_server
 from tests.support.mcp_server import STDIO
-from workbench.agent.mcp_tools import McpTools
+from workbench.agent.mcp.tools import McpTools
 from workbench.core.errors import AgentError
 from workbench.core.messages import Image, ToolCall
 
@@ -150,7 +150,7 @@ def test_each_event_loop_ends_its_own_server(caplog):
 def test_a_frozen_server_does_not_outlive_a_killed_parent(tmp_path):
     mark = tmp_path / "mark"
     code = (
-        "import asyncio; from workbench.agent.mcp_tools import McpTools, ToolCall\n"
+        "import asyncio; from workbench.agent.mcp.tools import McpTools, ToolCall\n"
         f"asyncio.run(McpTools({{'shop': {STDIO!r}}}).call(ToolCall('freeze', {{'mark': {str(mark)!r}}})))"
     )
     with subprocess.Popen([sys.executable, "-c", code]) as parent:

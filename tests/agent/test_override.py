@@ -7,8 +7,8 @@ import pytest
 
 from tests.support.model_server import ModelServer
 from workbench import create_agent
-from workbench.agent.override import PLAIN_PROVIDERS
-from workbench.agent.servers import server_key_variable
+from workbench.agent.models.override import PLAIN_PROVIDERS
+from workbench.agent.models.servers import server_key_variable
 from workbench.core.errors import ModelError
 from workbench.core.messages import text_message
 from workbench.core.request import Request
@@ -114,7 +114,7 @@ async def test_nothing_in_the_environment_goes_to_a_named_server(other, monkeypa
 
 
 def test_no_option_that_litellm_signs_in_with_follows(gateway, other):
-    from workbench.agent.litellm_model import litellm
+    from workbench.agent.models.litellm_model import litellm
 
     params = litellm.litellm_core_utils.get_litellm_params
     names = {*params.AWS_CREDENTIAL_KWARGS_KEYS, *params.ANTHROPIC_WIF_KWARGS_KEYS, *params.OPENAI_WIF_KWARGS_KEYS}

@@ -1,6 +1,6 @@
 import pytest
 
-from workbench.agent.prices import model_names, priced
+from workbench.agent.models.prices import model_names, priced
 from workbench.core.messages import Message
 from workbench.core.steps import ModelReplied, Usage
 

@@ -19,7 +19,7 @@ from workbench import (
     create_conversation_loop,
     open_store,
 )
-from workbench.agent import process, remote
+from workbench.agent.worker import process, remote
 
 FILE = Path(__file__).parent.parent / "support" / "worker_agent.py"
 
@@ -121,7 +121,7 @@ async def test_nothing_outlives_a_killed_parent_even_in_c_code():
 import asyncio
 from workbench import create_conversation_loop
 from workbench.agent.launch import Launch
-from workbench.agent.remote import WorkerAgent
+from workbench.agent.worker.remote import WorkerAgent
 
 async def main():
     agent = WorkerAgent(Launch.of({str(FILE)!r}), log=lambda line: print(line, flush=True))

@@ -2,7 +2,7 @@
 
 from tests.support.model_server import ModelServer
 from tests.support.terminal import cli
-from workbench.agent.servers import server_key_variable
+from workbench.agent.models.servers import server_key_variable
 
 
 def test_a_session_keeps_its_server_until_another_is_named_and_no_key_follows(monkeypatch):

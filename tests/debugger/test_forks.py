@@ -203,5 +203,5 @@ async def test_a_cancelled_send_does_not_leave_its_turn_running(store):
     await bench.shop.waiting.wait()
     turn.cancel()
     await asyncio.wait([turn])
-    assert store.open_session(session.ref).writer.other_holder is None
+    assert store.open_session(session.ref).writer.leased_by is None
     assert (await bench.send(session, "hi")).text == "re: hi"

@@ -6,7 +6,7 @@ import psutil
 
 from workbench import create_conversation_loop
 from workbench.agent.launch import Launch
-from workbench.agent.remote import WorkerAgent
+from workbench.agent.worker.remote import WorkerAgent
 
 
 def worker(target, log=None, **options):

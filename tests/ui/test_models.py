@@ -8,7 +8,7 @@ from PySide6.QtCore import QPoint
 from tests.support.model_server import Call, ModelServer, Reply, Tokens
 from tests.support.storage import on_disk
 from tests.support.window import covers, lines_of, named, put, text_of, until
-from workbench.agent.servers import server_key_variable
+from workbench.agent.models.servers import server_key_variable
 
 KEY = "sk-test-0123456789abcdefghij"
 

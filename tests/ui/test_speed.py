@@ -137,7 +137,7 @@ from workbench.ui.chat.transcript import Transcript
 def painted(transcript, _):
     window = transcript.window()
     families = {widget.font().family() for widget in window.findChildren(QWidget)}
-    late = {"sqlite_utils", "markdown_it", "workbench.ui.dialogs.form", "workbench.agent.process"}
+    late = {"sqlite_utils", "markdown_it", "workbench.ui.dialogs.form", "workbench.agent.worker.process"}
     ours = {theme.family(False), theme.family(True)}
     print(window.bench.session, late & sys.modules.keys(), families == ours, flush=True)
     os._exit(0)

@@ -6,10 +6,10 @@ from typing import Any
 
 from workbench.agent.hooks import AgentHooks
 from workbench.agent.local import LocalAgent, as_tree
-from workbench.agent.mcp_tools import read_servers
-from workbench.agent.model import Model
-from workbench.agent.replies import format_option
-from workbench.agent.tools import Tool, define_tool
+from workbench.agent.mcp.tools import read_servers
+from workbench.agent.models.model import Model
+from workbench.agent.models.replies import format_option
+from workbench.agent.tools.functions import Tool, define_tool
 from workbench.core.errors import InputError
 from workbench.core.values import Tree
 

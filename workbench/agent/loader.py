@@ -15,7 +15,7 @@ import dotenv
 
 from workbench.agent.launch import Launch
 from workbench.agent.local import LocalAgent
-from workbench.agent.mcp_tools import read_servers
+from workbench.agent.mcp.tools import read_servers
 from workbench.agent.user_code import describe, user_traceback
 from workbench.core.errors import AgentLoadError
 

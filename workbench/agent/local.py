@@ -11,11 +11,11 @@ from typing import Any
 from msgspec.structs import replace
 
 from workbench.agent.hooks import AgentHooks
-from workbench.agent.mcp_tools import McpTools
-from workbench.agent.model import Model
-from workbench.agent.override import Override
-from workbench.agent.replies import format_option, get_reply, parse_reply
-from workbench.agent.tools import Tool, ToolContext, failure, run_tool
+from workbench.agent.mcp.tools import McpTools
+from workbench.agent.models.model import Model
+from workbench.agent.models.override import Override
+from workbench.agent.models.replies import format_option, get_reply, parse_reply
+from workbench.agent.tools.functions import Tool, ToolContext, failure, run_tool
 from workbench.agent.user_code import blamed_on
 from workbench.conversation.agent import AgentInfo, Emit, LoadHook, Setup, Write
 from workbench.conversation.handlers import LoopHandlers, fire
@@ -87,7 +87,7 @@ class LocalAgent:
     def live_model(self) -> Model:
         if not isinstance(self.model, str):
             return self.model
-        from workbench.agent.litellm_model import LiteLLMModel
+        from workbench.agent.models.litellm_model import LiteLLMModel
 
         return LiteLLMModel(self.model, self.model_options, format_option(self.response_format))
 

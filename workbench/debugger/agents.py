@@ -8,7 +8,7 @@ from workbench.core.errors import AgentLoadError
 from workbench.core.keys.masks import ANY_MASK, explain
 
 if TYPE_CHECKING:
-    from workbench.agent.remote import WorkerAgent
+    from workbench.agent.worker.remote import WorkerAgent
 
 _KEPT_WARM = 3
 
@@ -28,7 +28,7 @@ class Agents:
 
     def get(self, launch: Launch) -> "WorkerAgent":
         """The agent for a launch, which may not be loaded yet."""
-        from workbench.agent.remote import WorkerAgent
+        from workbench.agent.worker.remote import WorkerAgent
 
         key = launch.encode()
         if key not in self._agents:

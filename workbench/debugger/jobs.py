@@ -10,7 +10,7 @@ import threading
 from collections.abc import Callable
 from typing import Any, Concatenate, ParamSpec, TypeVar
 
-from workbench.agent.command import module_command
+from workbench.agent.worker.command import module_command
 from workbench.core.errors import WorkbenchError
 from workbench.store import Store, open_store
 

@@ -7,7 +7,7 @@ from typing import cast
 
 from msgspec.structs import asdict, replace
 
-from workbench.agent.prices import priced
+from workbench.agent.models.prices import priced
 from workbench.conversation.draft import Draft
 from workbench.conversation.gate import Point, SuspendedError
 from workbench.core.deltas import Delta

@@ -11,7 +11,7 @@ from pathlib import Path
 from subprocess import DEVNULL, PIPE, STDOUT
 from typing import Any
 
-from workbench.agent.lifetime import Tether, kill_children
+from workbench.agent.worker.lifetime import Tether, kill_children
 from workbench.core.errors import InputError
 
 _GRACE_SECONDS = 2.0

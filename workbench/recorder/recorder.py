@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from workbench.agent.launch import Launch
-from workbench.agent.prices import price_list
+from workbench.agent.models.prices import price_list
 from workbench.core.commands import ATTACHED, program_name
 from workbench.core.errors import InputError
 from workbench.core.keys.finding import Key, find_keys

@@ -24,7 +24,7 @@ PAGE_BYTES = 1 << 20
 _OLDEST_SQLITE = (3, 32)  # For iif(). So no UPDATE FROM (3.33), RETURNING (3.35) or ->> (3.38).
 _EXTENSIONS = {"FTS5": "SELECT fts5_source_id()", "JSON": "SELECT * FROM json_each('[]')"}
 # SQLite's own wait for a lock backs off to 100 ms between tries, and would miss the gaps that long work leaves.
-_RETRY_SECONDS, _GAP_SECONDS, _SHIFT_SECONDS = 0.0005, 0.001, 0.01
+_RETRY_SECONDS, _GAP_SECONDS, _BATCH_SECONDS = 0.0005, 0.001, 0.01
 _MOST_SAT_OUT = 4
 _ADVICE = {
     sqlite3.SQLITE_FULL: "the disk is full; free some space and try again",
@@ -308,21 +308,21 @@ class Connection:
             if durable:
                 self._set("synchronous = NORMAL")
 
-    def in_shifts(self, units: Iterator[object]) -> None:
+    def in_batches(self, units: Iterator[object]) -> None:
         """Do long work in short transactions, with gaps for other writers. Each unit must leave the file whole.
 
-        One write is seldom alone, so after someone has used a gap, a few shifts are sat out.
+        One write is seldom alone, so after someone has used a gap, a few batches are sat out.
         """
         seen, sat_out = self.version[0], 0
         while True:
             with self.writing():
                 before, seen = seen, self.version[0]
                 sat_out = sat_out + 1 if seen != before and sat_out < _MOST_SAT_OUT else 0
-                end = time.monotonic() + _SHIFT_SECONDS
+                end = time.monotonic() + _BATCH_SECONDS
                 if not sat_out and all(time.monotonic() < end for _ in units):
                     return
             if not self._writing:
-                time.sleep(_SHIFT_SECONDS if sat_out else _GAP_SECONDS)
+                time.sleep(_BATCH_SECONDS if sat_out else _GAP_SECONDS)
 
     def empty_log(self, patient: bool) -> bool:
         """Empty the write-ahead log of the pages it held. False if a reader that needs them does not finish in time."""

@@ -1,4 +1,4 @@
-"""Deleting. A branch is gone at once. Its rows and words are then erased in shifts, and at last the file is rewritten.
+"""Deleting. A branch is gone at once. Its rows and words are then erased in batches, and at last the file is rewritten.
 
 Each deleted branch leaves a mark in the settings until all that is done. The mark names the process that is at work,
 and if that dies, another finishes.
@@ -10,7 +10,7 @@ from contextlib import contextmanager, suppress
 from workbench.core.errors import StoreError
 from workbench.store import search
 from workbench.store.connection import Connection
-from workbench.store.holders import live_pid, new_holder
+from workbench.store.leases import live_pid, new_lease
 
 _MARK = "erasing:"
 _ROWS_AT_ONCE = {"writes": ("path, number", 1000), "snapshots": ("number", 4), "notes": ("number", 1000)}
@@ -19,7 +19,7 @@ _ROWS_AT_ONCE = {"writes": ("path, number", 1000), "snapshots": ("number", 4), "
 def delete_branch(db: Connection, branch: int) -> None:
     """Call `finish` once the transaction has ended."""
     db.run("DELETE FROM branches WHERE id = ?", (branch,))
-    db.run("REPLACE INTO settings VALUES (?, ?)", (f"{_MARK}{branch}", new_holder()))
+    db.run("REPLACE INTO settings VALUES (?, ?)", (f"{_MARK}{branch}", new_lease()))
     db.forget_reads()
 
 
@@ -50,8 +50,8 @@ def erase_rows(db: Connection) -> list[int]:
     """The part that lets others write meanwhile. Returns the branches."""
     branches = list(_marks(db))
     with _explained():
-        db.in_shifts(unit for branch in branches for unit in _erase_rows(db, branch))
-        db.in_shifts(search.index_pages(db))
+        db.in_batches(unit for branch in branches for unit in _erase_rows(db, branch))
+        db.in_batches(search.index_pages(db))
     return branches
 
 

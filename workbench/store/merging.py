@@ -105,7 +105,7 @@ class Merge:
         main = next(iter(self._stored))
         if latest.id != main and (latest.id > main or main not in self._free):
             stored = Session(self._db, main)
-            if stored.step(stored.head).origin == "imported" and not stored.writer.other_holder:
+            if stored.step(stored.head).origin == "imported" and not stored.writer.leased_by:
                 catalog.make_main(self._db, latest.id)
 
     def _place(self, record: BranchRecord, parent: Session | None, at: int, steps: Sequence[Step]) -> Session:
@@ -125,7 +125,7 @@ class Merge:
                 match.append(first := next(batches(steps), []))
             common = len(first)
         self._free.pop(match.id, None)
-        self._db.in_shifts(map(match.append, batches(steps[common:])))
+        self._db.in_batches(map(match.append, batches(steps[common:])))
         return match
 
     def _closest(

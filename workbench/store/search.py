@@ -57,7 +57,7 @@ def is_behind(db: Connection) -> bool:
 
 def index_backlog(db: Connection, at_least: int = _BACKLOG) -> None:
     if _backlog(db) >= at_least:
-        db.in_shifts(index_pages(db))
+        db.in_batches(index_pages(db))
 
 
 @contextmanager

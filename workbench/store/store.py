@@ -100,7 +100,7 @@ class Store:
         if not whole and (forks := [branch.ref for branch in branches if branch.parent == session.id]):
             raise InputError(f"{session.ref} has forks that need its steps; delete {', '.join(forks)} first")
         for branch in [branch for branch in branches if whole or branch.id == session.id]:
-            if pid := Session(self.db, branch.id).writer.other_holder:
+            if pid := Session(self.db, branch.id).writer.leased_by:
                 raise ConflictError(f"A turn is running on {branch.ref} (pid {pid}); stop it first")
             erasing.delete_branch(self.db, branch.id)
         if whole:

@@ -31,7 +31,7 @@ from workbench.core.totals import Totals
 from workbench.core.values import encode
 from workbench.store import search
 from workbench.store.blame import index_keys
-from workbench.store.holders import live_pid, new_holder
+from workbench.store.leases import live_pid, new_lease
 from workbench.store.lineage import Lineage, kind_of
 from workbench.store.states import States
 
@@ -83,7 +83,7 @@ class Writer(Ledger):
         return self._status()[2]
 
     @property
-    def other_holder(self) -> int | None:
+    def leased_by(self) -> int | None:
         """The id of the process that is running a turn here through another writer."""
         return self._other(self._status()[0])
 
@@ -186,7 +186,7 @@ class Writer(Ledger):
     def holding(self) -> Iterator[None]:
         if self._holder:
             raise ConflictError(f"A turn is already running on {self._ref} in this process (pid {os.getpid()})")
-        holder = new_holder()
+        holder = new_lease()
         with self._db.writing():
             if self._claim()[0]:
                 self.recover()

@@ -169,7 +169,7 @@ class Bench(QObject):
         self.head = max(self.length - 1, 0)
         self.cursor = self.head if self._pinned is None else min(self._pinned, self.head)
         self.launch = Launch.decode(session.launch) if session else Launch()
-        self.held_elsewhere = bool(session and not self.activity and session.writer.other_holder)
+        self.held_elsewhere = bool(session and not self.activity and session.writer.leased_by)
         if self.length != before[0]:
             self._can_go_on = None
         return (self.length, self.cursor) != before

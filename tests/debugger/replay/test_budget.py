@@ -8,7 +8,7 @@ import pytest
 
 from tests.support.replays import answer, imported
 from tests.support.terminal import cli
-from workbench.agent.tokens import estimate_input_tokens
+from workbench.agent.models.tokens import estimate_input_tokens
 from workbench.core.messages import Image, Message, text_message
 from workbench.core.request import Request
 from workbench.core.view import Prompt, View
@@ -63,7 +63,7 @@ def test_a_picture_is_not_counted_as_text():
 
 
 def test_the_estimate_is_over_a_real_count_but_not_far():
-    from workbench.agent.litellm_model import litellm
+    from workbench.agent.models.litellm_model import litellm
 
     chance = random.Random(0)
     for text in (

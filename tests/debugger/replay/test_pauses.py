@@ -85,7 +85,7 @@ async def test_breakpoints_stepping_and_edits_work(store):
     with pytest.raises(InputError, match="choose an agent"):
         await replay.go_live()
     await replay.stop()
-    assert (await running).inconclusive and replay.session.writer.other_holder is None
+    assert (await running).inconclusive and replay.session.writer.leased_by is None
 
 
 async def test_other_arguments_get_no_recorded_result(store):

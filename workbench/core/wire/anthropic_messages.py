@@ -10,8 +10,8 @@ from msgspec.structs import replace
 from workbench.core.messages import Image, Message, Opaque, Part, Reasoning, Text, ToolCall, parse_call
 from workbench.core.values import Tree
 from workbench.core.wire import content
-from workbench.core.wire.crossing import adapt
 from workbench.core.wire.fields import as_objects, given, hint, reader, rest, text_at
+from workbench.core.wire.translation import adapt
 
 WIRE: Final = "anthropic"
 _APART = "wb:apart"

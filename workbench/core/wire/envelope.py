@@ -9,8 +9,8 @@ from workbench.core.errors import FormatError, ModelError
 from workbench.core.messages import Message, ToolSpec, Wire, with_call_ids
 from workbench.core.steps import ModelReplied, Usage
 from workbench.core.values import Tree, encode, freeze, to_json
-from workbench.core.wire.crossing import adapt
 from workbench.core.wire.fields import as_object, count_at, object_at, rest
+from workbench.core.wire.translation import adapt
 
 Event: TypeAlias = tuple[str | None, Tree]
 

@@ -9,8 +9,8 @@ from msgspec.structs import replace
 from workbench.core.messages import Image, Message, Opaque, Part, Reasoning, Text, ToolCall, parse_call
 from workbench.core.values import Tree, to_json
 from workbench.core.wire import content
-from workbench.core.wire.crossing import adapt
 from workbench.core.wire.fields import as_objects, hint, reader, rest, text_at
+from workbench.core.wire.translation import adapt
 
 WIRE: Final = "openai-responses"
 _ITEM = "wb:item"

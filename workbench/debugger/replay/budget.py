@@ -3,8 +3,8 @@
 import math
 from dataclasses import dataclass
 
-from workbench.agent.prices import estimate_cost
-from workbench.agent.tokens import estimate_input_tokens
+from workbench.agent.models.prices import estimate_cost
+from workbench.agent.models.tokens import estimate_input_tokens
 from workbench.core.errors import InputError
 from workbench.core.request import build_request
 from workbench.core.steps import Usage

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 from msgspec.structs import replace
 
 from workbench.agent.launch import Launch
-from workbench.agent.servers import DEFAULT_SERVER, server_key_variable
+from workbench.agent.models.servers import DEFAULT_SERVER, server_key_variable
 from workbench.core.keys.finding import Key
 from workbench.core.steps import Failed
 from workbench.ui import dialogs
@@ -72,7 +72,7 @@ def _wanted_key(launch: Launch, error: str) -> str:
 
 
 async def set_key(w: "MainWindow") -> None:
-    from workbench.agent.keys import save_key
+    from workbench.agent.models.saved_keys import save_key
 
     bench = w.bench
     errors = [step.text for step in bench.session.latest("error") if isinstance(step, Failed)] if bench.session else []

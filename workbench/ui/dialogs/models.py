@@ -10,9 +10,9 @@ from msgspec.structs import replace
 from PySide6.QtWidgets import QLineEdit, QWidget
 
 from workbench.agent.launch import Launch
-from workbench.agent.mcp_settings import enabled_servers
-from workbench.agent.prices import model_names
-from workbench.agent.servers import DEFAULT_SERVER
+from workbench.agent.mcp.settings import enabled_servers
+from workbench.agent.models.prices import model_names
+from workbench.agent.models.servers import DEFAULT_SERVER
 from workbench.core.errors import InputError
 from workbench.core.keys.finding import find_keys
 from workbench.core.values import Tree

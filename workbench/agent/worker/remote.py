@@ -9,9 +9,9 @@ from typing import Any
 from msgspec.structs import replace
 
 from workbench.agent.launch import Launch
-from workbench.agent.pipe import Fault, Packet
-from workbench.agent.process import WorkerDiedError, WorkerProcess
 from workbench.agent.user_code import describe
+from workbench.agent.worker.pipe import Fault, Packet
+from workbench.agent.worker.process import WorkerDiedError, WorkerProcess
 from workbench.conversation.agent import AgentInfo, Emit, LoadHook, Setup, Write
 from workbench.core.changes import Change
 from workbench.core.deltas import Delta

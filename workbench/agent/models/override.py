@@ -9,8 +9,8 @@ from collections.abc import Callable, Collection, Mapping
 from dataclasses import replace
 from typing import Any, TypeAlias
 
-from workbench.agent.endpoint import SERVER_OPTIONS, Endpoint
-from workbench.agent.servers import DEFAULT_SERVER, is_on_this_machine, origin, server_key_variable
+from workbench.agent.models.endpoint import SERVER_OPTIONS, Endpoint
+from workbench.agent.models.servers import DEFAULT_SERVER, is_on_this_machine, origin, server_key_variable
 from workbench.core.errors import ModelError
 from workbench.core.keys.finding import find_keys
 

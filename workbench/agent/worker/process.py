@@ -14,10 +14,10 @@ from typing import IO, Any
 
 from msgspec import Raw
 
-from workbench.agent.command import module_command
 from workbench.agent.launch import Launch
-from workbench.agent.lifetime import Tether, kill_children
-from workbench.agent.pipe import Fault, Packet, Pipe
+from workbench.agent.worker.command import module_command
+from workbench.agent.worker.lifetime import Tether, kill_children
+from workbench.agent.worker.pipe import Fault, Packet, Pipe
 from workbench.core.errors import AgentError, AgentLoadError
 from workbench.core.steps import Step
 from workbench.core.values import encode
@@ -43,7 +43,7 @@ class WorkerProcess:
         self._mirrored: Step | None = None
         self._syncing = asyncio.Lock()
         self._ended = self._stuck = False
-        command, piped = module_command("workbench.agent.worker", launch.python), subprocess.PIPE
+        command, piped = module_command("workbench.agent.worker.main", launch.python), subprocess.PIPE
         try:
             self._process = subprocess.Popen(command, stdin=piped, stdout=piped, stderr=piped, start_new_session=True)
         except OSError as error:

@@ -12,7 +12,7 @@ from email.utils import parsedate_to_datetime
 
 import httpx
 
-from workbench.agent.endpoint import Endpoint
+from workbench.agent.models.endpoint import Endpoint
 from workbench.core.errors import FormatError, ModelError
 from workbench.core.values import parse_json
 from workbench.core.wire.envelope import error_text

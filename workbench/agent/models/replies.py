@@ -7,7 +7,7 @@ from typing import Any
 import tenacity
 from msgspec.structs import replace
 
-from workbench.agent.model import Model
+from workbench.agent.models.model import Model
 from workbench.agent.user_code import blamed_on
 from workbench.conversation.agent import Emit
 from workbench.core.deltas import Delta
@@ -103,7 +103,7 @@ def parse_reply(response_format: Any, text: str) -> Any:
         return value
     import pydantic
 
-    from workbench.agent.signatures import explain
+    from workbench.agent.tools.signatures import explain
 
     try:
         return response_format.model_validate_json(text)

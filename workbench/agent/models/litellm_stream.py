@@ -5,8 +5,8 @@ from typing import Any
 
 from msgspec.structs import replace
 
-from workbench.agent.endpoint import Endpoint
-from workbench.agent.model_errors import explain
+from workbench.agent.models.endpoint import Endpoint
+from workbench.agent.models.errors import explain
 from workbench.core.deltas import Delta
 from workbench.core.steps import ModelReplied
 from workbench.core.wire import chat, responses

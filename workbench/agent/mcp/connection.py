@@ -17,8 +17,8 @@ from mcp.client.subscriptions import ListenNotSupportedError, SubscriptionLost
 from mcp.shared.exceptions import ConnectionClosedError, SessionNotFoundError
 from mcp.types import INVALID_REQUEST, PARSE_ERROR, Tool, ToolListChangedNotification
 
-from workbench.agent.mcp_errors import ServerError
-from workbench.agent.mcp_settings import Settings
+from workbench.agent.mcp.errors import ServerError
+from workbench.agent.mcp.settings import Settings
 from workbench.conversation.tasks import Tasks
 from workbench.core.keys.redactor import Redactor
 from workbench.core.limits import MAX_VALUE_BYTES

@@ -23,10 +23,10 @@ from litellm.llms.custom_httpx.http_handler import get_async_httpx_client
 from litellm.types.utils import LlmProviders
 from msgspec.structs import replace
 
-from workbench.agent.endpoint import Endpoint
-from workbench.agent.litellm_stream import Tap
-from workbench.agent.model_errors import explain
-from workbench.agent.override import Override, route
+from workbench.agent.models.endpoint import Endpoint
+from workbench.agent.models.errors import explain
+from workbench.agent.models.litellm_stream import Tap
+from workbench.agent.models.override import Override, route
 from workbench.core.deltas import Delta
 from workbench.core.errors import ModelError
 from workbench.core.request import Request

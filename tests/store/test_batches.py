@@ -41,7 +41,7 @@ def in_each_gap(store, monkeypatch):
             assert not store.db._conn.in_transaction
             say(session, f"meanwhile{next(numbers)}")
 
-        monkeypatch.setattr(connection, "_SHIFT_SECONDS", 1e-9)
+        monkeypatch.setattr(connection, "_BATCH_SECONDS", 1e-9)
         yield lambda: monkeypatch.setattr(connection, "time", Clock(speak)) or session
 
 

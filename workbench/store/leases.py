@@ -21,7 +21,7 @@ def _started(pid: int) -> str | None:
 _own_start = functools.cache(_started)
 
 
-def new_holder() -> str:
+def new_lease() -> str:
     return f"{os.getpid()}:{_own_start(os.getpid())}:{next(_serial)}"
 
 

@@ -8,8 +8,8 @@ from dataclasses import dataclass
 from functools import partial
 from typing import Any, overload
 
-from workbench.agent.editor import editor_attached
 from workbench.agent.user_code import describe, in_thread, user_traceback
+from workbench.agent.worker.editor import editor_attached
 from workbench.conversation.agent import Write
 from workbench.conversation.context import as_updates
 from workbench.conversation.tasks import cancel_requests
@@ -110,7 +110,7 @@ def define_tool(
         name, description = name or old.name, old.description if description is None else description
         timeout, side_effects = timeout or function.timeout, side_effects or old.side_effects
         function = function.function
-    from workbench.agent.signatures import read_signature
+    from workbench.agent.tools.signatures import read_signature
 
     signature = read_signature(function, ToolContext)
     spec = ToolSpec(

@@ -14,14 +14,14 @@ from typing import IO, Any
 
 import msgspec
 
-from workbench.agent.editor import listen_for_editor
-from workbench.agent.keys import load_keys
 from workbench.agent.launch import Launch
-from workbench.agent.lifetime import exit_with_children, follow_parent
 from workbench.agent.loader import load_agent, project_files
 from workbench.agent.local import LocalAgent
-from workbench.agent.pipe import Fault, Packet, Pipe
+from workbench.agent.models.saved_keys import load_keys
 from workbench.agent.user_code import blamed_on, has_stuck_thread
+from workbench.agent.worker.editor import listen_for_editor
+from workbench.agent.worker.lifetime import exit_with_children, follow_parent
+from workbench.agent.worker.pipe import Fault, Packet, Pipe
 from workbench.conversation.agent import LoadHook
 from workbench.conversation.tasks import Tasks
 from workbench.core.changes import Change

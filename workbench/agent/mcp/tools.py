@@ -8,9 +8,9 @@ from collections.abc import Container, Mapping, Sequence
 from itertools import count
 from typing import TYPE_CHECKING, Any
 
-from workbench.agent.mcp_errors import ServerError
-from workbench.agent.mcp_settings import Settings, check_settings, read_servers
-from workbench.agent.tools import failure
+from workbench.agent.mcp.errors import ServerError
+from workbench.agent.mcp.settings import Settings, check_settings, read_servers
+from workbench.agent.tools.functions import failure
 from workbench.conversation.tasks import Tasks
 from workbench.core.keys.finding import find_keys
 from workbench.core.keys.redactor import Redactor
@@ -19,7 +19,7 @@ from workbench.core.steps import ToolFinished
 from workbench.core.values import Tree, to_json
 
 if TYPE_CHECKING:
-    from workbench.agent.mcp_connection import Connection
+    from workbench.agent.mcp.connection import Connection
 
 __all__ = ["McpTools", "read_servers"]
 
@@ -57,7 +57,7 @@ class McpTools:
             await connection.wait_closed()
 
     def _connection(self, server: str) -> "Connection":
-        from workbench.agent.mcp_connection import Connection
+        from workbench.agent.mcp.connection import Connection
 
         if old := self._connections.get(server):
             if old.usable:

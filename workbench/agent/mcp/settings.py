@@ -6,7 +6,7 @@ from typing import Annotated, Any, Literal
 
 import msgspec
 
-from workbench.agent.mcp_variables import expand_settings
+from workbench.agent.mcp.variables import expand_settings
 from workbench.core.errors import InputError
 from workbench.core.values import freeze, parse_json, thaw
 

@@ -1,0 +1,1 @@
+"""Python functions and other agents as tools."""

@@ -1,0 +1,1 @@
+"""Running an agent in a process of its own, where it can neither stall nor crash its parent."""
