@@ -19,7 +19,7 @@ from workbench import (
     create_conversation_loop,
     open_store,
 )
-from workbench.agent.worker import process, remote
+from workbench.agent.worker import process, proxy
 
 FILE = Path(__file__).parent.parent / "support" / "worker_agent.py"
 
@@ -27,7 +27,7 @@ FILE = Path(__file__).parent.parent / "support" / "worker_agent.py"
 @pytest.fixture
 def impatient(monkeypatch):
     monkeypatch.setattr(process, "_PATIENCE", 0.1)
-    monkeypatch.setattr(remote, "_OVERRUN", 0.3)
+    monkeypatch.setattr(proxy, "_OVERRUN", 0.3)
 
 
 async def child_of(log):

@@ -245,7 +245,7 @@ async def test_an_idle_loop_takes_in_others_edits_and_a_running_one_refuses_them
 
 async def test_a_reply_that_a_handler_refused_does_not_come_back_from_the_store():
     async def veto(_):
-        while session.writer.read_draft() is None:
+        while session.writer.read_drafts() == []:
             await asyncio.sleep(0.02)
         refuse()
 

@@ -10,7 +10,7 @@ import pydantic
 import pytest
 
 from workbench.core.read_only import read_only
-from workbench.core.values import encode, freeze, thaw, vouch_for
+from workbench.core.values import FrozenDict, encode, freeze, thaw
 
 STATE = {"q": [1, 5], "a": {"q": [2]}, "rows": [[3], [4]], "people": [{"q": [6]}]}
 
@@ -26,7 +26,7 @@ class Holder:
     value: Any
 
 
-@pytest.mark.parametrize("stored", [freeze, vouch_for])
+@pytest.mark.parametrize("stored", [freeze, FrozenDict])
 @pytest.mark.parametrize(
     "reach",
     [

@@ -62,7 +62,7 @@ def test_only_reasoning_from_before_a_change_is_withheld_and_the_record_keeps_it
     request = build_request(thread.view)
     assert request.messages[1:] == [HI, reply(Text("One")), HI, reply(SIGNED, Text("Two"))]
     assert request.repairs[0].startswith("Withheld signed reasoning")
-    assert thread.view.messages[1].parts[0] == SIGNED
+    assert thread.view.history.messages[1].parts[0] == SIGNED
 
 
 def test_a_late_result_invalidates_the_reasoning_made_without_it():

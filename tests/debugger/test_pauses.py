@@ -199,5 +199,5 @@ async def test_stopping_at_a_pause_leaves_no_call_open(store, when):
     bench = Bench(store)
     session, turn, _ = await paused(bench, Breakpoint(when), "book {}; book {}")
     await bench.debugger.stop(session)
-    assert ((await turn).reason, session.view().open_calls, bench.gate(session).pause) == ("stopped", (), None)
+    assert ((await turn).reason, session.view().history.open_calls, bench.gate(session).pause) == ("stopped", (), None)
     assert (await bench.send(session, "again")).text == "re: again"

@@ -122,7 +122,11 @@ def test_branch_only_leaves_out_other_branches_and_what_was_edited_out():
     call = Message("assistant", (ToolCall("pay", {"to": "OLD-argument"}, "c1"),))
     fork.add(ModelReplied(message=call, original=text_message("assistant", "OLD-reply"), replaces=True))
     fork.add(ToolStarted(call_id="c1", name="pay", args={"to": "Ann"}))
-    fork.add(ToolFinished(message=tool_message("c1", "pay", "ok"), original=tool_message("c1", "", "OLD-"), span=1))
+    fork.add(
+        ToolFinished(
+            message=tool_message("c1", "pay", "ok"), original=tool_message("c1", "", "OLD-"), call=fork.view.length - 1
+        )
+    )
     edit(fork, ("pin", "new"), ("cards.0", UNSET), ("items.0.n", 2))
     recording = builder.finish()
     recording.focus = 1

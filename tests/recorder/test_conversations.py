@@ -14,7 +14,7 @@ def echo(body):
     return f"re {body['messages'][-1]['content']}"
 
 
-async def test_concurrent_conversations_and_sub_agents_are_separate_sessions(model_server):
+async def test_a_servers_conversations_are_separate_sessions(model_server):
     model_server.answer = lambda body: Reply(echo(body), delay=0.02)
     async with recording(model_server.url) as rig:
 
@@ -31,22 +31,22 @@ async def test_concurrent_conversations_and_sub_agents_are_separate_sessions(mod
         ]
 
 
-async def test_a_new_prompt_is_a_step_and_a_rewritten_history_is_a_branch(model_server):
+async def test_a_new_prompt_and_a_rewritten_history_are_steps_of_one_branch(model_server):
     model_server.answer = echo
     async with recording(model_server.url) as rig:
         await rig.post("a", system="S")
         await rig.post("a", "re a", "b", system="T")
+        (session,) = rig.recorder.sessions
+        assert (said(session), session.view().history.system_prompt) == (["S", "a", "re a", "b", "re b"], "T")
         await rig.http.post(rig.url("WORKBENCH_STATE_URL"), json={"n": 1})
         await rig.post("a", "re a", "c", system="T")
+        assert said(session) == ["S", "a", "re a", "c", "re c"]
         await rig.post("summary", "re c", "d", system="T")
-        main, other, trimmed = rig.recorder.sessions
-        assert (said(main), main.view().system_prompt) == (["S", "a", "re a", "b", "re b"], "T")
-        assert (said(other), other.parent.ref) == (["S", "a", "re a", "c", "re c"], main.ref)
-        assert (said(trimmed), trimmed.root_ref) == (["T", "summary", "re c", "d", "re d"], main.ref)
-        assert other.state() == trimmed.state() == {"n": 1}
+        assert said(session) == ["S", "summary", "re c", "d", "re d"]
+        assert (len(session.branches()), len(rig.recorder.sessions), session.state()) == (1, 1, {"n": 1})
 
 
-async def test_an_earlier_response_id_forks_and_an_unknown_one_is_noted(model_server):
+async def test_an_earlier_response_id_goes_back_and_an_unknown_one_is_noted(model_server):
     model_server.answer = lambda body: f"re {body['input']}"
     async with recording(model_server.url) as rig:
 
@@ -58,8 +58,8 @@ async def test_an_earlier_response_id_forks_and_an_unknown_one_is_noted(model_se
         await ask("b", first)
         await ask("d", await ask("c", first))
         await ask("e", "resp_elsewhere")
-        main, fork, unknown = rig.recorder.sessions
-        assert (said(main)[::2], said(fork)[::2], fork.parent.ref) == (["a", "b"], ["a", "c", "d"], main.ref)
+        main, unknown = rig.recorder.sessions
+        assert (said(main)[::2], main.totals().turns) == (["a", "c", "d"], 4)
         assert "resp_elsewhere" in unknown.step(1).text
     assert model_server.bodies[1]["previous_response_id"] == first
 
@@ -113,7 +113,7 @@ async def test_state_can_name_its_conversation_by_a_tool_call(model_server):
         agent = Chat(rig)
         agent.history.append({"role": "user", "content": "1+1?"})
         await agent.round()
-        await rig.post("something else")
+        await rig.post("something else", system=agent.system)
         await rig.http.post(rig.url("WORKBENCH_STATE_URL"), params={"id": "call_x"}, json={"sum": 2})
         first, second = rig.recorder.sessions
         assert (first.blame("sum")[0].by, second.state()) == ("add", {})

@@ -75,7 +75,7 @@ async def test_a_pause_outlasts_a_timeout_and_the_retry_gets_the_reply(model_ser
         first = rig.post("hi")
         gate = await rig.paused()
         first.cancel()
-        exchange = rig.debugger.activity(rig.session).asking
+        exchange = rig.debugger.activity(rig.session).conversations[0].asking
         while not exchange.client.gone:
             await asyncio.sleep(0.005)
         retry = rig.post("hi")

@@ -38,10 +38,9 @@ async def test_a_changed_result_stops_the_replay_and_a_date_can_be_ignored(model
         ref = rig.session.ref
     async with replaying(model_server, ref, interactive=True) as rig:
         asked = Chat(rig, system="Today is 2026-02-02.").ask("Refund?")
-        for _ in range(2):
-            gate = await rig.paused()
-            assert (gate.pause.cause, gate.pause.detail.path) == ("difference", "system_prompt")
-            gate.release()
+        gate = await rig.paused()
+        assert (gate.pause.cause, gate.pause.detail.path) == ("difference", "system_prompt")
+        rig.debugger.activity(rig.session).policy.use_recorded()
         assert await asked == "190 EUR"
         rule = rig.recorder.difference.rule()
     async with replaying(model_server, ref, ignore=[rule]) as rig:

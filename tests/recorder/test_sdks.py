@@ -77,7 +77,7 @@ async def test_an_edit_of_the_history_forks_and_is_made_in_every_later_request(m
         fork = rig.recorder.edit_history(main, 2, "I am Zoe")
         assert rig.recorder.edit_history(fork, 1, "Be kind.").ref == fork.ref
         assert (rig.debugger.activity(fork).gate, rig.debugger.activity(main)) == (gate, None)
-        assert gate.pause.point.view.messages[1].content == "I am Zoe"
+        assert gate.pause.point.view.history.messages[1].content == "I am Zoe"
         rig.break_at()
         gate.release()
         await asked

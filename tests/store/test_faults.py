@@ -251,7 +251,7 @@ def test_a_running_turn_holds_its_branch_and_a_stale_append_is_refused(store):
 
 async def test_an_edit_keeps_the_reply_that_a_dead_process_was_streaming(store):
     session = begin(store)
-    session.writer.draft(ModelReplied(message=text_message("assistant", "Once upon"), finish="interrupted"))
+    session.writer.draft([ModelReplied(message=text_message("assistant", "Once upon"), finish="interrupted")])
     await Debugger(store).edit(session, Edit.setting([("a", 1)]))
     assert [step.kind for step in session.steps()] == ["start", "model", "state"]
 

@@ -31,7 +31,7 @@ def test_a_key_reaches_no_column(store):
     session.fork(1, KEY).set_note(1, KEY)
     session.unsent = session.agent = KEY
     session.ignore = [KEY]
-    session.writer.draft(ModelReplied(message=text_message("assistant", KEY)))
+    session.writer.draft([ModelReplied(message=text_message("assistant", KEY))])
     store.save_setting(KEY, [KEY])
     assert store.search(KEY) == [] and KEY[:8].encode() not in on_disk(store.path)
     assert store.open_session(session.ref).blame((store.redactor.mask(KEY),))[0].step == 2

@@ -142,7 +142,7 @@ def test_a_value_over_the_limit_is_refused_and_never_becomes_a_draft(store, monk
     before, huge = dump(store.path), text_message("assistant", "x" * 2**20)
     with pytest.raises(InputError, match="limit of 1 MB"):
         add(session, MessageAdded(message=huge))
-    session.writer.draft(ModelReplied(message=huge))
+    session.writer.draft([ModelReplied(message=huge)])
     assert (store.open_session(session.ref).head, dump(store.path)) == (0, before)
 
 

@@ -129,7 +129,8 @@ def test_changing_what_was_read_changes_nothing_that_is_kept(store):
     session.step(0).state["items"].append("step")
     session.latest("start")[0].state["items"].append("latest")
     session.blame("items")[-1].new.append("blame")
-    session.view().state["items"].append("view")
+    with pytest.raises(TypeError):
+        session.view().state["items"].append("view")
     assert session.state()["items"] == session.step(0).state["items"] == [1]
 
 

@@ -252,3 +252,11 @@ SAMPLES = {
         ],
     },
 }
+
+
+def subagents(recording):
+    """What each sub-agent said and was told, by its name."""
+    view = fold(recording.lineage())
+    started = (step for step in view.steps() if step.kind == "call_started")
+    histories = {step.name: view.of(step.number).messages for step in started}
+    return {name: [(each.role, each.content) for each in messages] for name, messages in histories.items() if messages}

@@ -64,7 +64,7 @@ async def test_a_program_is_recorded_paused_edited_and_replayed(qt_loop, desk, m
     await until(lambda: desk.bench.pause)
     await desk.frame()
     assert text_of(window.transcript.card).count('"three"') == 1
-    assert not window.commands["replay.go_live"].isEnabled()
+    assert window.commands["replay.go_live"].isEnabled()
     await desk.run("replay.use_recorded", wait=False)
     await exited(desk)
     assert len(model_server.requests) == 2

@@ -222,4 +222,4 @@ async def test_rewriting_a_reply_leaves_a_masked_key_in_its_call_as_it_was(qt_lo
     await desk.fill({"Text": "One moment."})
     await until(lambda: desk.ran == ["put"] and desk.bench.pause)
     view = desk.bench.pause.point.view
-    assert view.state["count"] == key and "One moment." in [message.content for message in view.messages]
+    assert view.state["count"] == key and "One moment." in [message.content for message in view.history.messages]

@@ -7,10 +7,9 @@ import sys
 import pytest
 from PySide6.QtWidgets import QPushButton
 
-from tests.support.storage import add, begin, say, write
+from tests.support.storage import add, begin, say
 from tests.support.window import lines_of, until
 from workbench import open_store
-from workbench.core import values
 from workbench.core.messages import text_message
 from workbench.core.steps import ModelReplied
 from workbench.debugger import forks, requests
@@ -113,18 +112,6 @@ async def test_a_row_is_laid_out_before_it_is_scrolled_to(qt_loop, desk, monkeyp
             transcript.scroll_by(-10)
         first = transcript.rows[0]
     assert laid_out == []
-
-
-async def test_a_stored_state_is_not_walked_for_an_agent_in_a_worker(qt_loop, desk, monkeypatch):
-    await desk.shop("Hello")
-    desk.bench.open(desk.session.fork(desk.session.head))
-    write(desk.session, {"rows": [{"id": number} for number in range(1000)]})
-    walked = []
-    is_flat = values._is_flat
-    monkeypatch.setattr(values, "_is_flat", lambda tree: walked.append(tree) or is_flat(tree))
-    await desk.send("Hello again")
-    await desk.run("replay.run")
-    assert "Replay" in desk.notice and not any("id" in tree for tree in walked)
 
 
 STARTING = """

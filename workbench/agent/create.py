@@ -9,6 +9,7 @@ from workbench.agent.local import LocalAgent, as_tree
 from workbench.agent.mcp.tools import read_servers
 from workbench.agent.models.model import Model
 from workbench.agent.models.replies import format_option
+from workbench.agent.tools.deps import Deps
 from workbench.agent.tools.functions import Tool, define_tool
 from workbench.core.errors import InputError
 from workbench.core.values import Tree
@@ -28,6 +29,8 @@ def create_agent(
     response_format: Any = None,
     model_options: Mapping[str, Any] | None = None,
     metadata: Mapping[str, Any] | None = None,
+    parallel_tools: bool = False,
+    deps: Any = None,
 ) -> LocalAgent:
     """`model` is a litellm name or a `function_model`. `context` and `metadata` seed a new session."""
     if context is not None and context_provider is not None:
@@ -54,4 +57,6 @@ def create_agent(
         response_format=response_format,
         model_options=dict(model_options or {}),
         metadata=as_tree(metadata or {}, "metadata"),
+        parallel_tools=parallel_tools,
+        deps=Deps(deps),
     )

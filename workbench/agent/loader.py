@@ -8,8 +8,15 @@ import sys
 import sysconfig
 import time
 from contextlib import suppress
+from importlib.machinery import (
+    EXTENSION_SUFFIXES,
+    ExtensionFileLoader,
+    FileFinder,
+    SourceFileLoader,
+    SourcelessFileLoader,
+)
 from pathlib import Path
-from types import ModuleType
+from types import CodeType, ModuleType
 
 import dotenv
 
@@ -27,7 +34,27 @@ _INSTALLED = (
 )
 
 
+class _FromSource(SourceFileLoader):
+    """Python trusts bytecode whose source has the same size and second, so it would miss a quick second save."""
+
+    def get_code(self, fullname: str) -> CodeType:
+        return self.source_to_code(self.get_data(self.path), self.path)
+
+
+def _is_users(path: str) -> bool:
+    return not path.startswith(_INSTALLED) and "site-packages" not in path
+
+
+def _find_in_project(folder: str) -> FileFinder:
+    if not (_is_users(folder) and Path(folder).is_dir()):
+        raise ImportError
+    loaders = (ExtensionFileLoader, EXTENSION_SUFFIXES), (_FromSource, [".py"]), (SourcelessFileLoader, [".pyc"])
+    return FileFinder(folder, *loaders)
+
+
 def load_agent(launch: Launch) -> LocalAgent:
+    sys.path_hooks.insert(0, _find_in_project)
+    sys.path_importer_cache.clear()
     _load_env(launch)
     if launch.target:
         agent = _import_agent(launch)
@@ -87,7 +114,7 @@ def _import_file(file: Path) -> ModuleType:
     if root != file.parent:
         return importlib.import_module(".".join(file.relative_to(root).with_suffix("").parts).removesuffix(".__init__"))
     name = file.stem if file.stem not in sys.modules else f"{file.stem}_agent"
-    spec = importlib.util.spec_from_file_location(name, file)
+    spec = importlib.util.spec_from_file_location(name, file, loader=_FromSource(name, str(file)))
     if spec is None or spec.loader is None:
         raise ImportError(f"{file} is not a Python module")
     sys.modules[name] = module = importlib.util.module_from_spec(spec)
@@ -102,13 +129,10 @@ def project_files(launch: Launch, traceback: str = "") -> dict[str, int]:
     """
     modules = [module for module in list(sys.modules.values()) if hasattr(module, "__dict__")]
     names = [str(vars(module).get("__file__") or "") for module in modules] + re.findall(r'File "(.+?)"', traceback)
-    own = [Path(name) for name in names if name and not name.startswith(_INSTALLED) and "site-packages" not in name]
+    own = [Path(name) for name in names if name and _is_users(name)]
     files: dict[str, int] = {}
     for file in (*own, *launch.files()):
         with suppress(OSError):
             changed, now = file.stat().st_mtime_ns, time.time_ns()
             files[str(file)] = 0 if _BEGAN < changed <= now else changed
-            # Python trusts bytecode whose source has the same size and second, so it would miss a quick second save.
-            if now - changed < 60e9:
-                Path(importlib.util.cache_from_source(str(file))).unlink(missing_ok=True)
     return files

@@ -2,6 +2,7 @@
 
 import dataclasses
 import os
+import re
 import time
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field
@@ -15,16 +16,18 @@ from workbench.agent.mcp.tools import McpTools
 from workbench.agent.models.model import Model
 from workbench.agent.models.override import Override
 from workbench.agent.models.replies import format_option, get_reply, parse_reply
-from workbench.agent.tools.functions import Tool, ToolContext, failure, run_tool
+from workbench.agent.tools.deps import Deps
+from workbench.agent.tools.functions import Tool, define_tool, failure, run_tool
+from workbench.agent.tools.subagents import current_caller
 from workbench.agent.user_code import blamed_on
-from workbench.conversation.agent import AgentInfo, Emit, LoadHook, Setup, Write
+from workbench.conversation.agent import AgentInfo, Emit, LoadHook, Setup, ToolScope
 from workbench.conversation.handlers import LoopHandlers, fire
 from workbench.conversation.loop import create_conversation_loop
 from workbench.conversation.reports import InitialConversation, Response
 from workbench.core.changes import Change, apply_changes
 from workbench.core.errors import AgentError, InputError, StateError
-from workbench.core.keys.finding import find_keys
-from workbench.core.messages import MessageLike, ToolCall, ToolSpec, as_message
+from workbench.core.keys.finding import Key, find_keys
+from workbench.core.messages import MessageLike, ToolCall, ToolSpec, as_message, text_message, with_call_ids
 from workbench.core.read_only import read_only
 from workbench.core.request import build_request
 from workbench.core.steps import ModelReplied, ToolFinished
@@ -57,6 +60,8 @@ class LocalAgent:
     response_format: Any = None
     model_options: dict[str, Any] = field(default_factory=dict)
     metadata: Tree = field(default_factory=lambda: EMPTY)
+    parallel_tools: bool = False
+    deps: Deps = field(default_factory=Deps)
     _responded: Tree | None = field(default=None, init=False)
 
     def with_model(self, model: str | None, options: Mapping[str, Any]) -> "LocalAgent":
@@ -79,9 +84,13 @@ class LocalAgent:
             load_hooks=tuple(hook for hook, function in loaders.items() if function),
             watches_updates=self.hooks.on_context_update is not None,
             structured=format_option(self.response_format) is not None,
+            parallel_tools=self.parallel_tools,
             prompt_reads_state=callable(self.system_prompt),
-            keys=tuple(find_keys([os.environ, self.model_options, self.servers])),
+            keys=(*find_keys([os.environ, self.model_options, self.servers]), *self._subagents_keys()),
         )
+
+    def _subagents_keys(self) -> list[Key]:
+        return [key for tool in self.tools.values() for key in tool.keys]
 
     @cached_property
     def live_model(self) -> Model:
@@ -124,12 +133,12 @@ class LocalAgent:
     async def call_model(self, view: View, emit: Emit) -> ModelReplied:
         return await get_reply(self.live_model, build_request(view), emit, self.max_retries)
 
-    async def call_tool(self, view: View, call: ToolCall, write: Write) -> ToolFinished:
+    async def call_tool(self, view: View, call: ToolCall, scope: ToolScope) -> ToolFinished:
         began = time.perf_counter()
         if call.invalid:
             result = failure(call, f"The arguments for {call.name} are not a valid JSON object: {call.arguments[:500]}")
         elif tool := self.tools.get(call.name):
-            result = await run_tool(tool, call, ToolContext(view.state, write))
+            result = await run_tool(tool, call, scope, self.deps.get)
         elif self.servers and (answer := await self._mcp.call(call)):
             result = answer
         else:
@@ -159,12 +168,20 @@ class LocalAgent:
         return copy
 
     async def respond(self, history: Iterable[MessageLike]) -> Response:
-        """Answer a history without a loop of your own. The agent keeps the state for its next `respond`."""
+        """Answer a history without a loop of your own. The agent keeps the state for its next `respond`.
+
+        Inside a tool it is a sub-agent of that tool's run, and works on that run's state.
+        """
         messages = [as_message(message) for message in history]
         if not messages or not (messages[-1].role in ("user", "tool") or messages[-1].tool_calls):
             raise InputError(
                 "There is nothing to respond to: end the history with a user's message, a call or a result"
             )
+        if caller := current_caller():
+            try:
+                return await caller.delegate(self, list(map(with_call_ids, messages)))
+            finally:
+                self._responded = caller.state
         new = messages.pop() if messages[-1].role == "user" else None
         state = {(key,): value for key, value in (self._responded or {}).items()}
         initial = InitialConversation(initial_messages=messages, initial_state=state)
@@ -173,6 +190,17 @@ class LocalAgent:
             return await (loop.send_message(new) if new else loop.resume(load_context=True))
         finally:
             self._responded = loop.get_view().state
+
+    def as_tool(self, name: str | None = None, description: str = "") -> Tool:
+        """This agent as a tool of another, which gives it `input` and gets its answer."""
+
+        async def ask(input: str) -> str:
+            return (await self.respond([text_message("user", input)])).content
+
+        tool = define_tool(
+            ask, name=name or re.sub(r"[^\w-]+", "_", self.name, flags=re.ASCII), description=description
+        )
+        return dataclasses.replace(tool, spec=replace(tool.spec, is_agent=True), keys=self.info.keys)
 
     async def aclose(self) -> None:
         """Close the connections to MCP servers."""

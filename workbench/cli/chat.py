@@ -143,13 +143,14 @@ class Chat:
         elif frame.type != FrameType.REASONING:
             self._end_line()
         step = self._redactor.masked(frame.get("step"))
+        whose = f"  {frame.get('agent')}: " if frame.get("agent") else ""
         if frame.type == FrameType.TOOL_CALL:
             call = self._redactor.masked(ToolCall(frame.get("name"), frame.get("args")))
-            progress(f"→ {call_line(call)}")
+            progress(f"{whose}→ {call_line(call)}")
         elif isinstance(step, ToolFinished):
             if step.traceback:
                 progress(step.traceback.rstrip())
-            progress(f"{'✗' if step.failed else '←'} {step_line(step)}")
+            progress(f"{whose}{'✗' if step.failed else '←'} {step_line(step)}")
         elif frame.type == FrameType.STATE:
             progress(f"  state {step_line(step)}")
             if step.overwrites:

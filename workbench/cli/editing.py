@@ -50,14 +50,14 @@ def edit(
 
     from workbench.debugger.debugger import Debugger, Options
     from workbench.debugger.edits import Edit, must_exist
-    from workbench.debugger.forks import span_end
+    from workbench.debugger.forks import call_end
 
     if not (assignments or deletions) or not all(deletions):
         raise InputError("Nothing to change: give --set PATH=JSON or --delete PATH")
     updates = [*map(_assignment, assignments), *((path, UNSET) for path in deletions)]
     store = current_store()
     session = store.open_session(ref)
-    trees = session.trees(None if at is None else span_end(session, at))
+    trees = session.trees(None if at is None else call_end(session, at))
     for path in deletions:
         must_exist(trees.metadata if metadata else trees.state, path)
 

@@ -75,7 +75,9 @@ def show(ref: str, as_json: bool) -> None:
                 step.number,
                 kind_of(step),
                 step.origin,
-                step_line(step) + (f"  ✎ {notes[step.number]}" if step.number in notes else ""),
+                (f"{session.shared_step(step.agent).by}: " if step.agent else "")
+                + step_line(step)
+                + (f"  ✎ {notes[step.number]}" if step.number in notes else ""),
             )
             for step in session.steps()
         )
@@ -178,4 +180,25 @@ def _kind_of_change(old: object, new: object) -> str:
     return "deleted" if new is UNSET else "changed"
 
 
-COMMANDS = [sessions, search, show, metrics, state, blame]
+@click.command()
+@click.argument("ref")
+@json_option
+def calls(ref: str, as_json: bool) -> None:
+    """Print the tree of model calls, tool calls, nodes and sub-agents. Each one's totals include what is under it."""
+    from workbench.cli.calls import call_json, call_row
+    from workbench.core.calls import summarise_calls
+
+    found = summarise_calls(open_ref(ref).steps())
+    began = min((call.start for call in found if call.start), default=0.0)
+    if as_json:
+        say_json([call_json(call, began) for call in found])
+    else:
+        say_table(
+            [
+                ("step", "call", "kind", "start", "time", "tokens", "cost", ""),
+                *(call_row(call, began) for call in found),
+            ]
+        )
+
+
+COMMANDS = [sessions, search, show, calls, metrics, state, blame]

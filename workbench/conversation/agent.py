@@ -1,14 +1,15 @@
 """What the loop needs from an agent, whether it runs in this process or in a worker."""
 
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Sequence
 from typing import Any, Literal, Protocol, TypeAlias
 
 import msgspec
 
+from workbench.conversation.reports import Response
 from workbench.core.changes import Change
 from workbench.core.deltas import Delta
 from workbench.core.keys.finding import Key
-from workbench.core.messages import ToolCall, ToolSpec
+from workbench.core.messages import Message, ToolCall, ToolSpec
 from workbench.core.paths import PathLike
 from workbench.core.steps import Failed, ModelReplied, ToolFinished
 from workbench.core.values import Tree
@@ -16,7 +17,6 @@ from workbench.core.view import View
 
 LoadHook: TypeAlias = Literal["context_provider", "before_respond"]
 Emit: TypeAlias = Callable[[Delta | Failed], Awaitable[None]]
-Write: TypeAlias = Callable[[list[tuple[PathLike, Any]]], Awaitable[View]]
 
 
 class AgentInfo(msgspec.Struct, frozen=True, kw_only=True):
@@ -30,6 +30,7 @@ class AgentInfo(msgspec.Struct, frozen=True, kw_only=True):
     load_hooks: tuple[LoadHook, ...] = ()
     watches_updates: bool = False
     structured: bool = False
+    parallel_tools: bool = False
     prompt_reads_state: bool = False
     keys: tuple[Key, ...] = ()
 
@@ -43,6 +44,21 @@ class Setup(msgspec.Struct, frozen=True, kw_only=True):
     options: Tree = {}
 
 
+class ToolScope(Protocol):
+    """What a running tool can do to its run. `may_pause` says that a sub-agent might wait at a gate."""
+
+    may_pause: bool
+    ended: bool
+
+    @property
+    def view(self) -> View: ...
+
+    async def write(self, updates: list[tuple[PathLike, Any]]) -> None: ...
+
+    async def delegate(self, agent: "Agent", messages: Sequence[Message]) -> Response:
+        """Have a sub-agent answer these messages."""
+
+
 class Agent(Protocol):
     @property
     def info(self) -> AgentInfo: ...
@@ -52,8 +68,8 @@ class Agent(Protocol):
     async def call_model(self, view: View, emit: Emit) -> ModelReplied:
         """Answer the view's request, emitting deltas, and a Failed for each attempt that is retried."""
 
-    async def call_tool(self, view: View, call: ToolCall, write: Write) -> ToolFinished:
-        """Run a tool. Its failure is a result, not an exception. `write` changes state and returns the new view."""
+    async def call_tool(self, view: View, call: ToolCall, scope: ToolScope) -> ToolFinished:
+        """Run a tool. Its failure is a result, not an exception."""
 
     async def load_context(self, view: View, hook: LoadHook) -> Tree | None: ...
 

@@ -159,8 +159,6 @@ async def add_changes(journal: Journal, handlers: ContextHandlers, step: StateCh
 
 async def _add(journal: Journal, step: StateChanged) -> StateChanged:
     before = journal.view
-    if step.span and before.running:
-        step = msgspec.structs.replace(step, span=before.length - before.running.number)
     step = journal.add(step)
     if journal.on_write:
         await journal.on_write(before, step)

@@ -102,12 +102,15 @@ class _Pump:
 
     def _relay(self, progress: Progress) -> None:
         step, call = progress.step, progress.call
+        whose = {"agent": self._loop.get_view().trail[progress.agent].by} if progress.agent else {}
+        if progress.agent and progress.type not in ("tool_start", "tool_result", "state_update"):
+            return  # A sub-agent's words and retries are no part of this reply.
         if progress.type == "text_delta":
             self._put(FrameType.TEXT, text=progress.message, role="assistant")
         elif progress.type == "reasoning_delta":
             self._put(FrameType.REASONING, text=progress.message)
         elif progress.type == "tool_start" and call:
-            self._put(FrameType.TOOL_CALL, id=call.id, name=call.name, args=call.args)
+            self._put(FrameType.TOOL_CALL, id=call.id, name=call.name, args=call.args, **whose)
         elif isinstance(step, ToolFinished) and call:
             self._put(
                 FrameType.TOOL_RESULT,
@@ -116,6 +119,7 @@ class _Pump:
                 text=step.message.content,
                 is_error=step.failed,
                 step=step,
+                **whose,
             )
         elif progress.type == "state_update":
             self._put(FrameType.STATE, paths=progress.message, step=step)

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from typing import Literal, Protocol, TypeAlias
 
 from workbench.core.errors import WorkbenchError
-from workbench.core.messages import ToolCall
+from workbench.core.messages import ToolCall, ToolSpec
 from workbench.core.steps import Failed, ModelReplied, StateChanged, ToolFinished
 from workbench.core.values import Tree
 from workbench.core.view import View
@@ -16,7 +16,8 @@ Place: TypeAlias = Literal["before_model", "after_model", "model_error", "before
 class Point:
     """Where the turn is. `pending` is the reply or result that is about to become a step, or the model's error.
 
-    `may_have_run` says that this call was started before and left no result.
+    `may_have_run` says that this call was started before and left no result. `tool` is the tool's definition, if it
+    is known. `view` has the history of the agent that is calling.
     """
 
     at: Place
@@ -24,6 +25,12 @@ class Point:
     call: ToolCall | None = None
     pending: ModelReplied | ToolFinished | Failed | None = None
     may_have_run: bool = False
+    tool: ToolSpec | None = None
+
+    @property
+    def agent(self) -> str:
+        """The name of the sub-agent that is calling; empty for the main agent."""
+        return self.view.trail[self.view.agent].by if self.view.agent else ""
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)

@@ -9,6 +9,7 @@ from workbench.conversation.handlers import HistoryHandlers, LoopHandlers, fire,
 from workbench.conversation.journal import Journal
 from workbench.core.messages import Message, MessageLike, Role, as_message, tool_message, with_call_ids
 from workbench.core.steps import (
+    MAIN,
     MODEL,
     USER,
     Cleared,
@@ -57,27 +58,29 @@ def opening_steps(system_prompt: str | None = None, state: Tree | None = None) -
 
 def history_readers(journal: Journal) -> HistoryReaders:
     return HistoryReaders(
-        get_messages=lambda: list(journal.view.messages),
-        get_non_system_messages=lambda: [message for message in journal.view.messages if message.role != "system"],
+        get_messages=lambda: list(journal.view.history.messages),
+        get_non_system_messages=lambda: [
+            message for message in journal.view.history.messages if message.role != "system"
+        ],
         get_last_message_by_role=partial(last_by_role, journal),
-        get_message_count_by_role=lambda role: sum(message.role == role for message in journal.view.messages),
-        has_messages=lambda: any(message.role != "system" for message in journal.view.messages),
+        get_message_count_by_role=lambda role: sum(message.role == role for message in journal.view.history.messages),
+        has_messages=lambda: any(message.role != "system" for message in journal.view.history.messages),
     )
 
 
 def last_by_role(journal: Journal, role: Role) -> Message | None:
-    return next((message for message in reversed(journal.view.messages) if message.role == role), None)
+    return next((message for message in reversed(journal.view.history.messages) if message.role == role), None)
 
 
-def add_plainly(journal: Journal, message: Message) -> None:
+def add_plainly(journal: Journal, message: Message, agent: int = MAIN) -> None:
     """Add the steps for a message that came from the caller, not from a model or tool run here."""
     if result := message.result:
-        view = journal.view
-        started = view.running if view.running and view.running.call_id == result.call_id else None
-        started = started or journal.add(ToolStarted(call_id=result.call_id, name=result.name, by=result.name))
-        journal.add(ToolFinished(message=message, by=result.name, span=journal.view.length - started.number))
+        new = ToolStarted(call_id=result.call_id, name=result.name, by=result.name, call=agent, agent=agent)
+        started = journal.view.of(agent).history.start_of(result.call_id) or journal.add(new)
+        journal.add(ToolFinished(message=message, by=result.name, call=started.number, agent=agent))
     else:
-        journal.add(MessageAdded(message=message, by={"user": USER, "assistant": MODEL}.get(message.role, "")))
+        by = {"user": "" if agent else USER, "assistant": MODEL}.get(message.role, "")
+        journal.add(MessageAdded(message=message, by=by, call=agent, agent=agent))
 
 
 async def add_message(journal: Journal, handlers: HistoryHandlers, message: MessageLike) -> Message:

@@ -6,16 +6,21 @@ from itertools import islice, takewhile
 from workbench.conversation.agent import Agent, LoadHook
 from workbench.core.changes import plan
 from workbench.core.paths import Path, format_path, overlaps
-from workbench.core.steps import USER, StateChanged, is_turn
+from workbench.core.steps import USER, StateChanged, ToolStarted, is_turn
 from workbench.core.view import View
 
 
 async def load(agent: Agent, view: View, hook: LoadHook) -> StateChanged | None:
-    """The provider's answer replaces the state; that of `before_respond` replaces the top-level keys it names."""
+    """The provider's answer replaces the state; that of `before_respond` replaces the top-level keys it names.
+
+    A sub-agent shares its caller's state, so there the provider's answer is taken in the second way too.
+    """
     loaded = await agent.load_context(view, hook)
     if loaded is None:
         return None
-    changes = plan(view.state, [((), loaded if hook == "context_provider" else {**view.state, **loaded})])
+    changes = plan(
+        view.state, [((), loaded if hook == "context_provider" and not view.agent else {**view.state, **loaded})]
+    )
     lost = {format_path(path) for path in _edited_since_last_turn(view) for c in changes if overlaps(path, c.path)}
     return StateChanged(changes=changes, by=hook, overwrites=tuple(sorted(lost))) if changes else None
 
@@ -28,6 +33,7 @@ def _edited_since_last_turn(view: View) -> Iterator[Path]:
             yield from (change.path for change in step.changes)
 
 
-def is_reported(step: StateChanged) -> bool:
+def is_reported(step: StateChanged, view: View) -> bool:
     """Whether `on_context_update` hears of a change: it does of tool writes and user edits made now."""
-    return step.scope == "state" and step.origin in ("live", "edited") and (step.span > 0 or step.by == USER)
+    by_tool = isinstance(view.trail[step.call], ToolStarted)
+    return step.scope == "state" and step.origin in ("live", "edited") and (by_tool or step.by == USER)

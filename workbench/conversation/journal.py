@@ -13,7 +13,7 @@ from workbench.conversation.handlers import OnSteps, fire
 from workbench.conversation.ledger import Ledger
 from workbench.core.errors import InputError
 from workbench.core.keys.redactor import Redactor
-from workbench.core.steps import StateChanged, Step, now, vouched
+from workbench.core.steps import StateChanged, Step, now
 from workbench.core.view import View, fold
 
 S = TypeVar("S", bound=Step)
@@ -23,7 +23,7 @@ _enclosing: ContextVar[tuple[object, ...]] = ContextVar("enclosing changes", def
 class Journal:
     """The opening steps are committed with the first change, unless the ledger turns out to have its own."""
 
-    def __init__(self, handlers: Sequence[OnSteps], opening: Iterable[Step], *, guarded: bool = True) -> None:
+    def __init__(self, handlers: Sequence[OnSteps], opening: Iterable[Step]) -> None:
         ledgers = [handler for handler in handlers if isinstance(handler, Ledger)]
         if len(ledgers) > 1:
             raise InputError("These handlers belong to two stored sessions; a conversation can be saved to one")
@@ -32,7 +32,6 @@ class Journal:
         self.session_id = self.ledger.ref if self.ledger else uuid.uuid4().hex
         self.on_write: Callable[[View, StateChanged], Awaitable[None]] | None = None
         self.committed = 0
-        self._guarded = guarded
         self._observers = [handler for handler in handlers if handler is not self.ledger]
         self._lock = asyncio.Lock()
         self._change: object | None = None
@@ -54,7 +53,7 @@ class Journal:
     def _take_page(self) -> bool:
         steps = list(map(self.redactor.reveal, self.ledger.since(self.committed))) if self.ledger else []
         if steps:
-            self._view = fold(steps if self._guarded else map(vouched, steps), self._view if self.committed else None)
+            self._view = fold(steps, self._view if self.committed else None)
             self.committed = self._view.length
         self._loaded = not steps
         return not self._loaded
@@ -69,6 +68,11 @@ class Journal:
         if self._change is None and any(map(self.redactor.value_of, self.view.masks)):
             # Every step is a new object, so that whoever mirrors the old ones can tell.
             self._view = fold(replace(self.redactor.reveal(step)) for step in self._view.steps())
+
+    def move_to(self, stored: Iterable[Step]) -> None:
+        """Go on from other steps, which the ledger now has."""
+        self._view = fold(map(self.redactor.reveal, stored))
+        self.committed = self._view.length
 
     @contextmanager
     def holding(self) -> Iterator[None]:

@@ -24,8 +24,8 @@ class Ledger(ABC):
         """Keep other writers out for a turn, and sync to disk at its end."""
 
     @abstractmethod
-    def draft(self, step: Step) -> None:
-        """Keep the step to append if this process dies before it has written the final one."""
+    def draft(self, steps: Sequence[Step]) -> None:
+        """Keep the steps to append if this process dies before it has written the final ones."""
 
     @property
     @abstractmethod

@@ -13,15 +13,17 @@ from workbench.conversation.agent import Agent
 from workbench.conversation.context import Tally
 from workbench.conversation.gate import Gate
 from workbench.conversation.handlers import LoopHandlers, fire, group_of, step_handlers
+from workbench.conversation.host import Host
 from workbench.conversation.journal import Journal
 from workbench.conversation.manager import SharedMembers
+from workbench.conversation.masked import require_unmasked_state
 from workbench.conversation.reports import Analytics, ConversationInfo, Progress, Response
+from workbench.conversation.tasks import cancel_requests
 from workbench.conversation.turn import Turn
 from workbench.core.errors import InputError
 from workbench.core.keys.finding import find_keys
-from workbench.core.keys.masks import require_unmasked
 from workbench.core.messages import Message, Text, text_message
-from workbench.core.steps import Started, StateChanged, Step
+from workbench.core.steps import MAIN, Started, StateChanged, Step
 from workbench.core.view import View
 
 OnProgress = Callable[[Progress], object]
@@ -55,21 +57,17 @@ def create_conversation_loop(
     gate: Gate | None = None,
     max_tool_rounds: int = 25,
     run_hooks: bool | None = None,
-    guard_state: bool = True,
 ) -> ConversationLoop:
-    """`run_hooks` overrides the rule that an agent's hooks stay off on a fork, an import or a replay.
-
-    `guard_state` makes a stored state read-only all the way down. That walk is wasted if the agent is in a worker.
-    """
+    """`run_hooks` overrides the rule that an agent's hooks stay off on a fork, an import or a replay."""
     handlers = group_of(handlers, LoopHandlers)
     opening = [Started(state=agent.info.context, metadata=agent.info.metadata)]
-    journal = Journal(step_handlers(handlers), opening, guarded=guard_state)
+    journal = Journal(step_handlers(handlers), opening)
     tally = Tally()
     shared = manager.shared_members(journal, handlers.manager, tally)
     life = _Life(journal, handlers, agent, gate, max_tool_rounds, run_hooks, shared, tally)
     journal.on_write = life.tell_agent
     if on_progress:
-        life.subscribe(on_progress)
+        life.subscribe(lambda progress: on_progress(progress) if _is_public(progress) else None)
     return ConversationLoop(
         **vars(shared),
         send_message=life.send_message,
@@ -85,6 +83,11 @@ def create_conversation_loop(
         get_view=lambda: journal.view,
         add_steps=life.add_steps,
     )
+
+
+def _is_public(progress: Progress) -> bool:
+    """A sub-agent's text is no part of the reply, but what its tools write is part of the state."""
+    return progress.type == "state_update" or (progress.agent == MAIN and progress.type != "reply")
 
 
 @dataclass(slots=True)
@@ -134,8 +137,8 @@ class _Life:
             await fire(listener, progress)
 
     async def tell_agent(self, before: View, step: StateChanged) -> None:
-        if self.agent.info.watches_updates and hooks.is_reported(step) and self.hooks_on:
-            require_unmasked("The state", self.journal.view.state, self.journal.view.masks)
+        if self.agent.info.watches_updates and hooks.is_reported(step, before) and self.hooks_on:
+            require_unmasked_state(self.journal.view)
             await self.agent.context_updated(before, step.changes)
 
     @asynccontextmanager
@@ -181,14 +184,11 @@ class _Life:
             self._protect()
             self.journal.reveal_keys()
             turn = Turn(
-                journal=self.journal,
-                handlers=self.handlers.manager,
+                host=Host(self.journal, self.gate, self.report, self.handlers.manager, cancel_requests()),
                 agent=self.agent,
-                gate=self.gate,
-                report=self.report,
                 system_prompt=self.system_prompt,
                 max_tool_rounds=self.max_tool_rounds,
-                run_hooks=load_context and bool(self.agent.info.load_hooks) and self.hooks_on,
+                hooks_on=self.hooks_on,
             )
             with self.journal.holding():
                 if message is not None:
@@ -196,7 +196,7 @@ class _Life:
                         await turn.open(message)
                         if self.handlers.on_message_sent:
                             await fire(self.handlers.on_message_sent, message.content, self.info())
-                response = await turn.run()
+                response = await turn.run(load_context=load_context)
             if self.handlers.on_response_received and response.stop_reason != "nothing_to_do":
                 await fire(self.handlers.on_response_received, response, self.info())
             await self.report(Progress("finished", response.content))

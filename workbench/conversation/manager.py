@@ -14,7 +14,7 @@ from workbench.conversation.history import ConversationHistory, HistoryReaders
 from workbench.conversation.journal import Journal
 from workbench.conversation.reports import ConversationState, Response, Summary
 from workbench.core.messages import Message, MessageLike, as_message, tool_message, with_call_ids
-from workbench.core.steps import StateChanged, Step, message_of
+from workbench.core.steps import MAIN, StateChanged, Step, message_of
 from workbench.core.values import Tree
 
 S = TypeVar("S", bound=Step)
@@ -106,13 +106,13 @@ async def announce(handlers: ManagerHandlers, message: Message, result: Any = UN
 
 
 async def add_step(journal: Journal, handlers: ManagerHandlers, step: S) -> S:
-    """Add any step, firing the handlers that go with it."""
+    """Add any step, firing the handlers that go with it. Those for messages hear of the main agent's only."""
     if isinstance(step, StateChanged):
         added: Any = await context.add_changes(journal, handlers.context, step)
         return added  # type: ignore[no-any-return]
     async with journal.change():
         step = journal.add(step)
-        if message := message_of(step):
+        if step.agent == MAIN and (message := message_of(step)):
             await announce(handlers, message)
     return step
 

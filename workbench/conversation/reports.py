@@ -9,19 +9,31 @@ from workbench.core.steps import Step
 from workbench.core.values import Tree, to_json
 
 ProgressType: TypeAlias = Literal[
-    "thinking", "text_delta", "reasoning_delta", "tool_start", "tool_result", "state_update", "error", "finished"
+    "thinking",
+    "text_delta",
+    "reasoning_delta",
+    "reply",
+    "tool_start",
+    "tool_result",
+    "state_update",
+    "error",
+    "finished",
 ]
 StopReason: TypeAlias = Literal["done", "length", "refusal", "interrupted", "max_tool_rounds", "nothing_to_do"]
 
 
 @dataclass(frozen=True, slots=True)
 class Progress:
-    """`message` is the delta, the tool's name, the changed paths, the error or the final text."""
+    """`message` is the delta, the tool's name, the changed paths, the error or the final text.
+
+    `agent` is the sub-agent that it comes from, or 0.
+    """
 
     type: ProgressType
     message: str = ""
     step: Step | None = None
     call: ToolCall | None = None
+    agent: int = 0
 
 
 @dataclass(frozen=True, slots=True)

@@ -1,7 +1,7 @@
 """Background tasks with a name and an owner."""
 
 import asyncio
-from collections.abc import Coroutine
+from collections.abc import Coroutine, Iterable
 from typing import Any, TypeVar
 
 T = TypeVar("T")
@@ -31,3 +31,18 @@ class Tasks:
         for task in self._running - {asyncio.current_task()}:
             task.cancel()
         await self.wait()
+
+
+async def run_together(works: Iterable[Coroutine[Any, Any, object]], name: str) -> None:
+    """Run all to their end, since each may have an effect, and then raise the first error. A stop reaches them all."""
+    tasks = Tasks()
+    running = [tasks.spawn(work, name) for work in works]
+    try:
+        await tasks.wait()
+    finally:
+        await tasks.aclose()
+        errors = [None if task.cancelled() else task.exception() for task in running]
+    if error := next(filter(None, errors), None):
+        raise error
+    if any(task.cancelled() for task in running):
+        raise asyncio.CancelledError

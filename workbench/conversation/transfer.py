@@ -9,6 +9,7 @@ from workbench.conversation.context import Tally, as_updates
 from workbench.conversation.history import add_plainly
 from workbench.conversation.journal import Journal
 from workbench.conversation.reports import InitialConversation
+from workbench.core.calls import moved
 from workbench.core.changes import plan
 from workbench.core.errors import FormatError, InputError
 from workbench.core.messages import as_message, with_call_ids
@@ -48,8 +49,9 @@ async def take_import(journal: Journal, tally: Tally, data: str | bytes | Mappin
             for scope in _SCOPES:
                 if changes := plan(getattr(journal.view, scope), [((), getattr(opening, scope))]):
                     journal.add(StateChanged(changes=changes, scope=scope, by=WORKBENCH, origin="imported"))
+        numbers = {step.number: number for number, step in enumerate(steps, journal.view.length)}
         for step in steps:
-            journal.add(step)
+            journal.add(moved(step, numbers))
     tally.messages, tally.tool_calls = counts
     if journal.ledger is None and recordings[0].id:
         journal.session_id = recordings[0].id
@@ -63,7 +65,7 @@ async def take_initial(journal: Journal, initial: object) -> None:
                 f"on_conversation_started returns initial_messages and initial_state, not {min(unknown)!r}"
             )
         initial = InitialConversation(**initial)
-    if not isinstance(initial, InitialConversation) or journal.view.count:
+    if not isinstance(initial, InitialConversation) or journal.view.history.count:
         return
     messages = [with_call_ids(as_message(message)) for message in initial.initial_messages or ()]
     async with journal.change(quiet=True):

@@ -1,7 +1,10 @@
-"""Turn messages that happened elsewhere into steps. Importers and the recorder both build through this."""
+"""Turn messages that happened elsewhere into steps."""
 
-from collections.abc import Iterable, Sequence
-from typing import Any, TypeAlias
+import dataclasses
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import takewhile
+from operator import eq
+from typing import Any, Literal, TypeAlias
 
 from msgspec.structs import replace
 
@@ -10,12 +13,14 @@ from workbench.core.messages import Message, ToolCall, ToolReturn, ToolSpec
 from workbench.core.paths import PathLike
 from workbench.core.recording import BranchRecord, Recording
 from workbench.core.steps import (
+    MAIN,
     MODEL,
     USER,
+    CallEnded,
+    CallStarted,
     Failed,
     MessageAdded,
     ModelReplied,
-    Origin,
     PromptSet,
     Remark,
     Scope,
@@ -27,6 +32,7 @@ from workbench.core.steps import (
 )
 from workbench.core.values import Tree, freeze
 from workbench.core.view import View
+from workbench.core.weaving import Strand, weave, with_overlaps
 
 Updates: TypeAlias = Iterable[tuple[PathLike, Any]]
 
@@ -34,17 +40,32 @@ Updates: TypeAlias = Iterable[tuple[PathLike, Any]]
 class Thread:
     """The new steps of one branch. The same input always gives the same steps: no clock, no random ids."""
 
-    def __init__(self, view: View | None = None, origin: Origin = "imported") -> None:
+    def __init__(self, view: View | None = None) -> None:
         self.view = view or View()
-        self.origin = origin
         self.steps: list[Step] = []
-        self._waiting: list[tuple[int, ToolCall]] = [(0, call) for call in self.view.open_calls]
+        self._waiting: list[tuple[int, ToolCall]] = [(0, call) for call in self.view.history.open_calls]
+        self._inside: list[CallStarted] = []
+
+    @property
+    def call(self) -> int:
+        """The call that a step added now belongs to."""
+        return self._inside[-1].number if self._inside else MAIN
 
     def add(self, step: Step) -> None:
-        origin = self.origin if step.origin == "live" else step.origin
-        step = replace(step, number=self.view.length, origin=origin, time=float(step.time))
+        origin = "imported" if step.origin == "live" else step.origin
+        step = replace(step, number=self.view.length, call=step.call or self.call, origin=origin, time=float(step.time))
         self.view = self.view.after(step)
         self.steps.append(step)
+
+    def enter(self, type: Literal["agent", "node"], name: str, *, time: float = 0) -> None:
+        """Begin a node, or the turn of an agent that shares this history. The next steps are under it."""
+        self.add(started := CallStarted(type=type, name=name, by=name, time=time))
+        self._inside.append(replace(started, number=self.view.length - 1))
+
+    def leave(self, *, time: float = 0, error: str = "") -> None:
+        started = self._inside.pop()
+        seconds = max(0.0, round(time - started.time, 4)) if time and started.time else 0.0
+        self.add(CallEnded(call=started.number, by=started.name, time=time, seconds=seconds, error=error))
 
     def start(self, state: Tree | None = None, metadata: Tree | None = None, *, time: float = 0) -> None:
         self.add(Started(state=freeze(state or {}), metadata=freeze(metadata or {}), time=time))
@@ -72,7 +93,10 @@ class Thread:
     def result(
         self, message: Message, *, time: float = 0, seconds: float = 0, writes: Updates = (), **details: Any
     ) -> None:
-        """Add a tool's span. It answers the nearest open call with its id; lacking an id, its name; else any."""
+        """Add a tool call's start, writes and result.
+
+        It answers the nearest open call with its id; lacking an id, its name; else any.
+        """
         result = message.result or ToolReturn("", message.name)
         rest = message.parts[1:] if message.result else message.parts
         if call := self._take_call(result):
@@ -80,10 +104,9 @@ class Thread:
         started = self.view.length
         self.add(ToolStarted(call_id=result.call_id, name=result.name, by=result.name, time=time and time - seconds))
         if changes := plan(self.view.state, writes):
-            self.add(StateChanged(changes=changes, by=result.name, time=time, span=1))
+            self.add(StateChanged(changes=changes, by=result.name, time=time, call=started))
         message = replace(message, parts=(result, *rest))
-        span = self.view.length - started
-        self.add(ToolFinished(message=message, by=result.name, time=time, seconds=seconds, span=span, **details))
+        self.add(ToolFinished(message=message, by=result.name, time=time, seconds=seconds, call=started, **details))
 
     def _take_call(self, result: ToolReturn) -> ToolCall | None:
         fits = [
@@ -95,12 +118,12 @@ class Thread:
 
     def tools(self, tools: Sequence[ToolSpec], *, time: float = 0) -> None:
         """Set the tool definitions; a step is added only if they changed."""
-        if tuple(tools) != self.view.prompt.tools:
+        if tuple(tools) != self.view.history.prompt.tools:
             self.add(PromptSet(tools=tuple(tools), time=time))
 
     def system(self, text: str, *, time: float = 0) -> None:
         """Replace the system prompt in mid-conversation; a step is added only if it changed."""
-        if text != self.view.system_prompt:
+        if text != self.view.history.system_prompt:
             self.add(PromptSet(system=text, source="agent", time=time))
 
     def write(self, updates: Updates, *, by: str = "", time: float = 0, scope: Scope = "state") -> None:
@@ -116,29 +139,54 @@ class Thread:
 
 
 class RecordingBuilder:
-    """One imported conversation: its main thread, forks of any thread, and sub-agents."""
+    """One imported conversation: its main thread, forks of that, and the sub-agents of any thread."""
 
     def __init__(self, state: Tree | None = None, metadata: Tree | None = None) -> None:
-        self._branches: list[BranchRecord] = []
-        self._places: dict[Thread, int] = {}
-        self.main = self._open(Thread(), name="main")
+        self.main = Thread()
         self.main.start(state, metadata)
-
-    def _open(self, thread: Thread, **fields: Any) -> Thread:
-        self._places[thread] = len(self._branches)
-        self._branches.append(BranchRecord(steps=thread.steps, **fields))
-        return thread
+        self._branches = {self.main: BranchRecord(name="main", steps=self.main.steps)}
+        self._strands = {self.main: Strand(self.main.steps, [])}
+        self._callers: dict[Thread, Thread] = {}
 
     def fork(self, parent: Thread, name: str = "") -> Thread:
-        """A branch that leaves `parent` after the steps it has now. Both may go on."""
-        name = name or f"branch {len(self._branches) + 1}"
-        return self._open(Thread(parent.view), name=name, parent=self._places[parent], at=parent.view.length - 1)
+        """A branch that leaves `parent` after the steps it has now. Both may go on.
 
-    def subagent(self, name: str, state: Tree | None = None) -> Thread:
-        thread = self._open(Thread(), name=name, subagent=True)
-        thread.start(state)
+        A run has one log, so the other way that a sub-agent went is a further sub-agent, with only the new steps.
+        """
+        thread, strand = Thread(parent.view), self._strands[parent]
+        if caller := self._callers.get(parent):
+            self._add_subagent(thread, caller, dataclasses.replace(strand, steps=thread.steps, subagents=[]))
+            return thread
+        place, name = list(self._branches).index(parent), name or f"branch {len(self._branches) + 1}"
+        self._branches[thread] = BranchRecord(name=name, parent=place, at=parent.view.length - 1, steps=thread.steps)
+        self._strands[thread] = strand
         return thread
+
+    def subagent(self, name: str, parent: Thread | None = None, call_id: str = "") -> Thread:
+        """An agent with a history of its own, run by a tool call of `parent`, which may be added earlier or later.
+
+        With no such call it starts after the steps that `parent` has now, or as much later as the times say.
+        """
+        thread, parent = Thread(), parent or self.main
+        thread.start(parent.view.state, parent.view.metadata)
+        after = parent.view.trail[parent.view.length - 1]
+        self._add_subagent(thread, parent, Strand(thread.steps, [], name, call_id, after, parent.call))
+        return thread
+
+    def _add_subagent(self, thread: Thread, caller: Thread, strand: Strand) -> None:
+        self._strands[thread], self._callers[thread] = strand, caller
+        self._strands[caller].subagents.append(strand)
 
     def finish(self, *, id: str = "", title: str = "", agent: str = "", created: float = 0) -> Recording:
         created = created or next((step.time for step in self.main.steps if step.time), 0.0)
-        return Recording(id=id, title=title, agent=agent, created=created, branches=self._branches)
+        records = self._woven() if self._callers else self._branches.values()
+        branches = [replace(record, steps=with_overlaps(record.steps)) for record in records]
+        return Recording(id=id, title=title, agent=agent, created=created, branches=branches)
+
+    def _woven(self) -> Iterator[BranchRecord]:
+        logs: list[list[Step]] = []
+        for thread, record in self._branches.items():
+            logs.append(log := weave(Strand(thread.view.steps(), self._strands[thread].subagents)))
+            parents_log = [] if record.parent is None else logs[record.parent]
+            shared = sum(1 for _ in takewhile(bool, map(eq, log, parents_log)))
+            yield replace(record, at=shared - 1, steps=log[shared:])

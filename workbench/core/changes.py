@@ -81,9 +81,9 @@ def _apply(node: Any, change: Change) -> None:
     if change.new is UNSET:
         base.__delitem__(node, key)
     elif change.old is UNSET and base is list:
-        base.insert(node, key, freeze(change.new))
+        base.insert(node, key, change.new)
     else:
-        base.__setitem__(node, key, freeze(change.new))
+        base.__setitem__(node, key, change.new)
 
 
 def plan(root: Tree, updates: Iterable[tuple[PathLike, Any]]) -> tuple[Change, ...]:

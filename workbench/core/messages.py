@@ -174,13 +174,14 @@ class Message(Data, frozen=True):
 
 
 class ToolSpec(Data, frozen=True):
-    """A tool as the model sees it. `parameters` is a JSON Schema."""
+    """A tool as the model sees it. `parameters` is a JSON Schema. One that `is_agent` only runs a sub-agent."""
 
     name: str
     description: str = ""
     parameters: Tree = msgspec.field(default_factory=dict)
     side_effects: bool = False
     extra: Tree | None = None
+    is_agent: bool = False
 
     def __post_init__(self) -> None:
         self._freeze("parameters", "extra")

@@ -1,9 +1,9 @@
 """Which system prompt a request gets."""
 
+from workbench.core.history import Prompt
 from workbench.core.messages import ToolSpec
 from workbench.core.steps import PromptSource
 from workbench.core.values import Tree
-from workbench.core.view import Prompt
 
 
 def next_prompt(

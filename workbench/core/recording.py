@@ -16,7 +16,10 @@ VERSION = 2
 
 
 class BranchRecord(msgspec.Struct, omit_defaults=True, kw_only=True):
-    """`parent` is an earlier branch's position and `at` the last step taken from it. With none, steps start at 0."""
+    """`parent` is an earlier branch's position and `at` the last step taken from it. With none, steps start at 0.
+
+    `subagent` marks a sub-agent that version 1 kept as a branch of its own.
+    """
 
     name: str
     parent: int | None = None
@@ -77,21 +80,17 @@ def read_native(data: Any) -> list[Recording]:
     if isinstance(data["version"], int) and data["version"] > VERSION:
         raise FormatError(f"This export is version {data['version']} and this Workbench reads {VERSION}; upgrade it")
     try:
-        recordings = msgspec.convert(data, _Document, str_keys=True).sessions
+        current = upgrades.export_from_1(data) if data["version"] == 1 else data
+        recordings = msgspec.convert(current, _Document, str_keys=True).sessions
         for recording in recordings:
-            if data["version"] == 1:
-                _upgrade_from_1(recording)
             _check(recording)
     except (msgspec.ValidationError, StateError, RecursionError, UnicodeError) as error:
         raise FormatError(f"This Workbench export is damaged: {error}") from error
     return recordings
 
 
-def _upgrade_from_1(recording: Recording) -> None:
-    if recording.format == "recorded":
-        recording.agent = upgrades.agent_from_1(recording.agent)
-    for branch in recording.branches:
-        branch.steps = [upgrades.step_from_1(step, exported=True) for step in branch.steps]
+def _names_earlier_steps(step: Step) -> bool:
+    return all(named == 0 or 0 < named < step.number for named in (step.call, step.agent))
 
 
 def _check(recording: Recording) -> None:
@@ -114,7 +113,7 @@ def _check(recording: Recording) -> None:
         for number, step in enumerate(branch.steps, first := view.length):
             if step.number != number:
                 raise FormatError(f"{damaged} has step {step.number} where step {number} belongs")
-            if isinstance(step, Started) != (number == 0) or not 0 <= step.span <= number:
+            if isinstance(step, Started) != (number == 0) or not _names_earlier_steps(step):
                 raise FormatError(f"{damaged} has a {step.kind!r} step that cannot be step {number}")
             if (index, number) in forks:
                 view = views[index, number] = fold(branch.steps[view.length - first : number - first + 1], view)

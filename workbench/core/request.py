@@ -3,11 +3,12 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+from workbench.core.history import Messages
 from workbench.core.messages import Message, ToolSpec, text_message
 from workbench.core.read_only import read_only
 from workbench.core.repair import repair
 from workbench.core.values import Tree
-from workbench.core.view import Messages, View
+from workbench.core.view import View
 
 
 class _CopiedWhenRead:
@@ -41,17 +42,21 @@ class Request:
 
 def as_stored(view: View) -> Sequence[Message]:
     """The history under its one system prompt, before any repair."""
-    prompt = view.prompt
+    prompt = view.history.prompt
     if prompt.source == "history":
-        return view.messages
+        return view.history.messages
     lead = (text_message("system", prompt.system),) if prompt.system else ()
-    return Messages(view.log, int(view.has_system_message), view.count, lead)
+    return Messages(view.history.log, int(view.history.has_system_message), view.history.count, lead)
 
 
 def build_request(view: View) -> Request:
     messages = as_stored(view)
     repairs: tuple[str, ...] = ()
-    if not view.plain or view.open_calls:
-        messages, repairs = repair(messages, stale=view.stale + len(messages) - view.count if view.stale else 0)
-    prompt = view.prompt
-    return Request(messages, view.system_prompt, prompt.tools, prompt.model, prompt.options, view.state, repairs)
+    if not view.history.plain or view.history.open_calls:
+        messages, repairs = repair(
+            messages, stale=view.history.stale + len(messages) - view.history.count if view.history.stale else 0
+        )
+    prompt = view.history.prompt
+    return Request(
+        messages, view.history.system_prompt, prompt.tools, prompt.model, prompt.options, view.state, repairs
+    )

@@ -4,11 +4,10 @@ import time
 from typing import Any, Literal, TypeAlias
 
 import msgspec
-from msgspec.structs import replace
 
 from workbench.core.changes import Change
 from workbench.core.messages import Data, Message, ToolCall, ToolSpec
-from workbench.core.values import Tree, vouch_for
+from workbench.core.values import Tree
 
 Origin: TypeAlias = Literal["live", "recorded", "edited", "imported"]
 Scope: TypeAlias = Literal["state", "metadata"]
@@ -18,9 +17,13 @@ Finish: TypeAlias = Literal["done", "length", "refusal", "interrupted"]
 UNFINISHED = {"length": "cut off at the token limit", "refusal": "refused", "interrupted": "interrupted"}
 """How a reply that is not whole is marked."""
 
+MAIN = 0
+"""The `agent` of the main agent's steps, and the `call` of those at the top."""
+
 USER = "user"
 MODEL = "model"
 WORKBENCH = "workbench"
+PROGRAM = "program"
 
 
 class Usage(Data, frozen=True):
@@ -36,7 +39,8 @@ class Usage(Data, frozen=True):
 class BaseStep(Data, frozen=True, kw_only=True, tag_field="kind"):
     """`time` is in Unix seconds, 0 if unknown. `by` is "user", "model", "workbench", or a tool's or hook's name.
 
-    `span` is how many steps back the tool call that this step belongs to started; 0 outside a call.
+    `call` is the call that it belongs to, and `agent` the sub-agent whose history it is part of. Each is named by the
+    number of the step that started it, and is 0 for none. A step that starts a call belongs to that call's parent.
     `replaces` marks the first step of a fork that stands in for the parent's step of the same number.
     `masks` are the texts in it that stand in for a key or for something else that was taken out.
     """
@@ -45,7 +49,8 @@ class BaseStep(Data, frozen=True, kw_only=True, tag_field="kind"):
     time: float = 0.0
     by: str = ""
     origin: Origin = "live"
-    span: int = 0
+    call: int = 0
+    agent: int = 0
     replaces: bool = False
     masks: tuple[str, ...] = ()
 
@@ -76,7 +81,14 @@ class MessageAdded(BaseStep, frozen=True, tag="message"):
     message: Message
 
 
-class ModelReplied(BaseStep, frozen=True, tag="model"):
+class TimedStep(BaseStep, frozen=True, kw_only=True):
+    """The end of a call. `overlap` is the part of its `seconds` in which calls that ended earlier were running too."""
+
+    seconds: float = 0.0
+    overlap: float = 0.0
+
+
+class ModelReplied(TimedStep, frozen=True, tag="model"):
     """`cost` is in USD, None if unknown. `repairs` says how the request was mended before it went out.
 
     `original` is the reply before the user edited it; `raw` is the provider's response without its content.
@@ -86,7 +98,6 @@ class ModelReplied(BaseStep, frozen=True, tag="model"):
     model: str = ""
     usage: Usage | None = None
     cost: float | None = None
-    seconds: float = 0.0
     first_token: float | None = None
     context_window: int | None = None
     finish: Finish = "done"
@@ -110,9 +121,8 @@ class ToolStarted(BaseStep, frozen=True, tag="tool_started"):
     args: Tree | None = None
 
 
-class ToolFinished(BaseStep, frozen=True, tag="tool_result"):
+class ToolFinished(TimedStep, frozen=True, tag="tool_result"):
     message: Message
-    seconds: float = 0.0
     cancelled: bool = False
     traceback: str = ""
     original: Message | None = None
@@ -121,13 +131,32 @@ class ToolFinished(BaseStep, frozen=True, tag="tool_result"):
     def failed(self) -> bool:
         return bool((result := self.message.result) and result.is_error)
 
+    @property
+    def error(self) -> str:
+        return (self.message.content or "The tool failed") if self.failed and not self.cancelled else ""
+
+
+class CallStarted(BaseStep, frozen=True, tag="call_started"):
+    """A sub-agent or a graph's node begins. An agent that is handed the conversation has no history of its own."""
+
+    type: Literal["agent", "node"]
+    name: str
+
+
+class CallEnded(TimedStep, frozen=True, tag="call_ended"):
+    error: str = ""
+
 
 class StateChanged(BaseStep, frozen=True, tag="state"):
-    """`overwrites` names the paths where a hook replaced something that the user had edited."""
+    """`overwrites` names the paths where a hook replaced something that the user had edited.
+
+    `races` are the paths that a tool which ran at the same time also wrote, each with that tool's name.
+    """
 
     changes: tuple[Change, ...]
     scope: Scope = "state"
     overwrites: tuple[str, ...] = ()
+    races: tuple[tuple[str, str], ...] = ()
 
 
 class Failed(BaseStep, frozen=True, tag="error"):
@@ -146,9 +175,13 @@ class Interrupted(BaseStep, frozen=True, tag="interrupted"):
 
 
 class Cleared(BaseStep, frozen=True, tag="cleared"):
-    """The history is emptied but for its system messages. A reset also starts the counts again."""
+    """The history is emptied but for its system messages, or cut back to its first `keep` messages.
+
+    A reset also starts the counts again.
+    """
 
     reset: bool = False
+    keep: int | None = None
 
 
 class Remark(BaseStep, frozen=True, tag="remark"):
@@ -165,6 +198,8 @@ Step: TypeAlias = (
     | ModelReplied
     | ToolStarted
     | ToolFinished
+    | CallStarted
+    | CallEnded
     | StateChanged
     | Failed
     | Interrupted
@@ -185,14 +220,5 @@ def message_of(step: Step) -> Message | None:
     return step.message if isinstance(step, MessageStep) else None
 
 
-def vouched(step: Step) -> Step:
-    """A stored step, with its state marked as checked; see `vouch_for`."""
-    if isinstance(step, Started):
-        return replace(step, state=vouch_for(step.state), metadata=vouch_for(step.metadata))
-    if isinstance(step, StateChanged) and [change for change in step.changes if type(change.new) in (dict, list)]:
-        return replace(step, changes=tuple(replace(change, new=vouch_for(change.new)) for change in step.changes))
-    return step
-
-
 def is_turn(step: Step) -> bool:
-    return isinstance(step, MessageAdded) and step.message.is_turn
+    return isinstance(step, MessageAdded) and step.message.is_turn and step.agent == MAIN

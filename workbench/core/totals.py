@@ -4,7 +4,17 @@ import sys
 
 import msgspec
 
-from workbench.core.steps import Cleared, Failed, MessageAdded, ModelReplied, StateChanged, Step, ToolFinished
+from workbench.core.steps import (
+    Cleared,
+    Failed,
+    MessageAdded,
+    ModelReplied,
+    StateChanged,
+    Step,
+    TimedStep,
+    ToolFinished,
+    is_turn,
+)
 
 
 def _sum(total: float, more: float, digits: int) -> float:
@@ -39,10 +49,12 @@ class Totals(msgspec.Struct, array_like=True, gc=False):
         return None if self.unpriced else self.known_cost
 
     def add(self, step: Step) -> None:
+        if isinstance(step, TimedStep):
+            self.seconds = _sum(self.seconds, step.seconds - step.overlap, 4)
         match step:
             case MessageAdded(message=message) if message.role != "system":
                 self.messages += 1
-                self.turns += message.is_turn
+                self.turns += is_turn(step)
                 self.tool_calls += len(message.tool_calls)
             case ModelReplied():
                 self._add_reply(step)
@@ -50,7 +62,6 @@ class Totals(msgspec.Struct, array_like=True, gc=False):
                 self.messages += 1
                 self.tool_results += 1
                 self.errors += step.failed and not step.cancelled
-                self.seconds = _sum(self.seconds, step.seconds, 4)
             case StateChanged():
                 self.writes += 1
             case Failed():
@@ -62,7 +73,6 @@ class Totals(msgspec.Struct, array_like=True, gc=False):
         self.messages += 1
         self.model_calls += 1
         self.tool_calls += len(step.message.tool_calls)
-        self.seconds = _sum(self.seconds, step.seconds, 4)
         if usage := step.usage:
             self.measured += 1
             self.estimated += usage.estimated

@@ -75,14 +75,6 @@ def freeze(value: Any, path: Path = ()) -> Any:
     return freeze(_convert(value, path), path)
 
 
-def vouch_for(value: Any) -> Any:
-    """Mark JSON that `freeze` has passed before, so that it is not walked again.
-
-    Only its top level becomes read-only, so it must not be handed to a user's code.
-    """
-    return FrozenDict(value) if type(value) is dict else FrozenList(value) if type(value) is list else value
-
-
 def _is_flat(tree: dict[Any, Any]) -> bool:
     """Whether there is nothing to convert or refuse, as in most arguments and most of a large state."""
     for key, item in tree.items():

@@ -1,11 +1,8 @@
 """What the window needs of anything that is adding steps to a branch."""
 
-from collections.abc import Callable
 from typing import TYPE_CHECKING, Protocol
 
-from workbench.core.deltas import Delta
 from workbench.core.keys.redactor import Redactor, StreamMask
-from workbench.core.messages import Message
 from workbench.core.steps import StateChanged
 from workbench.debugger.edits import Edit
 from workbench.debugger.gate import DebugGate
@@ -14,37 +11,45 @@ if TYPE_CHECKING:
     from workbench.conversation.reports import Progress
 
 
+class _Reply:
+    def __init__(self, redactor: Redactor) -> None:
+        self.pieces: dict[str, list[str]] = {"text_delta": [], "reasoning_delta": []}
+        self.masks = {kind: StreamMask(redactor) for kind in self.pieces}
+
+
 class Stream:
-    """The reply that is on its way, with keys masked. It is current only while the branch still has `length` steps."""
+    """The replies that are on their way, by agent, with keys masked. The properties tell of the oldest."""
 
     def __init__(self, redactor: Redactor) -> None:
         self._redactor = redactor
-        self.begin(-1)
+        self._replies: dict[int, _Reply] = {}
 
-    def begin(self, length: int) -> None:
-        self.length = length
-        self.text: list[str] = []
-        self.reasoning: list[str] = []
-        self._masks = {kind: StreamMask(self._redactor) for kind in ("text", "reasoning")}
+    @property
+    def agent(self) -> int | None:
+        """None while no reply is on its way."""
+        return next(iter(self._replies), None)
 
-    def show_whole(self, reply: Message) -> None:
-        self.text, self.reasoning = [self._redactor.mask(reply.content)], [self._redactor.mask(reply.reasoning)]
+    @property
+    def text(self) -> list[str]:
+        return next((reply.pieces["text_delta"] for reply in self._replies.values()), [])
 
-    def add(self, delta: Delta, length: int) -> None:
-        if length != self.length:
-            self.begin(length)
-        getattr(self, delta.kind).append(self._masks[delta.kind].feed(delta.text))
+    @property
+    def reasoning(self) -> list[str]:
+        return next((reply.pieces["reasoning_delta"] for reply in self._replies.values()), [])
 
-    def follow(self, length: Callable[[], int]) -> Callable[["Progress"], None]:
-        """A listener for a loop's progress."""
+    def clear(self) -> None:
+        self._replies.clear()
 
-        def listen(progress: "Progress") -> None:
-            if progress.type == "thinking":
-                self.begin(length())
-            elif progress.type in ("text_delta", "reasoning_delta"):
-                self.add(Delta("text" if progress.type == "text_delta" else "reasoning", progress.message), length())
-
-        return listen
+    async def report(self, progress: "Progress") -> None:
+        """Take in a host's progress."""
+        if progress.type in ("reply", "error"):
+            self._replies.pop(progress.agent, None)
+        elif progress.type in ("thinking", "text_delta", "reasoning_delta"):
+            reply = self._replies.get(progress.agent) or self._replies.setdefault(
+                progress.agent, _Reply(self._redactor)
+            )
+            if progress.type != "thinking":
+                reply.pieces[progress.type].append(reply.masks[progress.type].feed(progress.message))
 
 
 class Activity(Protocol):

@@ -63,7 +63,7 @@ class Breakpoint(msgspec.Struct, frozen=True, omit_defaults=True):
         if self.when == "state":
             path = parse_path(self.subject)
             writes = [step for step in new_steps if isinstance(step, StateChanged) and step.scope == "state"]
-            return any(_alters(c, path) for step in writes if step.span or step.by != USER for c in step.changes)
+            return any(_alters(c, path) for step in writes if step.call or step.by != USER for c in step.changes)
         if self.subject and (point.call is None or point.call.name != self.subject):
             return False
         if self.when == "error":

@@ -106,7 +106,7 @@ def _alike(a: Sequence[Step], b: Sequence[Step], gap: list[Pair]) -> Iterator[Pa
 
 
 def _shape(step: Step) -> Hashable:
-    return kind_of(step), step.by if step.span else ""
+    return kind_of(step), step.by if step.call != step.agent else ""
 
 
 def _content(step: Step) -> dict[str, Any]:
@@ -121,6 +121,8 @@ def _content(step: Step) -> dict[str, Any]:
         case steps.PromptSet():
             tools = {tool.name: [tool.description, tool.parameters] for tool in step.tools or ()}
             return {"system_prompt": step.system or "", "tools": tools}
+        case steps.CallEnded():
+            return {"name": step.by, "error": step.error}
         case steps.ToolStarted():
             return {"tool": step.name, "args": step.args}
         case _:
@@ -184,6 +186,6 @@ def _state_difference(step: steps.StateChanged, a: Step | None, b: Step | None) 
     lead = () if step.scope == "state" else (step.scope,)
     for path in before:
         if change := next(diff(old[path], new[path], (*lead, *path)), None):
-            by = step.by if step.span else ""
+            by = step.by if step.call != step.agent else ""
             return Difference(step.number, format_path(change.path), change.old, change.new, "state", by)
     return None

@@ -1,8 +1,9 @@
 """The debugger: sends, goes on, stops and edits, on any branch of one store."""
 
+import asyncio
 from collections import defaultdict
 from collections.abc import Callable, Collection, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from typing import TYPE_CHECKING, TypeVar
 
 from msgspec import Struct
@@ -13,8 +14,7 @@ from workbench.core.errors import InputError, MaskedValueError, StoreError
 from workbench.core.keys.masks import explain, masks_in
 from workbench.core.messages import Message
 from workbench.core.steps import MessageStep, Started, StateChanged, now
-from workbench.core.values import Tree, freeze, vouch_for
-from workbench.core.view import View
+from workbench.core.values import Tree, freeze
 from workbench.debugger import forks
 from workbench.debugger.activity import Activity
 from workbench.debugger.agents import Agents
@@ -29,6 +29,7 @@ if TYPE_CHECKING:
     from workbench.debugger.run import Outcome, Run
 
 T = TypeVar("T")
+_PATIENCE_SECONDS = 5
 
 
 def _ignore(*_: object) -> None:
@@ -76,14 +77,14 @@ class Debugger:
         return self._breakpoints[agent]
 
     def new_gate(self, breakpoints: Breakpoints, permissions: Permissions) -> DebugGate:
-        permissions.send_masks = self.options.send_masks
+        permissions.send_masks |= self.options.send_masks
         return DebugGate(breakpoints, permissions, self.options.on_change if self.options.interactive else None)
 
     async def new_session(self, launch: Launch, state: Tree | None = None) -> Session:
         """Load the agent, and start a session with its context; the keys of `state` replace those of that."""
         info = (await self._ready(launch)).info
-        start = Started(state=vouch_for({**info.context, **freeze(state or {})}), metadata=info.metadata, time=now())
-        with self.store.db.writing():
+        start = Started(state={**info.context, **freeze(state or {})}, metadata=info.metadata, time=now())
+        with self.store.transaction():
             session = self.store.create_session(agent=info.name)
             session.launch = launch.encode()
             session.append([start])
@@ -120,20 +121,12 @@ class Debugger:
     def _new_run(self, session: Session, launch: Launch) -> "Run":
         from workbench.debugger.run import Run
 
-        async def find_effectful(view: View, name: str) -> set[str]:
-            agent = self.agents.get(launch)
-            tools = agent.info.tools
-            if all(tool.name != name for tool in tools):  # Only `setup` knows the tools of MCP servers.
-                tools = (await agent.setup(view)).tools or ()
-            return {tool.name for tool in tools if tool.side_effects}
-
         options = self.options
         permissions = Permissions(
             foreign=session.from_elsewhere,
             derived=session.ref != session.root_ref,
             has_tools=bool(launch.target or launch.mcp_file),
             allowed=options.allowed_tools,
-            find_effectful=find_effectful,
         )
         gate = self.new_gate(self.breakpoints(session), permissions)
         return Run(
@@ -226,7 +219,7 @@ class Debugger:
     async def _apply(self, session: Session, edit: Edit, at: int | None) -> tuple[Session, StateChanged | None]:
         protect_project_keys(self.store)
         session.writer.recover()
-        if at is not None and forks.span_end(session, at) < session.head:
+        if at is not None and forks.call_end(session, at) < session.head:
             return await self.rewrite(session, lambda session: edit_stored(session, edit, at))
         if activity := self.activity(session) or await self._run_with_update_hook(session):
             return session, await activity.apply(edit)
@@ -249,7 +242,7 @@ class Debugger:
         for activity in [activity for activity in self.activities.values() if activity.busy]:
             if activity.gate.pause:
                 activity.gate.suspend()
-                await activity.wait()
-            else:
-                await activity.stop()
+                with suppress(TimeoutError):  # Another call may still be running.
+                    await asyncio.wait_for(activity.wait(), _PATIENCE_SECONDS)
+            await activity.stop()
         self.agents.close()

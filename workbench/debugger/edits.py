@@ -64,7 +64,7 @@ def edit_stored(session: Session, edit: Edit, at: int | None = None) -> tuple[Se
     with session.transaction():
         if not session.length:
             session.append([Started()])
-        at = session.head if at is None else forks.span_end(session, at)
+        at = session.head if at is None else forks.call_end(session, at)
         step = edit.step(getattr(session.trees(at), edit.scope))
         if step is None:
             return session, None

@@ -7,9 +7,11 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from workbench.core.errors import InputError
+from workbench.core.history import History
 from workbench.core.keys.redactor import with_typed_references
 from workbench.core.messages import Message, ToolCall, with_call_ids
 from workbench.core.steps import (
+    MAIN,
     USER,
     MessageAdded,
     MessageStep,
@@ -17,25 +19,25 @@ from workbench.core.steps import (
     PromptSet,
     Remark,
     Step,
-    ToolStarted,
     now,
 )
-from workbench.core.view import fold
 from workbench.debugger.pauses import rewritten
 from workbench.store import Session
 from workbench.store.catalog import BranchInfo, owner_of
-from workbench.store.figures import count_steps, next_step
+from workbench.store.figures import count_steps
+from workbench.store.lineage import Kind
+
+_MESSAGES: tuple[Kind, ...] = ("assistant", "user", "message", "tool_result")
 
 
-def span_end(session: Session, at: int) -> int:
-    """The step itself or, inside a tool call that has a result, that result."""
-    session.shared_step(at)
-    result = next_step(session, at, "tool_result")
-    return result if result is not None and result - session.shared_step(result).span <= at else at
+def call_end(session: Session, at: int) -> int:
+    """The step itself or, if it is the start or a write of a tool call that has a result, that result."""
+    started = session.tool_start(session.shared_step(at))
+    return (session.lineage.end_of(started.number) if started else None) or at
 
 
 def fork(session: Session, at: int, name: str = "") -> Session:
-    return session.fork(span_end(session, at), name)
+    return session.fork(call_end(session, at), name)
 
 
 def append_edit(session: Session, step: Step) -> None:
@@ -45,7 +47,8 @@ def append_edit(session: Session, step: Step) -> None:
 def _replace_step(session: Session, number: int, step: Step, name: str) -> Session:
     with session.transaction():
         branch = session.fork(number - 1, name)
-        append_edit(branch, replace(step, replaces=True))
+        old = session.shared_step(number)
+        append_edit(branch, replace(step, replaces=True, call=old.call, agent=old.agent))
     return branch
 
 
@@ -82,13 +85,13 @@ def remove_message(session: Session, number: int) -> Session:
 
 
 def edit_system_prompt(session: Session, at: int, text: str) -> Session:
-    """From this step on, the branch's prompt is this one, whatever the agent's is."""
+    """From this step on, the prompt of the agent that made it is this one, whatever its code says."""
     step = session.step(at)
-    edit = PromptSet(system=text, source="edit", by=USER)
+    edit = PromptSet(system=text, source="edit", by=USER, call=step.agent, agent=step.agent)
     if isinstance(step, PromptSet):
         return _replace_step(session, at, replace(step, system=text, source="edit", by=USER), "prompt edited")
     with session.transaction():
-        branch = session if span_end(session, at) == session.head else fork(session, at, "prompt edited")
+        branch = session if call_end(session, at) == session.head else fork(session, at, "prompt edited")
         append_edit(branch, edit)
     return branch
 
@@ -96,8 +99,7 @@ def edit_system_prompt(session: Session, at: int, text: str) -> Session:
 def before(session: Session, number: int) -> Session:
     """Fork just before a reply or a tool call, so that going on makes it again."""
     step = session.step(number)
-    started = session.step(number - step.span)
-    if isinstance(started, ToolStarted):
+    if started := session.tool_start(step):
         return session.fork(started.number - 1, f"{started.name} rerun")
     if not isinstance(step, MessageStep) or step.message.role != "assistant":
         raise InputError(f"Step {number} is neither a reply nor a tool call")
@@ -115,9 +117,12 @@ def is_unfinished(session: Session) -> bool:
 
 
 def _tail(session: Session) -> tuple[tuple[ToolCall, ...], Message | None]:
-    first = next_step(session, session.length, "assistant", "user", "cleared", backwards=True) or 0
-    view = fold(session.steps(first, kinds=["assistant", "user", "message", "tool_result"]))
-    return view.open_calls, view.last
+    kinds: tuple[Kind, ...] = ("assistant", "user", "cleared")
+    openings = (step.number for kind in kinds for step in session.latest(kind, agent=MAIN))
+    history = History()
+    for step in session.lineage.steps(max(openings, default=0), kinds=_MESSAGES, where="agent = 0"):
+        history.take(step)
+    return history.open_calls, history.last
 
 
 def later_messages(session: Session) -> list[MessageStep]:

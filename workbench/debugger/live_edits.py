@@ -1,19 +1,22 @@
-"""Edits that reach a conversation loop while it may be in the middle of a turn."""
+"""Edits that reach a conversation while it may be in the middle of a turn."""
 
 import asyncio
 import dataclasses
+from collections.abc import Awaitable, Callable, Iterable
 
 from workbench.conversation.gate import Point
-from workbench.conversation.loop import ConversationLoop
 from workbench.core.errors import WorkbenchError
 from workbench.core.keys.redactor import Redactor
-from workbench.core.steps import StateChanged
+from workbench.core.steps import StateChanged, Step
+from workbench.core.view import View
 from workbench.debugger.edits import Edit, live_step
 
 
 class LiveEdits:
-    def __init__(self, loop: ConversationLoop, redactor: Redactor) -> None:
-        self._loop, self._redactor = loop, redactor
+    def __init__(
+        self, view: Callable[[], View], add_steps: Callable[[Iterable[Step]], Awaitable[None]], redactor: Redactor
+    ) -> None:
+        self._view, self._add_steps, self._redactor = view, add_steps, redactor
         self._waiting: list[tuple[Edit, asyncio.Future[StateChanged | None]]] = []
 
     async def apply(self, edit: Edit, *, mid_step: bool) -> StateChanged | None:
@@ -25,9 +28,9 @@ class LiveEdits:
         return await applied
 
     async def _now(self, edit: Edit) -> StateChanged | None:
-        await self._loop.add_steps([])  # Takes in what others have stored.
-        if step := live_step(edit, self._loop.get_view(), self._redactor):
-            await self._loop.add_steps([step])
+        await self._add_steps([])  # Takes in what others have stored.
+        if step := live_step(edit, self._view(), self._redactor):
+            await self._add_steps([step])
         return step
 
     async def flush(self) -> None:
@@ -43,4 +46,4 @@ class LiveEdits:
         if not self._waiting:
             return point
         await self.flush()
-        return dataclasses.replace(point, view=self._loop.get_view())
+        return dataclasses.replace(point, view=self._view().of(point.view.agent))

@@ -9,7 +9,7 @@ from msgspec.structs import replace
 
 from workbench.core.changes import diff
 from workbench.core.request import Request, build_request
-from workbench.core.steps import ModelReplied, vouched
+from workbench.core.steps import MAIN, ModelReplied
 from workbench.core.values import to_json
 from workbench.core.view import View, fold
 from workbench.core.wire import WIRES
@@ -32,13 +32,14 @@ class CallReport:
     sizes: tuple[int, int]
 
 
-def describe_call(store: Store, ref: str, number: int, longest: int | None = None) -> CallReport:
-    """The call whose reply is this step or, if it is no reply or past the head, the call that would come there."""
+def describe_call(store: Store, ref: str, number: int, agent: int = MAIN, longest: int | None = None) -> CallReport:
+    """The call whose reply is this step or, if it is no reply or past the head, the agent's next call there."""
     session = store.open_session(ref)
     reply = next((step for step in session.steps(number, number) if isinstance(step, ModelReplied)), None)
-    earlier = [step.number for step in session.latest("assistant", number - 1)]
-    before = session.view(earlier[0] - 1) if earlier else View()
-    request = build_request(fold(map(vouched, session.steps(before.length, number - 1)), before))
+    agent = reply.agent if reply else agent
+    earlier = [step.number for step in session.latest("assistant", number - 1, agent=agent)]
+    before = (session.view(earlier[0] - 1) if earlier else View()).of(agent)
+    request = build_request(fold(session.steps(before.length, number - 1), before))
     # Another program spoke its own shape; our agent speaks Chat Completions to litellm.
     theirs = reply is not None and (reply.origin == "imported" or session.info.format == "recorded")
     spoken = reply.message.wire if reply and theirs else ""

@@ -69,14 +69,12 @@ class Run:
     async def _ready(self) -> tuple[Duplex, LiveEdits]:
         agent = await self._prepare()
         if self._built is None:
-            loop = create_conversation_loop(
-                agent=agent, handlers=self.session.handlers, gate=self.gate, guard_state=False
-            )
-            loop.subscribe(self.stream.follow(lambda: loop.get_view().length))
+            loop = create_conversation_loop(agent=agent, handlers=self.session.handlers, gate=self.gate)
+            loop.subscribe(self.stream.report)
             await loop.start()
             duplex = create_system_prompt_wrapper(create_conversation_duplex(loop), system_prompt=self._system_prompt)
             duplex = create_turn_taking_wrapper(duplex, max_turns=self._max_turns, on_turn=self._count)
-            edits = LiveEdits(loop, self.session.db.redactor)
+            edits = LiveEdits(loop.get_view, loop.add_steps, self.session.db.redactor)
             self.gate.on_reach = edits.on_reach
             self._built = create_interrupt_handler(duplex, grace_period_ms=_GRACE_MS), edits
         return self._built
@@ -102,13 +100,13 @@ class Run:
                 stopped, self._preparing = self._preparing is None, None
                 return Outcome("stopped") if stopped else await self._exchange(preparing.result()[0], frame)
             finally:
-                self.stream.begin(-1)
+                self.stream.clear()
                 if self._built:
                     await self._built[1].flush()
                 self._idle.set()
 
     async def _exchange(self, duplex: Duplex, frame: Frame) -> Outcome:
-        self.gate.seen = self.session.length
+        self.gate.watch_from(self.session.length)
         self._requests += 1
         for each in (Frame(FrameType.START), frame, Frame(FrameType.END)):
             await duplex.sink.write(each)

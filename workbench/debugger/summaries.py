@@ -100,6 +100,10 @@ def step_line(step: steps.Step, width: int = 200) -> str:
             return _message_line(step.message, width)
         case steps.ToolStarted():
             return step.name
+        case steps.CallStarted():
+            return f"{step.type} {step.name}"
+        case steps.CallEnded():
+            return clip(f"{step.by} failed: {step.error}", width) if step.error else f"{step.by} ended"
         case steps.StateChanged():
             return clip("; ".join(map(change_line, step.changes[:10])), width)
         case steps.Failed() | steps.Remark():
@@ -107,6 +111,8 @@ def step_line(step: steps.Step, width: int = 200) -> str:
         case steps.Interrupted():
             return step.text or "Stopped"
         case steps.Cleared():
+            if step.keep is not None:
+                return f"History cut back to its first {plural(step.keep, 'message')}"
             return "Conversation reset" if step.reset else "History cleared"
         case _:
             assert_never(step)

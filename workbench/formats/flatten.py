@@ -6,6 +6,7 @@ from typing import Any, TypeAlias
 from msgspec import UNSET
 from msgspec.structs import replace
 
+from workbench.core.calls import moved
 from workbench.core.changes import Change
 from workbench.core.messages import ToolCall
 from workbench.core.paths import Path, lookup
@@ -41,8 +42,7 @@ def lineage_notes(recording: Recording) -> dict[int, str]:
 
 
 def _renumbered(step: Step, numbers: dict[int, int]) -> Step:
-    number = numbers[step.number]
-    step = replace(step, number=number, span=number - numbers.get(step.number - step.span, number), replaces=False)
+    step = moved(step, numbers)
     return replace(step, original=None) if isinstance(step, ModelReplied | ToolFinished) else step
 
 

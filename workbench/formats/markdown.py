@@ -10,6 +10,8 @@ from workbench.core.messages import Image, Message, Opaque, Part, Reasoning, Tex
 from workbench.core.paths import format_path
 from workbench.core.steps import (
     UNFINISHED,
+    CallEnded,
+    CallStarted,
     Cleared,
     Failed,
     Interrupted,
@@ -84,6 +86,11 @@ def _step(step: Step) -> Iterator[str]:
             yield _heading(step, outcome, message.tool_name or "")
             yield from _parts(message)
             yield from _labelled("Traceback", step.traceback)
+        case CallStarted():
+            yield _heading(step, f"{step.type.title()} starts", step.name)
+        case CallEnded():
+            yield _heading(step, "Failed" if step.error else "Ended", step.by)
+            yield from [_fenced(step.error)] if step.error else ()
         case StateChanged():
             yield _heading(step, f"{step.scope.title()} changed", step.by)
             lines = [
@@ -99,7 +106,9 @@ def _step(step: Step) -> Iterator[str]:
             yield _heading(step, "Interrupted", step.reason)
             yield from [_fenced(step.text)] if step.text else ()
         case Cleared():
-            yield _heading(step, "Conversation reset" if step.reset else "History cleared")
+            yield _heading(
+                step, "Conversation reset" if step.reset else "History cut back" if step.keep else "History cleared"
+            )
         case Remark():
             yield _heading(step, "Remark")
             yield _fenced(step.text)

@@ -1,166 +1,202 @@
-"""One conversation of the program, as an activity that the window can watch, pause and edit."""
+"""One agent of a program: its messages as the program has them, and as the model is to see them."""
 
-import asyncio
 import dataclasses
-from collections.abc import AsyncIterator, Callable, Sequence
-from contextlib import asynccontextmanager
-from typing import Any, Protocol
+from collections.abc import Hashable
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING
 
 from msgspec.structs import replace
 
-from workbench.conversation.gate import Decision, Point
-from workbench.core.errors import InputError
-from workbench.core.messages import ToolCall
-from workbench.core.steps import USER, ModelReplied, PromptSet, StateChanged, message_of, now
-from workbench.core.values import EMPTY, Tree
+from workbench.conversation.calls import Call, agent_inside
+from workbench.conversation.host import Host
+from workbench.core.assembler import Fit, Transcript
+from workbench.core.messages import Message, ToolCall, ToolReturn, text_message
+from workbench.core.repair import repair
+from workbench.core.steps import (
+    PROGRAM,
+    USER,
+    CallEnded,
+    Cleared,
+    MessageAdded,
+    ModelReplied,
+    Origin,
+    Remark,
+    ToolFinished,
+    now,
+)
+from workbench.core.values import Tree, encode
 from workbench.core.view import View
-from workbench.debugger import forks
-from workbench.debugger.activity import Stream
-from workbench.debugger.breakpoints import TITLES
-from workbench.debugger.edits import Edit, live_step
-from workbench.debugger.gate import DebugGate
-from workbench.recorder.branch import Branch
-from workbench.recorder.client import Client
-from workbench.recorder.history import History
+from workbench.core.wire import WIRES
+from workbench.recorder.incoming import LINKS, Incoming, identity
+
+if TYPE_CHECKING:
+    from workbench.recorder.exchange import Exchange
 
 
-class Asking(Protocol):
-    client: Client
+@dataclass(frozen=True, slots=True)
+class Entry:
+    """`sent` is the program's copy and `seen` the model's, None if it was removed. `step` is where it is stored.
 
-    async def adopt(self, client: Client) -> None:
-        """Answer a retry in place of the request that it repeats."""
-
-    async def ended(self) -> None: ...
-
-
-class Conversation:
-    """It is busy during a request, and while the program runs the tools of the last reply.
-
-    `asking` is the exchange in hand. `asked` is the last request and `reply` its answer, `delivered` if the program
-    was still there for it. `reported` is the state as the program last knew it. `next_answer` is a reply that the
-    user wrote before the request came. `replayed` is the recorded call that was served last.
+    `local` marks a reply that the upstream did not give so.
     """
 
-    def __init__(
-        self, branch: Branch, history: History, gate: DebugGate, stream: Stream, on_change: Callable[[], object]
-    ) -> None:
-        self.branch, self.history, self.gate, self.stream = branch, history, gate, stream
-        self.asking: Asking | None = None
-        self.asked = b""
-        self.reply: ModelReplied | None = None
-        self.delivered = False
-        self.reported: Tree = EMPTY
-        self.next_answer: ModelReplied | None = None
-        self.replayed: object = None
-        self.on_busy: Callable[[], object] = lambda: None
-        self._on_change = on_change
-        self._task: asyncio.Task[Any] | None = None
-        self._turn = asyncio.Lock()
-        self._idle = asyncio.Event()
-        self._idle.set()
-        gate.seen = branch.view.length
+    key: Hashable
+    sent: Message
+    seen: Message | None
+    step: int
+    local: bool = False
+
+    @property
+    def edited(self) -> bool:
+        return self.seen is not self.sent
+
+
+@dataclass(eq=False, slots=True)
+class Conversation:
+    """`call` is None for the run's main agent. `tools` are the calls that the program is running for it.
+
+    `system` is the program's latest system prompt, and `base` names a history from before the recording. Sealed
+    reasoning in the first `stale` entries predates an edit. `answers` are to replace the results of its calls.
+    `asking` is the exchange in hand. `asked` is the last request and `reply` its answer, `delivered` if the program was
+    still there for it. `next_answer` is a reply that the user wrote before the request came.
+    """
+
+    host: Host
+    call: Call | None = None
+    transcript: Transcript = field(default_factory=Transcript)
+    entries: list[Entry] = field(default_factory=list)
+    tools: list[Call] = field(default_factory=list)
+    subagents: list["Conversation"] = field(default_factory=list)
+    system: list[Message] = field(default_factory=list)
+    base: Tree = field(default_factory=dict)
+    stale: int = 0
+    answers: dict[str, Message] = field(default_factory=dict)
+    asking: "Exchange | None" = None
+    asked: bytes = b""
+    reply: ModelReplied | None = None
+    delivered: bool = False
+    next_answer: ModelReplied | None = None
+
+    @property
+    def agent(self) -> int:
+        return agent_inside(self.call)
 
     @property
     def view(self) -> View:
-        return self.branch.view
+        return self.host.view(self.call)
 
-    @property
-    def busy(self) -> bool:
-        return not self._idle.is_set()
+    def replace(self, index: int, seen: Message | None) -> None:
+        self.entries[index] = dataclasses.replace(self.entries[index], seen=seen)
+        if index < len(self.entries) - 1:
+            self.stale = len(self.entries)
 
-    @property
-    def working(self) -> bool:
-        return self._turn.locked()
-
-    async def wait(self) -> None:
-        await self._idle.wait()
-
-    async def stop(self) -> None:
-        """Fail the request in hand. The program runs on, and may send another."""
-        if task := self._task:
-            task.cancel()
-            await asyncio.wait([task])
-        self.rest()
-
-    def rest(self) -> None:
-        if self.busy and not self.working:
-            self._idle.set()
-            self._on_change()
-
-    @asynccontextmanager
-    async def turn(self) -> AsyncIterator[None]:
-        """The right to write and to pause, which `stop` takes away by cancelling the task."""
-        tools_run = False
+    async def take_in(self, request: Incoming, fit: Fit) -> None:
+        """Store what is new in a request. The user's edits follow their messages when the program moves those."""
+        host, seen, self.system = self.host, request.seen, request.seen.system
+        if self.call and not self.call.id:
+            await host.begin(self.call)
+        if request.link and not (request.follows or self.entries):
+            self.base = request.links
+            await host.add(
+                Remark(text=f"This continues {request.link}, whose messages only the upstream has"), self.call
+            )
+        edits = {entry.key: entry.seen for entry in self.entries[fit.known :] if entry.edited}
+        self.entries = self.entries if fit.continues else self.entries[: fit.known]
+        for item in self.transcript.opening(seen, fit, self.view.history):
+            if isinstance(item, Cleared) and item.keep:
+                item = replace(item, keep=item.keep - sum(entry.seen is None for entry in self.entries), by=PROGRAM)
+            await host.add(MessageAdded(message=item) if isinstance(item, Message) else item, self.call)
         try:
-            async with self._turn:
-                self._task = asyncio.current_task()
-                self._idle.clear()
-                self.on_busy()
-                try:
-                    with self.branch.holding():
-                        yield
-                finally:
-                    self._task = None
-                    self.stream.begin(-1)
-            tools_run = bool(self.view.open_calls) and self.delivered
-        finally:
-            if not tools_run:
-                self.rest()
-            self._on_change()
+            for key, sent in zip(seen.keys[fit.known :], seen.history[fit.known :], strict=True):
+                await self._take_message(key, sent, self.answers.pop(sent.tool_call_id or "", edits.pop(key, sent)))
+        finally:  # A stop at a result's pause leaves the rest for the next request.
+            self.transcript.take(dataclasses.replace(seen, keys=[entry.key for entry in self.entries]), fit)
+        await self.leave_tools()
+        if step := self.transcript.closing(seen, self.view.history):
+            await host.add(replace(step, by=PROGRAM), self.call)
 
-    def save(self) -> None:
-        if self.stream.length >= 0:  # State may change while a reply streams.
-            self.stream.length = self.view.length
-        self.branch.save()
-        self._on_change()
-
-    def could_pause(self, *places: str) -> bool:
-        gate = self.gate
-        wanted = gate.breakpoints and any(each.enabled and each.when in places for each in gate.breakpoints.all)
-        return gate.can_ask and bool(gate.stepping or wanted)
-
-    async def ask(self, point: Point, note: str = "") -> Decision:
-        if self.could_pause(*TITLES):
-            self.save()
-        return await self.gate.watch(point, note) or Decision()
-
-    async def apply(self, edit: Edit) -> StateChanged | None:
-        """State is never part of a request, so an edit need not wait for a gate."""
-        self.branch.catch_up()
-        if step := live_step(edit, self.view, self.branch.stored().db.redactor):
-            self.branch.thread.add(replace(step, time=now()))
-            self._changed()
-        return step
-
-    def _changed(self) -> None:
-        if pause := self.gate.pause:
-            self.gate.pause = replace(pause, point=dataclasses.replace(pause.point, view=self.view))
-        self.save()
-
-    def edit_prompt(self, text: str) -> None:
-        text = self.branch.stored().db.redactor.unmask(text)
-        self.branch.thread.add(PromptSet(system=text, source="edit", origin="edited", by=USER, time=now()))
-        self.history.stale = len(self.history.entries)
-        self._changed()
-
-    def edit_message(self, number: int, text: str | None, calls: Sequence[ToolCall] | None = None) -> None:
-        """Go on in a fork where a message is changed or, with no text, removed. The later steps are kept."""
-        session = self.branch.stored()
-        step = session.step(number)
-        message = message_of(step)
-        index = next((index for index, entry in enumerate(self.history.entries) if entry.step == number), None)
-        if index is None and (isinstance(step, PromptSet) or (message and message.role == "system")):
-            self.edit_prompt(text or "")
-            return
-        if index is None or message is None:
-            raise InputError(f"Step {number} is not a message")
-        with session.transaction():
-            if text is None:
-                fork = forks.remove_message(session, number)
+    async def _take_message(self, key: Hashable, sent: Message, seen: Message | None) -> None:
+        host, length = self.host, self.view.length
+        origin: Origin = "live" if seen is sent else "edited"
+        try:
+            if seen is None:
+                await host.add(Remark(text=f"Removed a {sent.role} message", origin=origin), self.call)
+            elif result := seen.result:
+                await self._take_result(
+                    result, ToolFinished(message=seen, origin=origin, original=None if seen is sent else sent)
+                )
+            elif seen.role == "assistant":
+                await host.add(ModelReplied(message=seen, by=PROGRAM, cost=0.0, origin=origin), self.call)
             else:
-                fork = forks.edit_message(session, number, text, calls)
-            later = session.steps(number + 1)
-            fork.append([replace(step, origin="recorded") if step.origin == "live" else step for step in later])
-        self.history.replace(index, message_of(next(fork.revealed_steps(number, number))))
-        self.branch.move_to(fork)
-        self._changed()
+                by = USER if seen.is_turn and self.call is None else seen.name
+                await host.add(MessageAdded(message=seen, by=by, origin=origin), self.call)
+        finally:
+            own = (step for step in reversed(self.view.steps(length)) if step.agent == self.agent)
+            if step := next(
+                (step for step in own if isinstance(step, MessageAdded | ModelReplied | ToolFinished | Remark)), None
+            ):
+                if isinstance(step, ToolFinished) and step.origin != "live":
+                    seen = step.message
+                self.entries.append(Entry(key, sent, seen, step.number))
+
+    async def _take_result(self, result: ToolReturn, step: ToolFinished) -> None:
+        """A program is not seen running its tools, so each is given all the time since the reply."""
+        fits = (call for call in self.tools if call.request and result.call_id in (call.request.id, ""))
+        if call := next(fits, None):
+            self.tools.remove(call)
+            await self._end_subagents(call)
+            step = replace(step, seconds=max(0.0, round(now() - self.view.trail[call.id].time, 3)))
+        else:
+            request = self.view.history.open_call(result.call_id) or ToolCall(result.name, id=result.call_id)
+            await self.host.begin(call := self.tool_call(request, delivered=True))
+        named = replace(step.message, parts=(replace(result, name=result.name or call.name), *step.message.parts[1:]))
+        async with self.host.attending(call):
+            await self.host.end(call, replace(step, message=named))
+
+    def tool_call(self, request: ToolCall, *, delivered: bool) -> Call:
+        return Call("tool", request.name, self.call, request, delivered=delivered, runs_here=False)
+
+    async def _end_subagents(self, tool: Call) -> None:
+        for subagent in [each for each in self.subagents if each.call and each.call.parent is tool]:
+            self.subagents.remove(subagent)
+            await subagent.end()
+
+    async def leave_tools(self) -> None:
+        """The program has gone on without the results of these."""
+        while self.tools:
+            await self._end_subagents(call := self.tools.pop())
+            self.host.forget(call)
+
+    async def end(self) -> None:
+        await self.leave_tools()
+        if self.call and self.call.id:
+            await self.host.end(self.call, CallEnded())
+
+    def answered(self, reply: ModelReplied, given: Message, *, local: bool) -> None:
+        """`given` is the reply as the program gets it."""
+        self.reply = replace(reply, message=given)
+        self.entries.append(Entry(identity(given), given, given, reply.number, local))
+        self.transcript.answered(self.entries[-1].key)
+
+    def outgoing(self, request: Incoming) -> tuple[bytes, tuple[str, ...]]:
+        """The body for the upstream and how it was mended: the program's own bytes, unless something was edited."""
+        seen, options, prompt = request.seen, request.options, self.view.history.prompt
+        system = seen.system
+        changed = any(entry.edited or (request.follows and entry.local) for entry in self.entries)
+        if prompt.source == "edit":
+            first = system[0] if system else text_message("system", "")
+            system = [first.with_text(prompt.system)] if prompt.system else []
+        elif not changed:
+            return request.body, ()
+        base = self.base
+        if request.follows:
+            # What the upstream keeps is not what the model should see, so it is all sent. A response stays as it
+            # was, but a conversation has since taken in the unedited messages.
+            base = {name: value for name, value in base.items() if name != "conversation"}
+            options = {name: value for name, value in options.items() if name not in LINKS} | base
+        pairs = zip(self.entries, seen.history, strict=True)
+        messages = [*system, *filter(None, (entry.seen if entry.edited else sent for entry, sent in pairs))]
+        repairs: tuple[str, ...] = ()
+        if not base:  # Otherwise a result may answer a call that only the upstream knows.
+            messages, repairs = repair(messages, len(system) + self.stale if self.stale else 0)
+        return encode(WIRES[request.wire].write_request(messages, seen.tools, seen.model, options)), repairs

@@ -1,165 +1,157 @@
-"""Which conversation a request belongs to, told from its history alone."""
+"""Which conversation a request belongs to, and where a new one goes, told from the requests alone."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
-
-from msgspec.structs import replace
+from typing import NamedTuple
 
 from workbench.agent.launch import Launch
+from workbench.conversation.calls import Call
+from workbench.core.assembler import Fit, SeenRequest, best_fit
 from workbench.core.commands import ATTACHED, program_name
-from workbench.core.steps import Started, now
-from workbench.core.view import View
-from workbench.debugger.activity import Stream
 from workbench.debugger.debugger import Debugger
 from workbench.debugger.gate import Permissions
-from workbench.recorder.branch import Branch
-from workbench.recorder.conversation import Conversation
-from workbench.recorder.history import PROGRAM, History
+from workbench.debugger.summaries import clip
+from workbench.recorder.conversation import Conversation, Entry
 from workbench.recorder.incoming import Incoming
-from workbench.recorder.runs import join_run
+from workbench.recorder.ledger import BufferedLedger
+from workbench.recorder.run import Run
 from workbench.store import Session
 
+_SHORTEST_QUOTE = 4
 
-@dataclass(frozen=True, slots=True)
-class _Match:
+
+class _Named(NamedTuple):
+    """A conversation as it was when it got an id: the first `length` of these entries."""
+
     conversation: Conversation
-    shared: int
-    same_prompt: bool
-
-    def continues(self) -> bool:
-        entries = self.conversation.history.entries
-        known = self.same_prompt or not self.conversation.view.count or any(entry.served for entry in entries)
-        return self.shared == len(entries) and known and not self.conversation.asking
-
-    def rewrites(self, request: Incoming) -> bool:
-        """Whether the request has one of this conversation's replies, or something in place of its first."""
-        entries = self.conversation.history.entries
-        first = next((index for index, entry in enumerate(entries) if entry.served), None)
-        if first is None:
-            return False
-        if self.shared > first or (self.shared == first < len(request.keys) and self.same_prompt):
-            return True
-        last = next(entry for entry in reversed(entries) if entry.served)
-        return self.same_prompt and last.key in request.keys
+    entries: list[Entry]
+    length: int
 
 
 class Conversations:
-    """Those of one run."""
+    """A launched program is one run. One that was started elsewhere may be a server, or be started many times, so there
+    each conversation that no tool call accounts for is a run of its own.
+    """
 
     def __init__(
         self,
         debugger: Debugger,
         launch: Launch,
+        on_run: Callable[[Run], object],
         on_session: Callable[[Session], object],
         on_problem: Callable[[str], None],
     ) -> None:
-        self.all: list[Conversation] = []
+        self.runs: dict[Conversation, Run] = {}
         self.latest: Conversation | None = None
         self.stepping = False
         self._debugger, self._launch = debugger, launch
         self._agent = program_name(launch.command) or ATTACHED
-        self._on_session, self._on_problem = on_session, on_problem
+        self._on_run, self._on_session, self._on_problem = on_run, on_session, on_problem
         self._first_ref = ""
-        self._named: dict[str, tuple[Conversation, int]] = {}
-        self._refs: dict[Conversation, str] = {}
+        self._named: dict[str, _Named] = {}
 
     def name(self, conversation: Conversation, *ids: str) -> None:
         """Note the ids by which the program can refer to a conversation as it is now."""
-        self._named |= dict.fromkeys(filter(None, ids), (conversation, len(conversation.history.entries)))
+        named = _Named(conversation, conversation.entries, len(conversation.entries))
+        self._named |= dict.fromkeys(filter(None, ids), named)
 
     def named(self, name: str) -> Conversation | None:
-        return self._named[name][0] if name in self._named else None
+        return self._named[name].conversation if name in self._named else None
 
-    def place(self, request: Incoming) -> Conversation:
-        """The conversation that a request continues, else a fork of the one it rewrites, else a new one."""
-        matches = self._follow(request) if request.link in self._named else self._match(request, self.all)
-        if request.link and not request.follows:
-            matches = [match for match in matches if match.conversation.history.base == request.links]
-        for match in sorted(matches, key=lambda match: (-match.shared, not match.same_prompt)):
-            if match.continues():
-                return match.conversation
-        related = [match for match in reversed(matches) if match.rewrites(request)]
-        if best := max(related, key=lambda match: (match.shared, match.same_prompt), default=None):
-            return self._fork(best.conversation, best.shared)
-        return self.open()
+    def place(self, request: Incoming) -> tuple[Conversation, Fit]:
+        """The conversation that a request continues or rewrites, else a new one."""
+        if request.link in self._named:
+            candidates = [self._follow(request)]
+        else:
+            candidates = [each for each in reversed(self.runs) if each.base == request.links or not request.link]
+        idle = {each.transcript: each for each in candidates if not each.asking}
+        if found := best_fit(idle, request.seen):
+            return idle[found[0]], found[1]
+        unused = (each for each in idle.values() if not each.view.history.count)
+        return next(unused, None) or self.open(request.seen), Fit()
 
-    def _match(self, request: Incoming, among: list[Conversation]) -> list[_Match]:
-        prompt = [message.content for message in request.system]
-        return [
-            _Match(each, each.history.shared(request.keys), [m.content for m in each.history.system] == prompt)
-            for each in among
-        ]
-
-    def _follow(self, request: Incoming) -> list[_Match]:
+    def _follow(self, request: Incoming) -> Conversation:
         """Put the history that the upstream keeps before a request's own messages."""
-        conversation, length = self._named[request.link]
-        history = conversation.history
-        request.history[:0] = [entry.sent for entry in history.entries[:length]]
-        request.keys[:0] = [entry.key for entry in history.entries[:length]]
+        conversation, entries, length = self._named[request.link]
+        seen = request.seen
+        seen.history[:0] = [entry.sent for entry in entries[:length]]
+        seen.keys[:0] = [entry.key for entry in entries[:length]]
         # Unlike instructions, a system message that came as an item is kept too.
-        request.system += [message for message in history.system if message.wire and message not in request.system]
+        seen.system += [message for message in conversation.system if message.wire and message not in seen.system]
         request.follows = True
-        family = [each for each in self.all if each.history.family is history.family]
-        return [match for match in self._match(request, family) if match.shared >= length]
-
-    def open(self) -> Conversation:
-        conversation = self._add(lambda announce: Branch(self._create, View(), announce, self._on_problem), History())
-        conversation.branch.thread.add(Started(time=now()))
-        conversation.gate.stepping, self.stepping = self.stepping, False
-        conversation.save()
         return conversation
+
+    def open(self, request: SeenRequest | None = None) -> Conversation:
+        if request and (found := self._caller_of(request)):
+            caller, tool = found
+            run, call = self.runs[caller], Call("agent", tool.name, tool)
+            caller.subagents.append(conversation := Conversation(run.host, call))
+        elif request and self.runs and self._launch.command:
+            run, name = next(iter(self.runs.values())), clip(request.prompt, 40) or f"agent {len(self.runs) + 1}"
+            conversation = Conversation(run.host, Call("agent", name))
+        else:
+            conversation = Conversation((run := self._new_run()).host)
+        run.conversations.append(conversation)
+        self.runs[conversation] = run
+        return conversation
+
+    def _caller_of(self, request: SeenRequest) -> tuple[Conversation, Call] | None:
+        """The running tool call whose arguments a request quotes, else the newest of an agent with another prompt."""
+        text = "\n".join(message.content for message in (*request.system, *request.history))
+        best, found = (0, False), None
+        for conversation in self.runs:
+            is_peer = conversation.transcript.prompt == request.prompt
+            for tool in conversation.tools if conversation.delivered else ():
+                arguments = tool.request.args.values() if tool.request else ()
+                quoted = [len(each) for each in arguments if isinstance(each, str) and each in text]
+                longest = max((size for size in quoted if size >= _SHORTEST_QUOTE), default=0)
+                score = (
+                    longest,
+                    tool.last_child_ended is None
+                    and all(each.call and each.call.parent is not tool for each in conversation.subagents),
+                )
+                repeats_its_opening = conversation.transcript.keys[:1] == request.keys[:1]
+                if (not is_peer or (longest and not repeats_its_opening)) and score >= best:
+                    best, found = score, (conversation, tool)
+        return found
+
+    def _new_run(self) -> Run:
+        debugger = self._debugger
+        refs: list[str] = []
+
+        def register() -> None:
+            """The debugger forgets an activity that is idle, and a run may move to a fork."""
+            for ref in refs[:-1]:
+                if debugger.activities.get(ref) is run:
+                    del debugger.activities[ref]
+            debugger.activities |= dict.fromkeys(refs[-1:], run)
+            debugger.options.on_change()
+
+        def announce(session: Session) -> None:
+            refs.append(session.ref)
+            register()
+            self._on_session(session)
+
+        gate = debugger.new_gate(debugger.breakpoints_of(self._agent), Permissions(send_masks=True))
+        gate.stepping, self.stepping = self.stepping, False
+        run = Run(BufferedLedger(debugger.store.redactor, self._create, announce, self._on_problem), gate, register)
+        self._on_run(run)
+        return run
 
     def _create(self) -> Session:
         store = self._debugger.store
-        with store.db.writing():
+        with store.transaction():
             session = store.create_session(format="recorded", agent=self._agent, hooks=False)
-            session.launch = self._launch.encode()
-            join_run(store, self._first_ref or session.ref, session.ref)
+            session.launch, session.recorded_with = self._launch.encode(), self._first_ref or session.ref
         self._first_ref = self._first_ref or session.ref
         return session
 
-    def _fork(self, parent: Conversation, length: int) -> Conversation:
-        """The program's state and the user's prompt do not go back with the history."""
-        parent.branch.catch_up()
-        at = parent.history.entries[length - 1].step if length else 0
-        fork = self._add(
-            lambda announce: parent.branch.fork(at, "history rewritten", announce), parent.history.cut(length)
-        )
-        thread, prompt = fork.branch.thread, parent.view.prompt
-        thread.write([((), parent.view.state)], by=PROGRAM, time=now())
-        if prompt.source == "edit" and (step := fork.view.prompt.step_to(prompt)):
-            thread.add(replace(step, origin="edited", time=now()))
-        fork.reported, fork.replayed = parent.reported, parent.replayed
-        fork.gate.stepping, fork.gate.seen = parent.gate.stepping, fork.view.length
-        fork.save()
-        parent.rest()
-        return fork
-
-    def _add(self, branch: Callable[[Callable[[Session], None]], Branch], history: History) -> Conversation:
-        def announce(session: Session) -> None:
-            self._register(conversation)
-            self._on_session(session)
-
-        debugger = self._debugger
-        gate = debugger.new_gate(debugger.breakpoints_of(self._agent), Permissions())
-        stream = Stream(debugger.store.redactor)
-        conversation = Conversation(branch(announce), history, gate, stream, debugger.options.on_change)
-        conversation.on_busy = lambda: self._register(conversation)
-        self.all.append(conversation)
-        return conversation
-
-    def _register(self, conversation: Conversation) -> None:
-        """The debugger forgets an activity that is idle, and a conversation may move to a fork."""
-        activities = self._debugger.activities
-        if activities.get(before := self._refs.get(conversation, "")) is conversation:
-            del activities[before]
-        if session := conversation.branch.session:
-            self._refs[conversation] = session.ref
-            activities[session.ref] = conversation
-
     async def end(self) -> None:
         """Stop what is in hand, and try once more to store what could not be."""
-        for conversation in list(self.all):
-            await conversation.stop()
-            conversation.branch.catch_up()
-            conversation.branch.save()
+        for run in dict.fromkeys(self.runs.values()):
+            await run.stop()
+            for conversation in run.conversations:
+                if not (conversation.call and conversation.call.parent):
+                    await conversation.end()
+            await run.host.journal.catch_up()
+            run.save()
+        self.runs.clear()

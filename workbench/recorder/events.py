@@ -1,6 +1,6 @@
 """A streamed reply, read from chunks that may end anywhere."""
 
-from collections.abc import Callable
+from collections.abc import Iterator
 
 from workbench.core.deltas import Delta
 from workbench.core.values import parse_json
@@ -10,13 +10,13 @@ _LAST_EVENTS = ("message_stop", "response.completed", "response.incomplete", "re
 
 
 class ServerEvents:
-    def __init__(self, reader: StreamReader, on_delta: Callable[[Delta], None]) -> None:
-        self.reader, self._on_delta = reader, on_delta
+    def __init__(self, reader: StreamReader) -> None:
+        self.reader = reader
         self.ended = False
         self._rest = bytearray()
         self._data: list[bytearray] = []
 
-    def feed(self, chunk: bytes) -> None:
+    def feed(self, chunk: bytes) -> Iterator[Delta]:
         self._rest += chunk
         if b"\n" not in chunk:
             return
@@ -25,14 +25,13 @@ class ServerEvents:
             if line.startswith(b"data:"):
                 self._data.append(line[5:].strip())
             elif not line.strip():
-                self._dispatch(b"\n".join(self._data))
+                yield from self._dispatch(b"\n".join(self._data))
 
-    def _dispatch(self, data: bytes) -> None:
+    def _dispatch(self, data: bytes) -> Iterator[Delta]:
         self._data = []
         if data == b"[DONE]":
             self.ended = True
         elif data:
             event = parse_json(data)
-            for delta in self.reader.feed(event):
-                self._on_delta(delta)
+            yield from self.reader.feed(event)
             self.ended |= event.get("type") in _LAST_EVENTS

@@ -6,12 +6,12 @@ from typing import Any
 
 import msgspec
 
+from workbench.core.assembler import SeenRequest, key_of
 from workbench.core.errors import FormatError
 from workbench.core.keys.finding import Key, find_keys
-from workbench.core.messages import Image, Message, Opaque, Text, ToolSpec, Wire
+from workbench.core.messages import Image, Message, Opaque, Text, Wire
 from workbench.core.values import Tree, freeze, parse_json
 from workbench.core.wire import WIRES
-from workbench.formats.readers.resent import key_of
 from workbench.recorder.client import Client
 
 _ENDPOINTS: dict[tuple[str, str], Wire] = {
@@ -47,15 +47,11 @@ def _uncached(block: Any) -> Any:
 
 @dataclass(slots=True)
 class Incoming:
-    """`history` is the messages after `system`. Once `follows` is known, it starts with those the upstream keeps."""
+    """Once `follows` is known, the history in `seen` starts with the messages that the upstream keeps."""
 
     wire: Wire
     body: bytes
-    system: list[Message]
-    history: list[Message]
-    keys: list[Hashable]
-    tools: tuple[ToolSpec, ...]
-    model: str
+    seen: SeenRequest
     options: Tree
     follows: bool = False
 
@@ -66,12 +62,9 @@ class Incoming:
             raise FormatError("The reply to a background request is fetched separately")
         lead = sum(message.role == "system" for message in request.messages[:1])
         system, history = request.messages[:lead], request.messages[lead:]
-        keys = [identity(message) for message in history]
-        return cls(wire, body, system, history, keys, request.tools, request.model, request.options)
-
-    @property
-    def prompt(self) -> str:
-        return "\n\n".join(message.content for message in self.system)
+        stored = freeze({name: value for name, value in request.options.items() if name not in _NOT_STORED})
+        seen = SeenRequest(system, history, list(map(identity, history)), request.tools, request.model, stored, True)
+        return cls(wire, body, seen, request.options)
 
     @property
     def streamed(self) -> bool:
@@ -87,14 +80,9 @@ class Incoming:
         link = next(iter(self.links.values()), "")
         return str(link.get("id", "") if isinstance(link, dict) else link)
 
-    @property
-    def stored_options(self) -> Tree:
-        options: Tree = freeze({name: value for name, value in self.options.items() if name not in _NOT_STORED})
-        return options
-
     def credentials(self) -> Iterator[Key]:
         """Servers that the provider is to call come with keys of their own."""
-        return find_keys([self.stored_options, *(tool.extra for tool in self.tools)])
+        return find_keys([self.seen.options, *(tool.extra for tool in self.seen.tools)])
 
 
 def keys_of(client: Client) -> Iterator[Key]:

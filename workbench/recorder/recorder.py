@@ -17,10 +17,10 @@ from workbench.core.messages import ToolCall
 from workbench.debugger.breakpoints import Breakpoints
 from workbench.debugger.debugger import Debugger
 from workbench.debugger.replay.differences import Difference
-from workbench.recorder.conversation import Conversation
 from workbench.recorder.conversations import Conversations
 from workbench.recorder.playback import Playback, ReplayOptions
 from workbench.recorder.program import run_program
+from workbench.recorder.run import Run
 from workbench.recorder.upstreams import PROVIDERS, STATE_VARIABLE, Settings, Upstream
 from workbench.store import Session
 
@@ -55,7 +55,7 @@ def _words(command: str | Sequence[str]) -> list[str]:
 class Recorder:
     """Records the programs that call its address, or with `replay` answers them from a recording.
 
-    `on_session` gets each branch once it has steps: a new conversation, or a fork that one has moved to.
+    `on_session` gets each branch once it has steps: a new run, or a fork that one has moved to.
     `on_problem` gets each distinct thing that the user should be told. Both are called on the event loop.
     """
 
@@ -84,10 +84,10 @@ class Recorder:
         self._settings = Settings.of(command, self._folder)
         self._upstreams = [self._settings.upstream(provider, self._upstream) for provider in PROVIDERS]
         store.redactor.add(find_keys([self._settings.values, command, self._upstream]))
-        self._playback = Playback(store, self._replay, self._tell) if self._replay else None
-        self._conversations = Conversations(
-            self._debugger, Launch(command=tuple(command), folder=str(self._folder)), self._found, self._tell
-        )
+        self._playback = Playback(self._replay) if self._replay else None
+        launch = Launch(command=tuple(command), folder=str(self._folder))
+        on_run = self._playback.play if self._playback else lambda _: None
+        self._conversations = Conversations(self._debugger, launch, on_run, self._found, self._tell)
         self._told.clear()
 
     def _found(self, session: Session) -> None:
@@ -152,7 +152,7 @@ class Recorder:
     @property
     def counts(self) -> Counts:
         """Since the last launch, or else since the start."""
-        router, served = self._router, self._playback.served if self._playback else 0
+        router, served = self._router, self._playback.report.served if self._playback else 0
         return Counts(router.requests, served, router.other) if router else Counts()
 
     @property
@@ -162,8 +162,8 @@ class Recorder:
 
     @property
     def problem(self) -> str:
-        """Why a replay could not go on, other than a difference."""
-        return self._playback.problem if self._playback else ""
+        """Why a replay could not go on."""
+        return self._playback.stopped if self._playback else ""
 
     def pause_next(self) -> None:
         """Hold the first request of the next conversation."""
@@ -197,17 +197,17 @@ class Recorder:
             await self._conversations.end()
         if not self.counts.requests:
             self._tell(NO_REQUEST)
-        elif self._playback:
-            self._playback.finish()
+        elif self._playback and (unmade := self._playback.finish()):
+            self._tell(f"The program ended before the recording did. {unmade}")
         return code
 
-    def _held(self, session: Session) -> Conversation | None:
-        activity = self._debugger.activity(session)
-        if not isinstance(activity, Conversation):
+    def _held(self, session: Session) -> Run | None:
+        run = self._debugger.activity(session)
+        if not isinstance(run, Run):
             return None
-        pause = activity.gate.pause
-        unsent = pause.point.at in ("before_model", "after_tool") if pause else not activity.working
-        return activity if unsent else None
+        pause = run.gate.pause
+        unsent = pause.point.at in ("before_model", "after_tool") if pause else not run.working
+        return run if unsent else None
 
     def can_edit_history(self, session: Session) -> bool:
         """Whether a request is held before it goes out, or the program is running tools before its next."""
@@ -221,11 +221,10 @@ class Recorder:
         Returns the branch on which the conversation goes on, still paused: a fork that keeps the later steps or,
         where the step is the system prompt, the same branch.
         """
-        if (conversation := self._held(session)) is None:
+        if (run := self._held(session)) is None:
             raise InputError(f"No request of {session.ref} is being held before the model call")
-        conversation.branch.catch_up()
-        conversation.edit_message(number, text, calls)
-        return conversation.branch.stored()
+        run.edit_message(number, text, calls)
+        return run.ledger.stored()
 
     async def aclose(self) -> None:
         """Fail the requests in hand and stop listening. A launched program is ended by cancelling `launch`."""

@@ -1,6 +1,6 @@
 """One request to the upstream, and passing its response on as it came."""
 
-from collections.abc import AsyncIterator, Callable
+from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import suppress
 from typing import Any
 
@@ -74,7 +74,9 @@ class Relay:
         while self._unsent:
             await client.write(self._unsent.pop(0))
 
-    async def read(self, shape: WireShape, on_delta: Callable[[Delta], None], client: Client | None) -> ModelReplied:
+    async def read(
+        self, shape: WireShape, on_delta: Callable[[Delta], Awaitable[None]], client: Client | None
+    ) -> ModelReplied:
         """Read as far as the end of the reply, which a client is given meanwhile. An error status is kept back.
 
         It returns without yielding once the client has that end, so the reply is known before the next request.
@@ -88,11 +90,13 @@ class Relay:
         await self._pass(client)
         if "text/event-stream" not in response.headers.get("content-type", ""):
             return shape.read_reply(parse_json(await self._whole(response, client)))
-        events = self._events = ServerEvents(shape.StreamReader(), on_delta)
+        events = self._events = ServerEvents(shape.StreamReader())
         while not events.ended and (chunk := await self._next()) is not None:
             await self._pass(client)
-            events.feed(chunk)
-        events.feed(b"\n\n")
+            for delta in events.feed(chunk):
+                await on_delta(delta)
+        for delta in events.feed(b"\n\n"):
+            await on_delta(delta)
         return events.reader.finish()
 
     async def _whole(self, response: httpx.Response, client: Client | None) -> bytes:

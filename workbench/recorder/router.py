@@ -7,11 +7,12 @@ from contextlib import AsyncExitStack
 import httpx
 
 from workbench.conversation.gate import SuspendedError
-from workbench.core.errors import WorkbenchError
+from workbench.core.errors import MaskedValueError, WorkbenchError
 from workbench.core.keys.redactor import Redactor
 from workbench.core.messages import Wire
 from workbench.core.steps import ModelReplied
 from workbench.core.wire import WIRES
+from workbench.debugger.replay.mismatches import HaltedError
 from workbench.recorder.client import Client
 from workbench.recorder.conversation import Conversation
 from workbench.recorder.conversations import Conversations
@@ -19,7 +20,7 @@ from workbench.recorder.exchange import Exchange
 from workbench.recorder.incoming import Incoming, keys_of, wire_of
 from workbench.recorder.playback import Playback
 from workbench.recorder.relay import Relay
-from workbench.recorder.state import serve_state
+from workbench.recorder.state import ProgramState
 from workbench.recorder.upstreams import Upstream
 
 
@@ -35,6 +36,7 @@ class Router:
     ) -> None:
         self.requests = self.other = 0
         self._http, self._upstreams, self._conversations = http, upstreams, conversations
+        self._state = ProgramState(conversations)
         self._playback, self._redactor, self._on_problem = playback, redactor, on_problem
 
     async def handle(self, client: Client) -> None:
@@ -52,7 +54,7 @@ class Router:
     async def _route(self, client: Client) -> None:
         self._redactor.add(keys_of(client))
         if client.path == "/state":
-            await serve_state(self._conversations, client)
+            await self._state.serve(client)
             return
         for upstream in self._upstreams:
             prefix = f"/{upstream.provider.name}{upstream.provider.version}"
@@ -76,6 +78,9 @@ class Router:
                 try:
                     await self._exchange(client, wire, connect)
                     return
+                except (HaltedError, MaskedValueError) as error:
+                    await self._halt(client, str(error))
+                    return
                 except SuspendedError:
                     raise
                 except Exception as error:  # Whatever went wrong in recording, the program gets its answer.
@@ -90,11 +95,19 @@ class Router:
             elif not client.ended:
                 await connect(client.body).finish(client)
 
+    async def _halt(self, client: Client, reason: str) -> None:
+        if self._playback:
+            self._playback.stopped = reason
+        self._on_problem(reason[0].upper() + reason[1:])
+        await client.refuse(400, reason)
+
     async def _exchange(self, client: Client, wire: Wire, connect: Callable[[bytes], Relay]) -> None:
         conversations = self._conversations
-        for each in conversations.all:
+        if self._playback and self._playback.stopped:
+            raise HaltedError(self._playback.stopped)
+        for each in conversations.runs:
             if each.asking and each.asking.client.gone and each.asked == client.body:
-                if each.gate.pause:
+                if each.asking.paused:
                     await each.asking.adopt(client)
                     return
                 await each.asking.ended()
@@ -104,12 +117,14 @@ class Router:
             await client.reply(reply, wire, streamed=request.streamed)
             return
         self._redactor.add(request.credentials())
-        conversations.latest = conversations.place(request)
-        await Exchange(conversations.latest, request, client, connect, self._playback, self._name).run()
+        conversation, fit = conversations.place(request)
+        conversations.latest = conversation
+        exchange = Exchange(conversations.runs[conversation], conversation, request, client, connect)
+        await exchange.serve(fit, lambda: self._name(conversation, request))
 
     def _repeated(self, client: Client) -> ModelReplied | None:
         """The reply that this request has had already, if it is a retry of one that was answered."""
-        same = [each for each in reversed(self._conversations.all) if each.asked == client.body and not each.asking]
+        same = [each for each in reversed(self._conversations.runs) if each.asked == client.body and not each.asking]
         if not all(each.reply for each in same):
             return None
         for each in same:
@@ -118,7 +133,9 @@ class Router:
                 return each.reply
         return None
 
-    def _name(self, conversation: Conversation, request: Incoming, reply: ModelReplied) -> None:
+    def _name(self, conversation: Conversation, request: Incoming) -> None:
+        if (reply := conversation.reply) is None:
+            return
         given = (reply.raw or {}).get("id") if reply.message.wire == request.wire else None
         reply_id = given or WIRES[request.wire].write_reply(reply)["id"]
         kept = request.link if "conversation" in request.links else ""

@@ -2,39 +2,58 @@
 
 from urllib.parse import parse_qs
 
+from workbench.conversation.calls import under
 from workbench.conversation.gate import Point
-from workbench.core.changes import diff, plan, redo
+from workbench.core.changes import Change, apply_changes, diff, plan, redo
 from workbench.core.errors import InputError, StateError
-from workbench.core.steps import ModelReplied, StateChanged, now
-from workbench.core.values import Tree, encode, parse_state
+from workbench.core.paths import Path, lookup
+from workbench.core.steps import PROGRAM, ModelReplied, StateChanged
+from workbench.core.values import EMPTY, Tree, encode, parse_state
 from workbench.debugger.pauses import Pause
 from workbench.recorder.client import Client
 from workbench.recorder.conversation import Conversation
 from workbench.recorder.conversations import Conversations
-from workbench.recorder.history import PROGRAM
+from workbench.recorder.run import Run
 
 _NOTE = "The program has reported its state, and waits. A reply that you write answers its next request."
+_OTHERS = "(other conversations)"
 
 
-async def serve_state(conversations: Conversations, client: Client) -> None:
-    """POST reports the whole state. GET gives it back with the user's edits."""
-    if client.method not in ("GET", "POST"):
-        await client.refuse(405, "POST the state to report it, and GET it to read the edits")
-        return
-    try:
-        state = _read(client.body) if client.method == "POST" else None
-        name = parse_qs(client.query).get("id", [""])[0]
-        conversation = _choose(conversations, name)
-    except InputError as error:
-        await client.refuse(400, str(error))
-        return
-    conversation.branch.catch_up()
-    if state is None:
-        conversation.reported = conversation.view.state
-        await client.respond(200, encode(conversation.reported))
-    else:
-        await _report(conversation, state, name)
-        await client.respond(200, b"{}")
+class ProgramState:
+    """A run has one state. A conversation beside the main one that is named by an id has a part of it to itself."""
+
+    def __init__(self, conversations: Conversations) -> None:
+        self._conversations = conversations
+        self._reported: dict[tuple[Run, Path], Tree] = {}
+
+    async def serve(self, client: Client) -> None:
+        """POST reports the whole state. GET gives it back with the user's edits."""
+        if client.method not in ("GET", "POST"):
+            await client.refuse(405, "POST the state to report it, and GET it to read the edits")
+            return
+        try:
+            state = _read(client.body) if client.method == "POST" else None
+            name = parse_qs(client.query).get("id", [""])[0]
+            conversation = self._choose(name)
+        except InputError as error:
+            await client.refuse(400, str(error))
+            return
+        run, root = self._conversations.runs[conversation], _root_of(conversation) if name else ()
+        await run.host.journal.catch_up()
+        known, own = self._reported.get((run, root), EMPTY), _part(run, root)
+        self._reported[run, root] = own if state is None else state
+        if state is not None:
+            await _report(run, conversation, name, _rooted(run, root, _merged(own, known, state)))
+        await client.respond(200, encode(own if state is None else {}))
+
+    def _choose(self, name: str) -> Conversation:
+        conversations = self._conversations
+        if not name:
+            conversations.latest = conversations.latest or conversations.open()
+            return conversations.latest
+        if conversation := conversations.named(name):
+            return conversation
+        raise InputError(f"No reply or tool call has the id {name!r}")
 
 
 def _read(body: bytes) -> Tree:
@@ -44,38 +63,41 @@ def _read(body: bytes) -> Tree:
     return state
 
 
-def _choose(conversations: Conversations, name: str) -> Conversation:
-    if not name:
-        conversations.latest = conversations.latest or conversations.open()
-        return conversations.latest
-    if conversation := conversations.named(name):
-        return conversation
-    raise InputError(f"No reply or tool call has the id {name!r}")
+def _root_of(conversation: Conversation) -> Path:
+    top = [conversation.call, *conversation.call.ancestors()][-1] if conversation.call else None
+    return (_OTHERS, f"step {top.id}") if top and top.kind == "agent" else ()
 
 
-async def _report(conversation: Conversation, state: Tree, name: str) -> None:
+def _part(run: Run, root: Path) -> Tree:
+    tree = lookup(run.host.view().state, root)
+    return {key: value for key, value in tree.items() if key != _OTHERS} if isinstance(tree, dict) else {}
+
+
+def _merged(own: Tree, known: Tree, reported: Tree) -> Tree:
     """Only what the program changed is applied, so an edit that it has not read yet stands."""
-    view = conversation.view
     try:
-        changes = redo(view.state, diff(conversation.reported, state))
+        return apply_changes(own, redo(own, diff(known, reported)))
     except StateError:
-        changes = plan(view.state, [((), state)])
-    conversation.reported = state
-    if not changes:
-        return
-    tools = {call.name for call in filter(None, [view.open_call(name)])} or {call.name for call in view.open_calls}
-    step = StateChanged(changes=changes, by=tools.pop() if len(tools) == 1 else PROGRAM, time=now())
-    conversation.branch.thread.add(step)
-    conversation.save()
-    if not conversation.working:  # Otherwise the request in hand meets the breakpoint, at its next gate.
-        await _watch(conversation, step)
+        return reported
 
 
-async def _watch(conversation: Conversation, step: StateChanged) -> None:
-    gate, point = conversation.gate, Point("before_model", conversation.view)
-    gate.seen = point.view.length
-    watching = [each for each in gate.breakpoints.all if each.when == "state"] if gate.breakpoints else []
-    if gate.can_ask and (met := next((each for each in watching if each.meets(point, [step])), None)):
-        async with conversation.turn():
-            answer = (await gate.ask(Pause(point, "breakpoint", f"{met.condition or met.title}\n{_NOTE}"))).answer
+def _rooted(run: Run, root: Path, part: Tree) -> tuple[Change, ...]:
+    state = run.host.view().state
+    others = {_OTHERS: state[_OTHERS]} if _OTHERS in state and not root else {}
+    return plan(state, [(root, part | others)])
+
+
+async def _report(run: Run, conversation: Conversation, name: str, changes: tuple[Change, ...]) -> None:
+    named = [call for call in conversation.tools if call.request and call.request.id == name] or conversation.tools
+    tool = named[0] if len(named) == 1 else None
+    by = named[0].name if len({call.name for call in named}) == 1 else PROGRAM
+    step = StateChanged(changes=changes, by=by)
+    await run.host.add_steps([under(tool, step)] if changes else [])
+    run.save()
+    point = Point("before_model", conversation.view)
+    watching = [each for each in run.gate.breakpoints.all if each.when == "state"] if run.gate.breakpoints else []
+    run.gate.watch_from(point.view.length)
+    if run.gate.can_ask and (met := next((each for each in watching if each.meets(point, [step])), None)):
+        with run.serving():
+            answer = (await run.gate.ask(Pause(point, "breakpoint", f"{met.condition or met.title}\n{_NOTE}"))).answer
             conversation.next_answer = answer if isinstance(answer, ModelReplied) else None

@@ -57,7 +57,7 @@ def insert_session(
     texts = map(db.safe, (uid, source, title, agent, format, collection, encode(ignore or []).decode()))
     now = time.time()
     row = (ref, *texts, round(now, 3) if created is None else created, now)
-    return db.run("INSERT INTO sessions VALUES (NULL, ?, ?, ?, ?, ?, ?, ?, ?, 0, 1, ?, ?)", row)
+    return db.run("INSERT INTO sessions VALUES (NULL, ?, ?, ?, ?, ?, ?, ?, ?, 0, 1, ?, ?, NULL)", row)
 
 
 def insert_branch(

@@ -13,7 +13,7 @@ from workbench.store.connection import Connection
 
 Kind: TypeAlias = Literal[
     "start", "prompt", "system", "user", "assistant", "tool_started", "tool_result",
-    "state", "error", "interrupted", "cleared", "remark", "message",
+    "state", "error", "interrupted", "cleared", "remark", "message", "call_started", "call_ended",
 ]  # fmt: skip
 END = 2**62
 _PAGE, _NEAR = 500, 32
@@ -32,9 +32,13 @@ _decode_said = msgspec.json.Decoder(_Said).decode
 
 
 def kind_of(step: Step) -> str:
-    """The `kind` column, which tells messages apart by role. "message" is any that is not one of the three."""
+    """The `kind` column, which tells messages apart by role. "message" is any that is not one of the three.
+
+    "user" is for what a person said, which a sub-agent's task is not.
+    """
     if isinstance(step, MessageAdded | ModelReplied):
-        return step.message.role if step.message.role != "tool" and not step.message.injected else "message"
+        role = step.message.role
+        return "message" if role == "tool" or step.message.injected or (role == "user" and step.agent) else role
     return step.kind
 
 
@@ -144,9 +148,16 @@ class Lineage(msgspec.Struct, frozen=True):
             raise ConflictError("The session or its branch has been deleted")
         return step
 
+    def end_of(self, call: int) -> int | None:
+        """The number of the step that ends a call."""
+        ends = f"call != 0 AND call = {call:d} AND kind IN ('tool_result', 'call_ended')"
+        rows = self.select("number", call, where=ends, limit=1, table="steps INDEXED BY steps_by_call")
+        return rows[0][0] if rows else None
+
     def messages(self, last: int) -> list[Message]:
-        """The messages of the steps up to `last`, without decoding the rest of those steps."""
-        return [said.message for said in self._decoded(_decode_said, self.select("body", 0, last, kinds=_MESSAGES))]
+        """The main agent's messages in the steps up to `last`, without decoding the rest of those steps."""
+        rows = self.select("body", 0, last, kinds=_MESSAGES, where="agent = 0")
+        return [said.message for said in self._decoded(_decode_said, rows)]
 
     def _decoded(self, decode: Callable[[Any], T], rows: list[Any]) -> list[T]:
         try:

@@ -3,8 +3,9 @@
 import sqlite3
 from typing import TYPE_CHECKING
 
+import msgspec
+
 from workbench.core import upgrades
-from workbench.core.steps import decode_step
 from workbench.core.values import encode, parse_json
 
 if TYPE_CHECKING:
@@ -91,25 +92,58 @@ def create_tables(db: "Database") -> None:
 
 
 def version_2(db: "Database") -> None:
-    _list_masks(db)
+    _upgrade_steps(db)
     _name_programs(db)
+    _link_recorded_sessions(db)
+    _upgrade_drafts(db)
+    figures = dict.fromkeys(("turns", "tool_calls", "errors", "repeats", "tokens"), int)
+    about = {"session": int, "task": str, "trial": int, "score": float}
+    db.table("runs").create(about | figures | {"cost": float, "seconds": float}, pk="session")
     if db.table("settings").count_where("key = 'forgot'"):  # A delete was cut short with words still in the index.
         db.execute("INSERT INTO search (search) VALUES ('delete-all')")
         db.table("settings").update("indexed", {"value": 0})
     db.execute("PRAGMA user_version = 2")
 
 
-def _list_masks(db: "Database") -> None:
-    suspects = db.execute(
-        "SELECT steps.id, source != '' FROM steps "
-        "JOIN branches ON branches.id = branch JOIN sessions ON sessions.id = session "
-        "WHERE instr(CAST(body AS TEXT), '[secret]') OR instr(CAST(body AS TEXT), '[redacted')"
+def _upgrade_steps(db: "Database") -> None:
+    def upgraded(body: bytes, exported: bool = False) -> bytes:
+        step = msgspec.json.decode(body)
+        return encode(upgrades.step_from_1(step, exported=exported and step.get("origin") != "imported"))
+
+    steps, text = db.table("steps"), "CAST(body AS TEXT)"
+    from_a_file = (
+        "branch IN (SELECT branches.id FROM branches JOIN sessions ON sessions.id = session WHERE source != '')"
     )
-    steps = db.table("steps")
-    for row, from_a_file in suspects.fetchall():
-        step = decode_step(steps.get(row)["body"])
-        exported = from_a_file and step.origin != "imported"
-        steps.update(row, {"body": encode(upgrades.step_from_1(step, exported=exported))})
+    holds_any = " OR ".join(f"instr({text}, '{piece}')" for piece in ('"span":', "[secret]", "[redacted"))
+    changed = f"json_valid({text}) AND ({holds_any})"
+    steps.convert("body", lambda body: upgraded(body, exported=True), where=f"{changed} AND {from_a_file}")
+    steps.convert("body", lambda body: upgraded(body), where=f"{changed} AND NOT {from_a_file}")
+    steps.add_column("call", int, not_null_default=0)
+    steps.add_column("agent", int, not_null_default=0)
+    in_a_call = f"kind IN ('state', 'tool_result') AND json_valid({text})"
+    db.execute(f"UPDATE steps SET call = coalesce(json_extract({text}, '$.call'), 0) WHERE {in_a_call}")
+    db.execute("CREATE INDEX steps_by_call ON steps (branch, call, number) WHERE call != 0")
+
+
+def _upgrade_drafts(db: "Database") -> None:
+    """There may now be several, and a tool's names its call."""
+    branches = db.table("branches")
+    for branch in list(branches.rows_where("draft IS NOT NULL")):
+        step = upgrades.step_from_1(msgspec.json.decode(branch["draft"]), exported=False)
+        if step["kind"] == "tool_result":
+            sql = "SELECT max(number) FROM steps WHERE branch = ? AND kind = 'tool_started'"
+            step["call"] = db.execute(sql, [branch["id"]]).fetchone()[0] or 0
+        branches.update(branch["id"], {"draft": encode([step])})
+
+
+def _link_recorded_sessions(db: "Database") -> None:
+    """The sessions that one recorder made name the first of them in a column, and no longer in settings."""
+    settings, sessions = db.table("settings"), db.table("sessions")
+    sessions.add_column("recorded_with", str)
+    for link in list(settings.rows_where("key GLOB 'run of:*'")):
+        for session in list(sessions.rows_where("ref = ?", [link["key"].removeprefix("run of:")])):
+            sessions.update(session["id"], {"recorded_with": parse_json(link["value"])})
+    settings.delete_where("key GLOB 'run of:*' OR key GLOB 'run:*'")
 
 
 def _name_programs(db: "Database") -> None:

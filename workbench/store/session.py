@@ -13,7 +13,7 @@ from workbench.core.errors import InputError
 from workbench.core.keys.finding import find_keys
 from workbench.core.messages import Message, ToolCall
 from workbench.core.paths import PathLike, parse_path
-from workbench.core.steps import MessageStep, Scope, Step, ToolStarted, decode_step, vouched
+from workbench.core.steps import MessageStep, Scope, StateChanged, Step, ToolFinished, ToolStarted, decode_step
 from workbench.core.totals import Totals
 from workbench.core.values import EMPTY, Tree, encode, parse_json, thaw
 from workbench.core.view import View, fold
@@ -67,11 +67,12 @@ class Session:
     name = _Column[str]("branches", "name")
     hooks = _Column[bool]("branches", "hooks")
     _unsent = _Column[str]("branches", "unsent")
+    recorded_with = _Column[str | None]("sessions", "recorded_with")
     _launch = _Column[str]("branches", "launch")
     _ignore = _Column[str]("sessions", "ignore")
 
     def __init__(self, db: Connection, branch: int) -> None:
-        self.db, self.id = db, branch
+        self.db, self.id, self.redactor = db, branch, db.redactor
         self.session_id, root_ref, ref, self._parent, self.forked_at = db.row(
             f"SELECT session, ref, {catalog.BRANCH_REF}, parent, at "
             "FROM branches JOIN sessions ON sessions.id = session WHERE branches.id = ?",
@@ -143,6 +144,15 @@ class Session:
     def branches(self) -> list[BranchInfo]:
         return catalog.list_branches(self.db, self.session_id)
 
+    def recorded_together(self) -> list["Session"]:
+        """This branch, then the others of its session and of the sessions that the same recorder made."""
+        rows = self.db.rows(
+            "SELECT branches.id FROM branches JOIN sessions ON sessions.id = session "
+            "WHERE session = ?1 OR recorded_with = ?2 ORDER BY branches.id != ?3, session < ?1, session, ordinal",
+            (self.session_id, self.recorded_with, self.id),
+        )
+        return [Session(self.db, branch) for (branch,) in rows]
+
     def transaction(self) -> AbstractContextManager[None]:
         """Make several writes all or nothing, synced to disk. Do not await inside."""
         return self.db.writing(durable=True)
@@ -181,18 +191,21 @@ class Session:
         """The steps for running code, with the keys put back that this process knows."""
         return map(self.db.redactor.reveal, self.steps(first, last, kinds=kinds))
 
-    def latest(self, kind: Kind, upto: int = END, limit: int = 1) -> list[Step]:
-        """The last steps of a kind, newest first."""
-        return list(map(_own, self.lineage.steps(0, upto, kinds=[kind], backwards=True, limit=limit)))
+    def latest(self, kind: Kind, upto: int = END, limit: int = 1, *, agent: int | None = None) -> list[Step]:
+        """The last steps of a kind, newest first: any agent's, or one's."""
+        whose = "" if agent is None else f"agent = {agent:d}"
+        return list(
+            map(_own, self.lineage.steps(agent or 0, upto, kinds=[kind], where=whose, backwards=True, limit=limit))
+        )
 
     def view(self, at: int | None = None) -> View:
         """Everything up to a step, folded. This reads the whole branch."""
-        return fold(map(vouched, self.steps(0, self._checked(at))))
+        return fold(self.steps(0, self._checked(at)))
 
     def messages(self, at: int | None = None) -> list[Message]:
         last = self._checked(at)
         if self.latest("cleared", last):
-            return list(self.view(last).messages)
+            return list(self.view(last).history.messages)
         return self.lineage.messages(last)
 
     def trees(self, at: int | None = None) -> Trees:
@@ -223,15 +236,27 @@ class Session:
         ]
 
     def call_of(self, started: ToolStarted) -> ToolCall:
-        """The call that a span carries out, as the model made it."""
+        """The call that a step starts, as the model made it."""
         for limit in (1, 50):
-            for reply in self.latest("assistant", started.number, limit):
+            for reply in self.latest("assistant", started.number, limit, agent=started.agent):
                 calls = reply.message.tool_calls if isinstance(reply, MessageStep) else []
                 if same_id := [call for call in calls if call.id == started.call_id]:
                     before = self.steps(reply.number, started.number - 1, kinds=["tool_started"]) if same_id[1:] else ()
-                    nth = sum(isinstance(step, ToolStarted) and step.call_id == started.call_id for step in before)
+                    own = (step for step in before if isinstance(step, ToolStarted) and step.agent == started.agent)
+                    nth = sum(step.call_id == started.call_id for step in own)
                     return same_id[min(nth, len(same_id) - 1)]
         return ToolCall(started.name, id=started.call_id)
+
+    def tool_start(self, step: Step) -> ToolStarted | None:
+        """The start of the tool call that a step is the start, a write or the result of."""
+        first = self.shared_step(step.call) if step.call and isinstance(step, StateChanged | ToolFinished) else step
+        return first if isinstance(first, ToolStarted) else None
+
+    def parts_of(self, call: int, upto: int, limit: int) -> list[Step]:
+        """A call's own writes and its end, without the calls under it. Of more than `limit`, the last."""
+        own = f"call != 0 AND call = {call:d} AND kind IN ('state', 'tool_result', 'call_ended')"
+        table = "steps INDEXED BY steps_by_call"
+        return self.lineage.steps(call, upto, where=own, table=table, backwards=True, limit=limit)[::-1]
 
     def notes(self) -> dict[int, str]:
         rows: list[Any] = self.lineage.select("number, text", table="notes")

@@ -5,7 +5,7 @@ from collections.abc import Callable
 import msgspec
 
 from workbench.core.changes import apply_changes
-from workbench.core.steps import Started, StateChanged, vouched
+from workbench.core.steps import Started, StateChanged
 from workbench.core.values import EMPTY, Tree, encode
 from workbench.store.lineage import Lineage
 
@@ -47,7 +47,7 @@ class States:
     def _seek(self, number: int) -> Trees:
         nearest = self._nearest_snapshot(number)
         start = self._latest if nearest <= self._latest.number <= number else self._shared(nearest, self._snapshot)
-        steps = list(map(vouched, self._lineage.steps(start.number + 1, number, kinds=["state"])))
+        steps = self._lineage.steps(start.number + 1, number, kinds=["state"])
         trees = {"state": start.state, "metadata": start.metadata}
         for scope, tree in trees.items():
             changes = (c for s in steps if isinstance(s, StateChanged) and s.scope == scope for c in s.changes)

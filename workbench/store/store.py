@@ -2,6 +2,7 @@
 
 import os
 import re
+from contextlib import AbstractContextManager
 from pathlib import Path
 from typing import Any, Self
 
@@ -47,6 +48,10 @@ class Store:
 
     def close(self) -> None:
         self.db.close()
+
+    def transaction(self) -> AbstractContextManager[None]:
+        """Make several writes all or nothing. Do not await inside."""
+        return self.db.writing()
 
     def create_session(self, *, title: str = "", agent: str = "", format: str = "", hooks: bool = True) -> Session:
         with self.db.writing():

@@ -23,7 +23,6 @@ from workbench.core.steps import (
     StateChanged,
     Step,
     ToolFinished,
-    decode_step,
     is_turn,
     now,
 )
@@ -36,6 +35,7 @@ from workbench.store.lineage import Lineage, kind_of
 from workbench.store.states import States
 
 decode_totals = msgspec.json.Decoder(Totals).decode
+_decode_steps = msgspec.json.Decoder(list[Step]).decode
 _TITLE_LENGTH = 80
 # Holds of this process whose release could not be written, and that therefore hold nothing.
 _abandoned: set[str] = set()
@@ -106,8 +106,8 @@ class Writer(Ledger):
                 raise ConflictError(f"Someone else wrote to {self._ref} first: it is now at step {length - 1}")
             self._insert(steps, length)
             self._origins.update(step.origin for step in steps)
-            if drafted and (not self._holder or any(isinstance(step, MessageStep | Failed) for step in steps)):
-                self._db.run("UPDATE branches SET draft = NULL WHERE id = ?", (self._branch,))
+            if drafted:
+                self._drop_drafts(steps)
             if not self._holder:
                 self._touch()
 
@@ -128,7 +128,8 @@ class Writer(Ledger):
             if not self._totals.turns and is_turn(step):
                 self._entitle(step)
             self._totals.add(step)
-            rows.append((self._branch, step.number, kind_of(step), *self._figures(step), encode(self._totals), body))
+            figures = (*self._figures(step), encode(self._totals))
+            rows.append((self._branch, step.number, kind_of(step), *figures, body, step.call, step.agent))
             if isinstance(step, StateChanged):
                 writes += [(self._branch, key, step.number) for key in index_keys(step)]
                 self._snapshot_if_due(rows, step.number, len(body))
@@ -138,7 +139,7 @@ class Writer(Ledger):
         self._known = (length + len(steps), self._db.rollbacks)
 
     def _flush(self, rows: list[tuple[Any, ...]]) -> None:
-        self._db.run_many("INSERT INTO steps VALUES (NULL, ?, ?, ?, ?, ?, ?, ?, ?)", rows)
+        self._db.run_many("INSERT INTO steps VALUES (NULL, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)", rows)
         rows.clear()
 
     def _fitted(self, step: Step) -> Step:
@@ -213,27 +214,28 @@ class Writer(Ledger):
         with self._db.writing(durable=True):
             self._touch()
 
-    def draft(self, step: Step) -> None:
-        body = encode(self.redactor.conceal(replace(step, time=now())))
-        if len(body) < MAX_VALUE_BYTES - 100:  # It must still fit once it has a number.
-            self._db.run("UPDATE branches SET draft = ? WHERE id = ?", (body, self._branch))
+    def draft(self, steps: Sequence[Step]) -> None:
+        body = encode([self.redactor.conceal(replace(step, time=now())) for step in steps])
+        if len(body) < MAX_VALUE_BYTES - 100:  # Each must still fit once it has a number.
+            self._db.run("UPDATE branches SET draft = ? WHERE id = ?", (body if steps else None, self._branch))
 
-    def read_draft(self) -> Step | None:
-        body = self._db.value("SELECT draft FROM branches WHERE id = ?", (self._branch,))
-        return decode_step(body) if body else None
+    def read_drafts(self) -> list[Step]:
+        return _decode_steps(self._db.value("SELECT draft FROM branches WHERE id = ?", (self._branch,)) or b"[]")
+
+    def _drop_drafts(self, stored: Sequence[Step]) -> None:
+        """A draft goes when the step that ends its call is stored."""
+        ended = {(step.call, step.agent) for step in stored if isinstance(step, MessageStep | Failed)}
+        if ended or not self._holder:
+            self.draft([step for step in self.read_drafts() if self._holder and (step.call, step.agent) not in ended])
 
     def _orphaned(self) -> bool:
         holder, drafted, _ = self._status()
         return drafted and not (self._holder or self._other(holder))
 
     def recover(self) -> None:
-        """Turn the draft that a dead holder left into the step it was going to be."""
+        """Turn the drafts that a dead holder left into the steps they were going to be."""
         if not self._orphaned():
             return
         with self._db.writing():
-            if self._orphaned() and (step := self.read_draft()):
-                number = self.length
-                if isinstance(step, ToolFinished):
-                    starts = self._lineage.steps(kinds=["tool_started"], backwards=True, limit=1)
-                    step = replace(step, span=number - starts[0].number)
-                self([replace(step, number=number)])
+            if self._orphaned():
+                self([replace(step, number=number) for number, step in enumerate(self.read_drafts(), self.length)])

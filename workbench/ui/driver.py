@@ -130,7 +130,7 @@ class Driver(QObject):
         session = self.session
         if not self.bench.launch.runnable:
             raise InputError("This conversation has no agent or model yet; choose one in the toolbar to go on")
-        if not self.bench.at_head and forks.span_end(session, self.bench.cursor) < session.head:
+        if not self.bench.at_head and forks.call_end(session, self.bench.cursor) < session.head:
             return forks.fork(session, self.bench.cursor)
         return session
 

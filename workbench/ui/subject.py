@@ -1,7 +1,7 @@
 """What the selected row stands for, read once for all the commands that ask."""
 
 from workbench.core.steps import MessageStep, Step, ToolStarted
-from workbench.debugger.forks import span_end
+from workbench.debugger.forks import call_end
 from workbench.ui.bench import Bench
 
 
@@ -19,8 +19,8 @@ class Subject:
             self._key, step = key, bench.step
             if session and step:
                 self._steps = (
-                    session.shared_step(step.number - step.span),
-                    session.shared_step(span_end(session, step.number)),
+                    session.tool_start(step) or step,
+                    session.shared_step(call_end(session, step.number)),
                 )
             else:
                 self._steps = None, None

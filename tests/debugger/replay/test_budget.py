@@ -9,9 +9,10 @@ import pytest
 from tests.support.replays import answer, imported
 from tests.support.terminal import cli
 from workbench.agent.models.tokens import estimate_input_tokens
+from workbench.core.history import History, Prompt
 from workbench.core.messages import Image, Message, text_message
 from workbench.core.request import Request
-from workbench.core.view import Prompt, View
+from workbench.core.view import View
 from workbench.debugger.replay.budget import Budget
 
 PROSE = "The parcel left our warehouse on Monday, and should reach you within three working days. "
@@ -20,7 +21,7 @@ LONG = PROSE * 3000  # About 54,000 tokens, or $0.11 for gpt-4.1.
 
 def refusal(budget, text, model="openai/gpt-4.1", **options):
     return budget.refuse_call(
-        View(prompt=Prompt(model=model, options=options), log=[text_message("user", text)], count=1)
+        View(history=History(Prompt(model=model, options=options), log=[text_message("user", text)], count=1))
     )
 
 

@@ -33,7 +33,7 @@ async def test_going_live_keeps_the_new_result_and_asks_the_model(store):
 
 async def test_the_recorded_answer_replaces_a_live_result_and_its_writes(store):
     replay, running, _ = await begin(store, shop := other_put(), put("a", 1), live_tools=True)
-    replay.use_recorded()
+    replay.policy.use_recorded()
     assert len((await running).differences) == 1 and shop.requests == []
     assert said(replay.session) == said(replay.recording) and replay.session.state()["a"] == 1
 
@@ -50,7 +50,7 @@ async def test_an_answer_by_hand_changes_the_next_request(store):
 
 async def test_ignoring_saves_a_rule(store):
     replay, running, _ = await begin(store, Shop(system_prompt="New"), "a", "b")
-    assert replay.ignore() == "system_prompt"
+    assert replay.policy.ignore() == "system_prompt"
     assert (await running).same and replay.recording.ignore == ["system_prompt"]
     assert (await replayed(store, replay.recording, Shop(system_prompt="Newer"))).same
 
@@ -59,7 +59,7 @@ async def test_a_bare_release_neither_serves_nor_goes_live(store):
     replay, running, _ = await begin(store, shop := Shop(system_prompt="New"), "a", "b")
     replay.gate.release()
     assert (await paused(replay)).cause == "difference" and said(replay.session) == ["a"]
-    replay.use_recorded()
+    replay.policy.use_recorded()
     await running
     assert said(replay.session) == said(replay.recording) and shop.requests == []
 
@@ -69,7 +69,7 @@ async def test_a_call_that_was_never_recorded_can_go_live(store):
     replay, running, pause = await begin(store, shop, "hi", live_model=True)
     assert "ever recorded" in pause.reason and replay.choices == ["live"]
     with pytest.raises(InputError):
-        replay.use_recorded()
+        replay.policy.use_recorded()
     await replay.go_live()
     assert not (await running).inconclusive and shop.ran == ["get"]
 

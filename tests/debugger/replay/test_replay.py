@@ -48,7 +48,7 @@ async def test_calls_in_another_order_each_get_their_own_result(store):
     assert said(branch(store, report)) == ["go", "of b", "of a", "ok"]
     assert report.verdict == "different" and [each.path for each in report.differences] == ["tool_calls"]
     report = await replayed(store, recording)
-    assert report.same and said(branch(store, report)) == ["go", "of a", "of b", "ok"]
+    assert report.same and said(branch(store, report)) == said(recording)
 
 
 async def test_a_date_in_the_prompt_is_named_and_can_be_ignored(store):

@@ -28,8 +28,8 @@ def test_a_tools_writes_replace_whole_keys(call, response, delta):
     view = view_of(recording)
     assert (recording.id, recording.lineage()[0].state, view.state) == ("s1", {"tenant": "t1"}, state)
     assert [by for by, _ in writes_of(recording)] == ["user", "pay", ""]
-    assert (view.messages[1].reasoning, view.messages[1].tool_calls[0].args) == ("Hm", {"cardId": 1})
-    assert view.last.result.is_error and not view.open_calls and view.totals.turns == 1
+    assert (view.history.messages[1].reasoning, view.history.messages[1].tool_calls[0].args) == ("Hm", {"cardId": 1})
+    assert view.history.last.result.is_error and not view.history.open_calls and view.totals.turns == 1
 
 
 def test_a_stream_keeps_whole_replies_usage_errors_and_actions():

@@ -12,7 +12,7 @@ ANSWER = {"type": "message", "role": "assistant", "content": [{"type": "output_t
 def test_a_request_and_its_bare_messages(format):
     sample = SAMPLES[format]
     whole = read_one(sample)
-    prompt = fold(whole.lineage()).prompt
+    prompt = fold(whole.lineage()).history.prompt
     assert (prompt.model, [tool.name for tool in prompt.tools]) == (sample["model"], ["weather"])
     bare = sample.get("messages") or sample["input"]
     for data in (
@@ -30,8 +30,8 @@ def test_a_request_and_its_bare_messages(format):
 def test_what_stands_beside_a_trajectory_is_metadata():
     first, _ = read_all([{"traj": CHAT * 2, "reward": 0.0, "temperature": 1}] * 2)
     view = fold(first.lineage())
-    assert (view.metadata, view.prompt.options) == ({"reward": 0.0}, {"temperature": 1})
-    assert (view.totals.tool_calls, view.open_calls) == (2, ())
+    assert (view.metadata, view.history.prompt.options) == ({"reward": 0.0}, {"temperature": 1})
+    assert (view.totals.tool_calls, view.history.open_calls) == (2, ())
 
 
 def test_the_spellings_of_agents_own_logs():

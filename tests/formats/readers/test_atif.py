@@ -1,5 +1,5 @@
 from tests.support.framework_logs import read_one, view_of
-from tests.support.sample_files import of_kind, said
+from tests.support.sample_files import of_kind, said, subagents
 from workbench.core.messages import Image
 from workbench.core.steps import Usage
 
@@ -22,15 +22,15 @@ def test_a_step_holds_a_reply_its_calls_and_their_results():
     recording = read_one(trajectory(step), "atif")
     (reply,), view = of_kind(recording, "model"), view_of(recording)
     assert (reply.message.reasoning, reply.model, reply.usage, reply.cost) == ("Hm", "m", Usage(9, 2, 4), 0.5)
-    assert [message.tool_call_id for message in view.messages[1:]] == ["b", "a"]
-    assert view.messages[1].parts[1] == Image("shots/1.png")
-    assert (recording.id, view.prompt.tools[0].name) == ("s1", "ls")
+    assert [message.tool_call_id for message in view.history.messages[1:]] == ["b", "a"]
+    assert view.history.messages[1].parts[1] == Image("shots/1.png")
+    assert (recording.id, view.history.prompt.tools[0].name) == ("s1", "ls")
 
 
 def test_an_observation_without_a_call_is_not_a_persons_turn():
     step = {"source": "agent", "message": "ls", "observation": {"results": [{"content": "$ ls"}]}}
     view = view_of(read_one(trajectory(step), "atif"))
-    assert (view.last.content, view.last.injected, view.totals.turns) == ("$ ls", True, 0)
+    assert (view.history.last.content, view.history.last.injected, view.totals.turns) == ("$ ls", True, 0)
 
 
 def test_sub_agents_are_apart_and_other_files_are_only_named():
@@ -39,6 +39,5 @@ def test_sub_agents_are_apart_and_other_files_are_only_named():
         {"source": "user", "message": "Go"}, subagent_trajectories=[inner], continued_trajectory_ref="b.json"
     )
     recording = read_one(log, "atif")
-    assert [(branch.name, branch.subagent) for branch in recording.branches] == [("main", False), ("searcher", True)]
-    assert (said(recording), said(recording, 1)) == ([("user", "Go")], [("user", "Search")])
+    assert (said(recording), subagents(recording)) == ([("user", "Go")], {"searcher": [("user", "Search")]})
     assert "b.json" in of_kind(recording, "remark")[0].text

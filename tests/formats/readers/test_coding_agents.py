@@ -10,6 +10,7 @@ from tests.support.sample_files import (
     read_all,
     read_one,
     said,
+    subagents,
     text,
     tool_result,
     tool_use,
@@ -81,9 +82,8 @@ def test_claude_code_sub_agents_are_apart_from_the_main_thread():
     ]
     for inserted in (side, progress):
         recording = read_one([*main[:2], *inserted, *main[2:]])
-        assert [(branch.name, branch.subagent) for branch in recording.branches] == [("main", False), ("Search", True)]
         assert said(recording) == said(read_one(main))
-        assert said(recording, 1) == [("user", "Look"), ("assistant", "Found")]
+        assert subagents(recording) == {"Search": [("user", "Look"), ("assistant", "Found")]}
     own_file = read_one([each | {"agentId": "7"} for each in side])
     assert (own_file.id, len(said(own_file))) == ("s1/7", 2)
 

@@ -5,7 +5,7 @@ import zipfile
 import pytest
 
 from tests.support.framework_logs import read_all, read_one, view_of, writes_of
-from tests.support.sample_files import of_kind, said
+from tests.support.sample_files import of_kind, said, subagents
 from workbench.core.errors import FormatError
 from workbench.core.steps import Usage
 
@@ -63,8 +63,8 @@ def test_events_give_usage_tools_and_each_write_once():
     )
     assert writes_of(recording) == [("setup", [["last"]]), ("note", ["first"])]
     assert of_kind(recording, "model")[0].usage == Usage(9, 2, 4)
-    assert view_of(recording).prompt.tools[0].description == "Takes a note"
-    assert view_of(recording).last.result.is_error and said(recording)[-1] == ("tool", "Full")
+    assert view_of(recording).history.prompt.tools[0].description == "Takes a note"
+    assert view_of(recording).history.last.result.is_error and said(recording)[-1] == ("tool", "Full")
     assert [step.text for step in of_kind(recording, "remark")] == ["Sample limit", "Score from match: C"]
 
 
@@ -72,8 +72,7 @@ def test_a_grader_is_a_sub_agent_but_a_rewritten_reply_is_not():
     answer, grade = ({"id": text, "role": "assistant", "content": text} for text in ("42", "Right"))
     events = model([ASK], CALL), begin("judge", "scorer"), model([{**ASK, "id": "9"}], grade, span_id="judge")
     recording = read_sample([ASK, answer], *events)
-    assert [branch.name for branch in recording.branches] == ["main", "judge"]
-    assert (said(recording)[-1], said(recording, 1)[-1]) == (("assistant", "42"), ("assistant", "Right"))
+    assert (said(recording)[-1], subagents(recording)["judge"][-1]) == (("assistant", "42"), ("assistant", "Right"))
     assert of_kind(recording, "model")[0].usage
 
 

@@ -31,10 +31,10 @@ def test_roles_come_from_parts_and_retries_are_errors():
     ]
     recording = read_one(log, "pydantic-ai")
     view = view_of(recording)
-    assert (recording.id, view.system_prompt, view.totals.turns) == ("k", "Shop\n\nBe brief", 1)
+    assert (recording.id, view.history.system_prompt, view.totals.turns) == ("k", "Shop\n\nBe brief", 1)
     assert said(recording)[3:] == [("tool", '{"n": 1}'), ("tool", "Again"), ("tool", "Wrong"), ("user", "Use a tool")]
     assert [step.failed for step in of_kind(recording, "tool_result")] == [False, True, True]
-    thought, call, *_, unknown = view.messages[2].parts
+    thought, call, *_, unknown = view.history.messages[2].parts
     assert (thought, call.args, unknown.label) == (Reasoning("Hm", "s"), {"q": 1}, "builtin-tool-call")
     assert of_kind(recording, "remark")[0].text == "something-new"
 
@@ -50,4 +50,4 @@ def test_old_and_new_usage_in_a_file_of_several_histories():
 def test_url_safe_bytes_become_an_image():
     picture = {"kind": "binary", "media_type": "image/png", "data": "_-8="}
     recording = read_one([request(part("user-prompt", ["Look", picture]))], "pydantic-ai")
-    assert view_of(recording).last.parts[1] == Image("data:image/png;base64,/+8=")
+    assert view_of(recording).history.last.parts[1] == Image("data:image/png;base64,/+8=")

@@ -34,18 +34,7 @@ def _wait(attempt: tenacity.RetryCallState) -> float:
 
 
 async def get_reply(model: Model, request: Request, emit: Emit, max_retries: int) -> ModelReplied:
-    """The retrier is made only after a failure, since making it costs a tenth of a scripted turn."""
-    try:
-        return await _attempt(model, request, emit)
-    except ModelError as error:
-        unseen = [error]
-
-    async def attempt() -> ModelReplied:
-        if unseen:
-            raise unseen.pop()
-        return await _attempt(model, request, emit)
-
-    return await _retrier(emit, max_retries)(attempt)
+    return await _retrier(emit, max_retries)(_attempt, model, request, emit)
 
 
 def _retrier(emit: Emit, max_retries: int) -> tenacity.AsyncRetrying:

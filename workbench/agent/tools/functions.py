@@ -1,38 +1,43 @@
 """Python functions as tools: their schema, their arguments and their results."""
 
 import asyncio
+import dataclasses
 import inspect
 import threading
-from collections.abc import Callable, Coroutine, Mapping
+from collections.abc import Awaitable, Callable, Coroutine, Mapping
 from dataclasses import dataclass
 from functools import partial
 from typing import Any, overload
 
+from msgspec.structs import replace
+
+from workbench.agent.tools.subagents import Caller, PausableTimeout, calling
 from workbench.agent.user_code import describe, in_thread, user_traceback
 from workbench.agent.worker.editor import editor_attached
-from workbench.conversation.agent import Write
+from workbench.conversation.agent import ToolScope
 from workbench.conversation.context import as_updates
 from workbench.conversation.tasks import cancel_requests
 from workbench.core.errors import InputError, StoreError
+from workbench.core.keys.finding import Key
 from workbench.core.limits import MAX_VALUE_BYTES
 from workbench.core.messages import Image, Message, ToolCall, ToolReturn, ToolSpec, tool_message
-from workbench.core.paths import parse_path
+from workbench.core.paths import PathLike, parse_path
 from workbench.core.read_only import Copies
 from workbench.core.steps import ToolFinished
 from workbench.core.values import Tree
 
 
 class ToolContext:
-    """A tool's access to the state. Declare it as the tool's first parameter."""
+    """A tool's access to the state and to the agent's `deps`. Declare it as the tool's first parameter."""
 
-    def __init__(self, state: Tree, write: Write) -> None:
-        self._state, self._write, self._thread = state, write, threading.get_ident()
-        self._copies = Copies()
+    def __init__(self, caller: Caller, deps: Any = None) -> None:
+        self.deps = deps
+        self._caller, self._thread, self._copies = caller, threading.get_ident(), Copies()
 
     @property
     def context(self) -> Tree:
         """A read-only view of the state, with this tool's own writes."""
-        return self._copies.of(self._state)
+        return self._copies.of(self._caller.state)
 
     def update_context(self, updates: Mapping[Any, Any]) -> Coroutine[Any, Any, None]:
         """Set each path to its value, all or nothing. Await it."""
@@ -44,7 +49,7 @@ class ToolContext:
         frozen = as_updates(updates)
         paths = [parse_path(path) for path, _ in frozen]
         written = self._copies.written_by(paths, updates.values())
-        self._state = (await self._write(frozen)).state
+        await self._write(frozen)
         self._copies.accept(written)
         self._copies.forget_outdated(paths)
 
@@ -52,9 +57,13 @@ class ToolContext:
         """Make the last write, unless the call is to fail for a change that no write has stored."""
         frozen = as_updates(updates)
         self._copies.accept(self._copies.written_by([parse_path(path) for path, _ in frozen], updates.values()))
-        self._copies.refuse_unwritten(self._state)
+        self._copies.refuse_unwritten(self._caller.state)
         if frozen:
-            self._state = (await self._write(frozen)).state
+            await self._write(frozen)
+
+    async def _write(self, updates: list[tuple[PathLike, Any]]) -> None:
+        await self._caller.scope.write(updates)
+        self._caller.state = self._caller.scope.view.state
 
 
 @dataclass(frozen=True, slots=True)
@@ -65,13 +74,17 @@ class ToolResult:
 
 @dataclass(frozen=True, slots=True)
 class Tool:
-    """`bind` checks a call's arguments and turns them into the function's. A Tool can still be called directly."""
+    """`bind` checks a call's arguments and turns them into the function's. A Tool can still be called directly.
+
+    `keys` are those of the agent that it runs.
+    """
 
     spec: ToolSpec
     function: Callable[..., Any]
     bind: Callable[[Tree], tuple[list[Any], dict[str, Any]]]
     takes_context: bool
     timeout: float | None
+    keys: tuple[Key, ...] = ()
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
         return self.function(*args, **kwargs)
@@ -109,7 +122,8 @@ def define_tool(
         old = function.spec
         name, description = name or old.name, old.description if description is None else description
         timeout, side_effects = timeout or function.timeout, side_effects or old.side_effects
-        function = function.function
+        spec = replace(old, name=name, description=description, side_effects=side_effects)
+        return dataclasses.replace(function, spec=spec, timeout=timeout)
     from workbench.agent.tools.signatures import read_signature
 
     signature = read_signature(function, ToolContext)
@@ -126,18 +140,19 @@ def failure(call: ToolCall, text: str, traceback: str = "") -> ToolFinished:
     return ToolFinished(message=tool_message(call.id, call.name, text, is_error=True), traceback=traceback)
 
 
-async def run_tool(tool: Tool, call: ToolCall, context: ToolContext) -> ToolFinished:
+async def run_tool(tool: Tool, call: ToolCall, scope: ToolScope, deps: Callable[[], Awaitable[Any]]) -> ToolFinished:
     """Whatever goes wrong in the tool becomes an error result, which the model sees."""
     try:
         args, kwargs = tool.bind(call.args)
     except InputError as error:
         return failure(call, f"Invalid arguments for {call.name}: {error}")
-    if tool.takes_context:
-        args = [context, *args]
-    deadline = asyncio.timeout(None if editor_attached() else tool.timeout)
+    limit = PausableTimeout(None if editor_attached() else tool.timeout)
+    caller, deadline = Caller(scope, limit), limit.timeout
     try:
-        async with deadline:
-            value = await _invoke(partial(tool.function, *args, **kwargs))
+        context = ToolContext(caller, await deps() if tool.takes_context else None)
+        with calling(caller):
+            async with deadline:
+                value = await _invoke(partial(tool.function, *[context] * tool.takes_context, *args, **kwargs))
         message = _as_message(call, value.data if isinstance(value, ToolResult) else value)
         last_updates = value.context_update if isinstance(value, ToolResult) else None
         await context._finish(last_updates or {})

@@ -8,7 +8,8 @@ import os
 import signal
 import sys
 import threading
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from functools import partial
 from typing import IO, Any
 
@@ -21,22 +22,21 @@ from workbench.agent.models.saved_keys import load_keys
 from workbench.agent.user_code import blamed_on, has_stuck_thread
 from workbench.agent.worker.editor import listen_for_editor
 from workbench.agent.worker.lifetime import exit_with_children, follow_parent
+from workbench.agent.worker.parent_scope import ParentScope
 from workbench.agent.worker.pipe import Fault, Packet, Pipe
-from workbench.conversation.agent import LoadHook
+from workbench.agent.worker.protocol import TOP, Description, Request
+from workbench.conversation.agent import Agent, LoadHook
 from workbench.conversation.tasks import Tasks
 from workbench.core.changes import Change
 from workbench.core.errors import WorkbenchError
 from workbench.core.keys.finding import find_keys
 from workbench.core.messages import ToolCall
-from workbench.core.paths import PathLike, parse_path
 from workbench.core.steps import Failed, Step
 from workbench.core.values import freeze
 from workbench.core.view import View, fold
 
 
 class _Worker:
-    agent: LocalAgent
-
     def __init__(self, launch: Launch) -> None:
         """Load on the main thread with no event loop running, as the agent's own program would."""
         self.launch = launch
@@ -50,7 +50,8 @@ class _Worker:
         self._view = View()
         self._tasks = Tasks()
         self._running: dict[int, asyncio.Task[None]] = {}
-        self._writes: dict[int, asyncio.Future[View]] = {}
+        self._waiting: dict[int, asyncio.Future[tuple[View, Packet]]] = {}
+        self._agents: dict[int, LocalAgent] = {}
         self._serial = itertools.count(1)
         self._modules = 0
 
@@ -63,20 +64,13 @@ class _Worker:
             return
         if packet.op == "steps":
             self._view = fold(packet.read(list[Step]), self._view if packet.id else None)
-        elif packet.op == "written":
-            self._finish_write(self._writes.pop(packet.id), packet.read(Fault | None))
+        elif packet.op in ("granted", "refused", "interrupted"):
+            if (waiting := self._waiting.pop(packet.id, None)) and not waiting.done():
+                waiting.set_result((self._view, packet))
         elif packet.op == "cancel":
             self._tasks.spawn(self._cancel(packet.id), "cancel")
         else:
             self._running[packet.id] = self._tasks.spawn(self._serve(packet, self._view), packet.op)
-
-    def _finish_write(self, written: asyncio.Future[View], fault: Fault | None) -> None:
-        if written.done():
-            return
-        if fault:
-            written.set_exception(fault.error())
-        else:
-            written.set_result(self._view)
 
     async def _cancel(self, id: int) -> None:
         """Confirm only once the work has really stopped; without that the parent kills this process."""
@@ -106,34 +100,45 @@ class _Worker:
             return self._load()
         if packet.op == "debug":
             return listen_for_editor(packet.read(int))
+        request = packet.read(Request)
+        agent, view = self._agents[request.handle], view.of(request.agent)
         with blamed_on("The agent"):
             match packet.op:
                 case "setup":
-                    return await self.agent.setup(view)
+                    return await agent.setup(view)
                 case "model":
-                    return await self.agent.call_model(view, lambda event: self._emit(packet.id, event))
+                    return await agent.call_model(view, lambda event: self._emit(packet.id, event))
                 case "tool":
-                    call = packet.read(ToolCall)
-                    return await self.agent.call_tool(view, call, lambda updates: self._write(packet.id, updates))
+                    scope = ParentScope(view, partial(self._ask_parent, packet.id), self._lend)
+                    return await agent.call_tool(view, request.read(ToolCall), scope)
                 case "load_context":
-                    return await self.agent.load_context(view, packet.read(LoadHook))
+                    return await agent.load_context(view, request.read(LoadHook))
                 case "context_updated":
-                    return await self.agent.context_updated(view, packet.read(tuple[Change, ...]))
+                    return await agent.context_updated(view, request.read(tuple[Change, ...]))
                 case "parse":
-                    return freeze(await self.agent.parse(packet.read(str)))
+                    return freeze(await agent.parse(request.read(str)))
 
     def _load(self) -> Any:
         if isinstance(self._loaded, WorkbenchError):
             raise self._loaded
-        self.agent = self._loaded
-        timeouts = {name: tool.timeout for name, tool in self.agent.tools.items() if tool.timeout}
-        threading.Thread(target=self._warm_up, name="warm up", daemon=True).start()
-        info = self.agent.info
-        return msgspec.structs.replace(info, keys=(*info.keys, *find_keys(os.environ))), timeouts
+        agent = self._agents[TOP] = self._loaded
+        threading.Thread(target=self._warm_up, args=(agent,), name="warm up", daemon=True).start()
+        return _describe(agent, TOP)
 
-    def _warm_up(self) -> None:
+    @contextmanager
+    def _lend(self, agent: Agent) -> Iterator[Description]:
+        """Let the parent call a sub-agent for as long as it runs."""
+        if not isinstance(agent, LocalAgent):
+            raise TypeError("A sub-agent is made by create_agent")
+        self._agents[handle := next(self._serial)] = agent
+        try:
+            yield _describe(agent, handle)
+        finally:
+            del self._agents[handle]
+
+    def _warm_up(self, agent: LocalAgent) -> None:
         with suppress(WorkbenchError):  # The first call meets the same fault, and reports it.
-            _ = self.agent.live_model
+            _ = agent.live_model
 
     def _report_files(self, traceback: str = "") -> None:
         if traceback or len(sys.modules) != self._modules:
@@ -143,13 +148,22 @@ class _Worker:
     async def _emit(self, id: int, event: Any) -> None:
         self._pipe.send("failed" if isinstance(event, Failed) else "delta", id, event)
 
-    async def _write(self, id: int, updates: list[tuple[PathLike, Any]]) -> View:
+    async def _ask_parent(self, id: int, op: str, body: Any) -> tuple[View, Packet]:
         if id not in self._running:
-            raise WorkbenchError("This tool call has ended, so it can no longer change the state")
+            raise WorkbenchError("This tool call has ended, so it can no longer change the state or run an agent")
         serial = next(self._serial)
-        written = self._writes[serial] = asyncio.Future[View]()
-        self._pipe.send("write", id, [serial, [Change(parse_path(path), new=value) for path, value in updates]])
-        return await written
+        answered = self._waiting[serial] = asyncio.Future[tuple[View, Packet]]()
+        self._pipe.send(op, id, [serial, body])
+        try:
+            return await answered
+        except asyncio.CancelledError:
+            self._pipe.send("withdraw", id, [serial, None])
+            raise
+
+
+def _describe(agent: LocalAgent, handle: int) -> Description:
+    info = msgspec.structs.replace(agent.info, keys=(*agent.info.keys, *find_keys(os.environ)))
+    return Description(handle, info, {name: tool.timeout for name, tool in agent.tools.items() if tool.timeout})
 
 
 def main() -> None:

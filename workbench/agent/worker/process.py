@@ -95,10 +95,13 @@ class WorkerProcess:
             self._inboxes[packet.id].put_nowait(packet)
 
     async def tell(self, view: View, op: str, id: int, body: Any) -> None:
-        """Send a packet after the steps that the worker lacks: all of them, if it was on another branch."""
+        """Send a packet after the steps that the worker lacks: all of them, if it was on another branch.
+
+        Where calls overlap, it may already have more steps than this view.
+        """
         async with self._syncing:
             last = self._mirrored
-            start = last.number + 1 if last and last.number < view.length and view.trail[last.number] is last else 0
+            start = last.number + 1 if last and last.number < len(view.trail) and view.trail[last.number] is last else 0
             first = start
             while first < view.length:
                 if first > start:

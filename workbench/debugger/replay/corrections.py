@@ -1,17 +1,18 @@
 """Turning the user's corrections of what tools wrote and returned into those tools' expected output."""
 
 from collections.abc import Collection, Iterator, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 
 from msgspec.structs import replace
 
+from workbench.core.calls import moved
 from workbench.core.changes import Change, apply_changes, diff, redo
 from workbench.core.keys.masks import masks_in
 from workbench.core.paths import format_path, lookup
-from workbench.core.steps import USER, ModelReplied, StateChanged, Step, ToolFinished, ToolStarted
+from workbench.core.steps import MAIN, USER, CallStarted, ModelReplied, StateChanged, Step, ToolFinished, ToolStarted
 from workbench.core.values import Tree, same
 from workbench.core.view import View
-from workbench.debugger.replay.tape import answered_itself
+from workbench.debugger.replay.cassette import answered_itself
 from workbench.debugger.summaries import brief, clip
 
 
@@ -34,17 +35,6 @@ class Correction:
         return line
 
 
-@dataclass(slots=True)
-class _Call:
-    name: str
-    place: int
-    before: Tree
-    after: Tree
-    runs: bool = False
-    corrected: bool = False
-    writes: list[int] = field(default_factory=list)
-
-
 class Folding:
     """An edit is a correction where it changes a value that a tool which will really run was the last to write.
 
@@ -53,70 +43,71 @@ class Folding:
 
     def __init__(self, steps: Sequence[Step], spared: Collection[str], keep: Collection[int] = ()) -> None:
         self.corrections: list[Correction] = []
-        self._steps: dict[int, Step] = {}
-        self._calls: list[_Call] = []
-        self._writers: dict[str, tuple[int, _Call | None]] = {}
-        self._spared, self._keep = spared, keep
+        self._steps = {step.number: step for step in steps}
+        self._runs = calls_that_run(steps, spared)
+        self._writers: dict[str, int] = {}
+        self._states: dict[int, tuple[Tree, Tree]] = {}
         view = View()
         for step in steps:
-            self._steps[step.number] = step
-            if isinstance(step, ToolStarted):
-                self._calls.append(_Call(step.name, len(self._calls), view.state, view.state))
-            view = view.after(step)
-            self._take(step, view)
+            before, view = view.state, view.after(step)
+            if isinstance(step, StateChanged) and step.scope == "state":
+                self._take_write(step, before, view.state, corrects=step.by == USER and step.number not in keep)
+            elif (
+                isinstance(step, ToolFinished) and step.call in self._runs and step.original and step.number not in keep
+            ):
+                self._steps[step.number] = replace(step, origin="recorded", original=None, traceback="")
+                self.corrections.append(Correction(step.number, step.by, "result", clip(step.message.content, 60)))
         self._masks = view.masks
 
-    def _take(self, step: Step, view: View) -> None:
-        call = self._calls[-1] if self._calls else None
-        if isinstance(step, ToolFinished) and call:
-            self._take_result(step, call)
-        elif not isinstance(step, StateChanged) or step.scope != "state":
-            return
-        elif step.span and call:
-            call.after, call.runs = view.state, call.name not in self._spared
-            call.writes.append(step.number)
-            self._wrote(step.number, step.changes, call)
-        else:
-            corrects = step.by == USER and step.number not in self._keep
-            kept = tuple(change for change in step.changes if not (corrects and self._fold(step.number, change)))
-            self._steps[step.number] = replace(step, changes=kept)
-            self._wrote(step.number, kept, None)
-
-    def _wrote(self, number: int, changes: Sequence[Change], call: _Call | None) -> None:
-        self._writers.update((format_path(change.path), (number, call)) for change in changes)
-
-    def _take_result(self, step: ToolFinished, call: _Call) -> None:
-        call.runs = call.name not in self._spared and answered_itself(step)
-        if call.runs and step.original and step.number not in self._keep:
-            self._steps[step.number] = replace(step, origin="recorded", original=None, traceback="")
-            self.corrections.append(Correction(step.number, call.name, "result", clip(step.message.content, 60)))
+    def _take_write(self, step: StateChanged, before: Tree, after: Tree, *, corrects: bool) -> None:
+        if step.call in self._runs:
+            self._states[step.number] = before, after
+        elif corrects:
+            step = replace(
+                step, changes=tuple(change for change in step.changes if not self._fold(step.number, change))
+            )
+            self._steps[step.number] = step
+        self._writers.update((format_path(change.path), step.number) for change in step.changes)
 
     def _fold(self, number: int, change: Change) -> bool:
-        above = (self._writers.get(format_path(change.path[:depth])) for depth in range(1, len(change.path) + 1))
-        _, call = max(filter(None, above), key=lambda writer: writer[0], default=(0, None))
-        if call is None or not call.runs or not same(lookup(call.after, change.path), change.old):
+        above = (format_path(change.path[:depth]) for depth in range(1, len(change.path) + 1))
+        written = max((self._writers.get(path, 0) for path in above), default=0)
+        if written not in self._states:
             return False
-        call.after, call.corrected = apply_changes(call.after, redo(call.after, [change])), True
-        stale = tuple(dict.fromkeys(later.name for later in self._calls[call.place + 1 :]))
-        self.corrections.append(Correction(number, call.name, format_path(change.path), brief(change.new), stale))
+        write, (before, after) = self._steps[written], self._states[written]
+        if not same(lookup(after, change.path), change.old):
+            return False
+        after = apply_changes(after, redo(after, [change]))
+        self._states[written], self._steps[written] = (
+            (before, after),
+            replace(write, changes=tuple(diff(before, after))),
+        )
+        between = (self._steps[later] for later in range(written, number))
+        stale = tuple(dict.fromkeys(step.name for step in between if isinstance(step, ToolStarted)))
+        self.corrections.append(Correction(number, write.by, format_path(change.path), brief(change.new), stale))
         return True
 
     def steps(self) -> Iterator[Step]:
         """The steps with the corrections folded in, numbered afresh."""
-        for call in self._calls:
-            for number in call.writes if call.corrected else ():
-                changes = tuple(diff(call.before, call.after)) if number == call.writes[-1] else ()
-                self._steps[number] = replace(
-                    self._steps[number], changes=changes, masks=tuple(masks_in(changes, self._masks))
-                )
-        view = View()
+        view, numbers = View(), {}
         for step in self._steps.values():
             if isinstance(step, StateChanged):
                 if not (changes := redo(getattr(view, step.scope), step.changes)):
                     continue
-                step = replace(step, changes=changes)
+                step = replace(step, changes=changes, masks=tuple(masks_in(changes, self._masks)))
             elif isinstance(step, ModelReplied):
                 step = replace(step, original=None, raw=None)
-            span = view.length - view.running.number if step.span and view.running else 0
-            view = view.after(step := replace(step, number=view.length, span=span, replaces=False))
+            numbers[step.number] = view.length
+            view = view.after(step := moved(step, numbers))
             yield step
+
+
+def calls_that_run(steps: Sequence[Step], spared: Collection[str]) -> set[int]:
+    """The tool calls that a test makes for real. Nothing runs under one that gets its recorded result."""
+    by_hand = {step.call for step in steps if isinstance(step, ToolFinished) and not answered_itself(step)}
+    entered = {MAIN}
+    for step in steps:
+        runs = isinstance(step, ToolStarted) and step.name not in spared and step.number not in by_hand
+        if step.call in entered and (runs or isinstance(step, CallStarted)):
+            entered.add(step.number)
+    return {number for number in entered if isinstance(steps[number], ToolStarted)}

@@ -21,7 +21,7 @@ class Plan:
     `ignore`: rules beside the session's own.
     `on_difference`: "ask" pauses where someone can be asked and otherwise stops; "accept" notes it and goes on.
     `finish`: a live model also finishes an open turn, and answers what the user said after this branch's fork point.
-    `as_test`: tools with side effects get their recorded results.
+    `as_test`: tools with side effects get their recorded results. `of_program`: another program is making the calls.
     """
 
     launch: Launch = field(default_factory=Launch)
@@ -38,6 +38,7 @@ class Plan:
     breakpoints: bool = True
     finish: bool = False
     as_test: bool = False
+    of_program: bool = False
     name: str = "replay"
 
     def refusal(self) -> str:

@@ -1,80 +1,178 @@
-"""Plays a tape through the loop: it is the loop's gate, and starts each turn."""
+"""The gate of a replay. It answers a call from the cassette, or lets it go live and compares what comes out."""
 
 import asyncio
 import dataclasses
-from collections import deque
-from contextlib import suppress
+from collections.abc import Callable, Sequence
+
+from msgspec import UNSET
+from msgspec.structs import replace
 
 from workbench.conversation.gate import Decision, Point
-from workbench.core.steps import ModelReplied, ToolFinished
-from workbench.debugger.replay.cursor import BreaksOffError, Cursor
-from workbench.debugger.replay.feed import outlasts_its_call
-from workbench.debugger.replay.model_side import ModelSide
-from workbench.debugger.replay.stage import Stage
-from workbench.debugger.replay.tape import Turn
-from workbench.debugger.replay.tool_side import ToolSide
+from workbench.conversation.host import Host
+from workbench.core.errors import MaskedValueError
+from workbench.core.keys.masks import explain, masks_in
+from workbench.core.messages import Message, ToolSpec
+from workbench.core.steps import MAIN, ModelReplied, ToolFinished
+from workbench.core.view import View
+from workbench.debugger.replay.cassette import Cassette, RecordedReply, as_recorded
+from workbench.debugger.replay.differences import Difference
+from workbench.debugger.replay.mismatches import Choice, Policy
+from workbench.debugger.replay.playhead import Playhead
+from workbench.debugger.replay.tool_player import ToolPlayer
+
+_LIVE_ROUNDS = 25
 
 
 class Player:
-    def __init__(self, stage: Stage) -> None:
-        self._stage, self._model, self._tools = stage, ModelSide(stage), ToolSide(stage)
-        stage.agent.prepare = self._model.prepare
+    """A program's agents say nothing of themselves, so each request is matched with any of its `candidates`.
+
+    `on_serve` is told of each that is served to a program.
+    """
+
+    def __init__(self, host: Host, policy: Policy, cassette: Cassette) -> None:
+        self.host, self.policy, self.cassette = host, policy, cassette
+        self.heads: dict[int, Playhead] = {}
+        self.tools = ToolPlayer(host, policy, cassette)
+        self.inferred: tuple[ToolSpec, ...] = ()
+        self.candidates: Sequence[RecordedReply] = ()
+        self.on_serve: Callable[[int, Playhead, RecordedReply], None] | None = None
+        self._settled: dict[Playhead, tuple[object, ...]] = {}
+
+    def head(self, agent: int) -> Playhead:
+        return self.heads.get(agent) or self.heads.setdefault(agent, Playhead())
+
+    def is_live(self, head: Playhead) -> bool:
+        return self.policy.live_model and not head.fixed
 
     async def __call__(self, point: Point, /) -> Decision | None:
-        stage, pending = self._stage, point.pending
+        head, pending = self.head(point.view.agent), point.pending
         if isinstance(pending, ModelReplied):
-            return await self._model.after(point, pending)
+            return await self._after_model(head, point, pending)
         if isinstance(pending, ToolFinished):
-            return await self._tools.after(point, pending)
-        if point.at == "model_error":
-            return await stage.gate.watch(await stage.gate.reach(point))
+            return await self.tools.after(head, point, pending)
+        if pending:
+            return await self.policy.watch(point)
         await asyncio.sleep(0)  # Recorded answers never wait, and would keep the event loop to themselves.
-        if point.call is None:
-            return await self._model.before(point)
-        await stage.feed.flush()
-        return await self._tools.before(dataclasses.replace(point, view=stage.loop.get_view()), point.call)
+        point = dataclasses.replace(point, view=self.host.journal.view.of(point.view.agent))
+        return await (self.tools.before(head, point, point.call) if point.call else self._before_model(head, point))
 
-    async def play(self) -> None:
-        stage = self._stage
-        turns = stage.tape.turns
-        if turns[-1].failed or not any(turn.replies for turn in turns):
-            turns[-1].open_ended = True
-        for turn in turns[: stage.plan.turns]:
-            stage.cursor = Cursor(turn)
-            await self._play_turn(turn)
-        stage.referee.note(stage.changed_message())
-        if stage.plan.live_model and stage.plan.turns is None and not stage.referee.report.live_replies:
-            raise stage.referee.give_up("The model was never called: these steps hold no request for it to answer")
+    async def _before_model(self, head: Playhead, point: Point) -> Decision:
+        policy, head.served = self.policy, False
+        decision = await policy.watch(point)
+        if head.refresh and self.host.journal.view.state is not point.view.state:
+            await head.refresh()
+        view = self.host.journal.view.of(point.view.agent)
+        head.catch_up(view)
+        reply = self._reply_for(head, view)
+        if not decision.answer:
+            decision = await self._decide(head, point, reply, view)
+        if reply:
+            if head.served and self.on_serve:
+                self.on_serve(view.agent, head, reply)
+            head.accept(reply)
+            self._settled[head] = _prompts(reply, view)
+        return decision
 
-    async def _play_turn(self, turn: Turn) -> None:
-        stage, cursor = self._stage, self._stage.cursor
-        stage.loop.set_system_prompt(self._model.override)
-        stage.feed.queue(turn.lead)
-        if turn.carried:
-            cursor.spans = deque(turn.carried.spans)
-            stage.feed.queue(turn.carried.after)
-        while True:
-            await stage.feed.flush()
-            if stage.loop.get_view().unfinished:
-                with suppress(BreaksOffError):
-                    await stage.loop.resume()
-            if cursor.went_live or not cursor.on_script or not await self._bridge():
-                break
-        self._model.end_turn()
-        stage.feed.queue(filter(outlasts_its_call, turn.given()))
-        await stage.feed.flush()
+    def _reply_for(self, head: Playhead, view: View) -> RecordedReply | None:
+        upcoming = head.upcoming
+        if not self.policy.plan.of_program or (
+            upcoming and not upcoming.used and not self._mismatch(head, upcoming, view)
+        ):
+            return upcoming
+        unused = [reply for reply in self.candidates if not reply.used]
+        alike = (reply for reply in unused if reply.length == len(head.sent.slots))
+        if found := next((reply for reply in alike if not self._mismatch(head, reply, view)), None):
+            return found
+        following = [upcoming] if upcoming in unused else [reply for reply in unused if not (head.track or reply.place)]
+        return min(filter(None, following), key=lambda reply: reply.system != view.history.system_prompt, default=None)
 
-    async def _bridge(self) -> bool:
-        """Copy what the loop would never ask for, such as a second reply in a row. False at the turn's end."""
-        stage, cursor = self._stage, self._stage.cursor
-        for span in filter(None, cursor.spans):
-            stage.feed.queue([span])
-            self._tools.played(span)
-        cursor.spans.clear()
-        await stage.feed.flush()
-        await asyncio.sleep(0)
-        reply, view = cursor.upcoming, stage.loop.get_view()
-        if reply and (view.open_calls or not view.unfinished):
-            stage.feed.queue([reply.step])
-            self._model.follow(reply.step.message, served=True)
-        return reply is not None
+    async def _decide(self, head: Playhead, point: Point, reply: RecordedReply | None, view: View) -> Decision:
+        policy = self.policy
+        if reply and reply.step.number in policy.given:
+            head.served = True
+        elif self.is_live(head):
+            policy.note(self._changed_prompt(head, reply, view) if reply else None)
+            head.served = bool(
+                reply and head.on_script and reply.step.origin == "edited" and not policy.plan.of_program
+            )
+        else:
+            choices: tuple[Choice, ...] = ("live", "recorded", "ignore") if reply else ("live",)
+            verdict = await policy.settle(point, lambda: self._mismatch(head, reply, view), choices, fatal=not reply)
+            if isinstance(verdict, Decision):
+                return verdict
+            head.served = verdict != "live"
+        if reply and head.served:
+            if self.on_serve and (found := masks_in(reply.step.message, reply.step.masks)):
+                raise MaskedValueError(f"The reply of step {reply.step.number} holds {explain(found[0])}")
+            policy.report.served += 1
+            return Decision(answer=as_recorded(reply.step))
+        self._check_limits(head, view)
+        return Decision(send_masks=policy.gate.permissions.send_masks)
+
+    def _mismatch(self, head: Playhead, reply: RecordedReply | None, view: View) -> Difference | None:
+        if reply is None:
+            last = view.history.last
+            return Difference(len(self.cassette.steps), "content", UNSET, last.content if last else "", "request")
+        return head.changed_message(reply, self.policy.comparer) or self._changed_prompt(head, reply, view)
+
+    def _changed_prompt(self, head: Playhead, reply: RecordedReply, view: View) -> Difference | None:
+        if _prompts(reply, view) == self._settled.get(head):
+            return None
+        compare, number, history = self.policy.comparer, reply.step.number, view.history
+        may_lack = self.cassette.foreign and not self.policy.plan.of_program
+        edited = reply.prompt.source == "edit" != history.prompt.source
+        intended = self.policy.plan.system_prompt is not None and self.is_live(head) and view.agent == MAIN
+        found = None
+        if not (intended or edited) and (reply.system or not may_lack):
+            found = compare.prompts(number, reply.system, history.system_prompt)
+        if reply.prompt.tools or not (may_lack or history.prompt.tools == self.inferred):
+            found = found or compare.tools(number, reply.prompt.tools, history.prompt.tools)
+        return found
+
+    def _check_limits(self, head: Playhead, view: View) -> None:
+        budget = self.policy.plan.budget
+        if budget and (refusal := budget.refuse_call(view)):
+            raise self.policy.give_up(refusal)
+        if head.rounds_off_script > _LIVE_ROUNDS and not self.policy.plan.of_program:
+            raise self.policy.give_up(f"The model was still calling tools after {_LIVE_ROUNDS} replies of its own")
+
+    async def _after_model(self, head: Playhead, point: Point, step: ModelReplied) -> Decision:
+        if step.origin == "live":
+            head.went_live = True
+            self.policy.report.live_replies += 1
+            if budget := self.policy.plan.budget:
+                budget.charge(step.cost)
+        answer = (await self.policy.watch(point)).answer
+        if isinstance(answer, ModelReplied):
+            # An edit of a reply that cost nothing now must not count as paid for.
+            step = answer if step.origin == "live" else replace(answer, original=None)
+        self.follow(head, step.message, is_main=point.view.agent == MAIN)
+        return Decision(answer=step)
+
+    def follow(self, head: Playhead, message: Message, *, is_main: bool) -> None:
+        """Move past a reply, and compare it with the recording's."""
+        policy, reply, calls = self.policy, head.upcoming, message.tool_calls
+        policy.report.calls += calls
+        if is_main:
+            policy.report.answer = "" if calls else message.content
+        if reply and (head.on_script or head.served):
+            found = policy.comparer.calls(reply.step.number, reply.step.message.tool_calls, calls)
+            head.on_script = found is None and len(calls) == len(reply.tools)
+            policy.note(found or self._reworded(reply, message))
+        else:
+            if not (head.on_script or calls) and (answer := head.final_answer):
+                policy.note(self._reworded(answer, message))
+            head.on_script = False
+        head.rounds_off_script = 0 if head.on_script else head.rounds_off_script + 1
+        pairs = zip(calls, reply.tools, strict=True) if reply and head.on_script else ()
+        head.expected = [(call.id, tool) for call, tool in pairs if tool]
+        if reply:
+            reply.used, head.next = True, head.next + 1
+
+    def _reworded(self, reply: RecordedReply, message: Message) -> Difference | None:
+        recorded = reply.step.message.content
+        return self.policy.comparer.values(reply.step.number, recorded, message.content, "reply", ("content",))
+
+
+def _prompts(reply: RecordedReply, view: View) -> tuple[object, ...]:
+    return reply.system, view.history.system_prompt, reply.prompt.tools, view.history.prompt.tools

@@ -4,13 +4,17 @@ import asyncio
 import sys
 from collections.abc import Collection
 
+from msgspec.structs import replace
+
 from workbench.agent.launch import Launch
-from workbench.conversation.gate import Decision, Point, SuspendedError
-from workbench.conversation.loop import create_conversation_loop
+from workbench.conversation.gate import SuspendedError
+from workbench.conversation.host import Host
+from workbench.conversation.journal import Journal
 from workbench.conversation.tasks import Tasks
+from workbench.conversation.turn import Turn
 from workbench.core.changes import Change
 from workbench.core.errors import InputError, StoreError, WorkbenchError
-from workbench.core.steps import StateChanged
+from workbench.core.steps import MAIN, StateChanged
 from workbench.core.values import Tree
 from workbench.debugger import forks
 from workbench.debugger.activity import Stream
@@ -19,14 +23,14 @@ from workbench.debugger.edits import Edit
 from workbench.debugger.gate import Permissions
 from workbench.debugger.keys import protect_project_keys
 from workbench.debugger.live_edits import LiveEdits
-from workbench.debugger.replay.differences import Comparer
-from workbench.debugger.replay.feed import Feed
-from workbench.debugger.replay.opening import open_stage
-from workbench.debugger.replay.plan import Plan, check_plan, has_tools, needs_agent
+from workbench.debugger.replay.cassette import Cassette, read_cassette
+from workbench.debugger.replay.differences import Rules
+from workbench.debugger.replay.driver import Driver
+from workbench.debugger.replay.mismatches import Choice, HaltedError, Policy
+from workbench.debugger.replay.opening import supply
+from workbench.debugger.replay.plan import Plan, check_plan, has_prompt, has_tools, needs_agent
 from workbench.debugger.replay.player import Player
-from workbench.debugger.replay.referee import Choice, HaltedError, Referee
 from workbench.debugger.replay.report import Report
-from workbench.debugger.replay.stage import Stage
 from workbench.debugger.replay.stand_in import StandIn
 from workbench.store import Session
 from workbench.store.figures import spent
@@ -35,21 +39,15 @@ _STOPPED = "The replay was stopped"
 
 
 class Replay:
-    """An Activity on `session`, a new branch of the recording, which exists as soon as the Replay does.
-
-    Where someone can be asked, a difference is a pause with the cause "difference" and a Difference as its detail.
-    Resolve it with one of `choices` (`go_live`, `use_recorded`, `ignore`), or answer by hand with
-    `gate.release(pause.answer_tool(...))` or `answer_model`. A bare release keeps a live tool's result; before a
-    call it asks again, since nothing may go live or be served unasked.
-    """
+    """An Activity on `session`, a new branch of the recording, which exists as soon as the Replay does."""
 
     def __init__(self, debugger: Debugger, recording: Session, plan: Plan | None = None) -> None:
         self.recording, self.plan = recording, (plan := plan or Plan())
         check_plan(plan, recording)
         protect_project_keys(debugger.store)
-        comparer = Comparer([*recording.ignore, *plan.ignore], debugger.store.redactor)
+        Rules([*recording.ignore, *plan.ignore])
         with recording.transaction():
-            self.session = recording.fork(forks.span_end(recording, max(plan.start - 1, 0)), plan.name)
+            self.session = recording.fork(forks.call_end(recording, max(plan.start - 1, 0)), plan.name)
             if plan.launch.runnable:
                 self.session.launch = plan.launch.encode()
         foreign = recording.from_elsewhere and not plan.live_tools
@@ -59,28 +57,18 @@ class Replay:
         if not plan.breakpoints:
             self.gate.breakpoints = None
         self.report = Report(self.session.ref, recording.ref)
-        self._debugger, self._agent = debugger, StandIn(plan)
-        self._referee = Referee(plan, self.gate, comparer, self.report)
-        loop = create_conversation_loop(
-            agent=self._agent,
-            handlers=self.session.handlers,
-            gate=self._at_gate,
-            max_tool_rounds=sys.maxsize,
-            run_hooks=False,
-            guard_state=False,
-        )
-        loop.subscribe(self.stream.follow(lambda: loop.get_view().length))
-        self._stage = Stage(plan, loop, self.gate, self._agent, Feed(loop, self._agent), self._referee)
-        self._player, self._edits = Player(self._stage), LiveEdits(loop, debugger.store.redactor)
+        self.policy = Policy(recording, plan, self.gate, self.report)
+        self._debugger, self._launch, self._agent = debugger, plan.launch, StandIn(self.policy)
+        self._agent.keeps_prompt = plan.system_prompt is not None
+        self._host = Host(Journal([self.session.writer], []), report=self.stream.report)
+        self._player = Player(self._host, self.policy, Cassette())
+        self._edits = LiveEdits(self._host.view, self._host.add_steps, debugger.store.redactor)
         self.gate.on_reach = self._edits.on_reach
         self._tasks = Tasks()
         self._task: asyncio.Task[None] | None = None
         self._idle = asyncio.Event()
         self._idle.set()
         debugger.activities[self.session.ref] = self
-
-    async def _at_gate(self, point: Point, /) -> Decision | None:
-        return await self._player(point)
 
     @property
     def busy(self) -> bool:
@@ -110,10 +98,12 @@ class Replay:
         try:
             if needs_agent(self.plan):
                 await self._load(self.plan.launch)
-            await self._stage.loop.start()
-            await open_stage(self._stage, self.recording, self.session.forked_at + 1)
-            self.gate.seen = self.session.length
-            await self._player.play()
+            await self._host.journal.catch_up()
+            cassette = await read_cassette(self.recording, self.session.forked_at + 1, self.plan.end)
+            self._host.gate = self._player = Player(self._host, self.policy, cassette)
+            await supply(self._player, self._agent)
+            self.gate.watch_from(self.session.length)
+            await self._play_turns(cassette)
         except HaltedError:
             pass
         except SuspendedError:
@@ -121,15 +111,39 @@ class Replay:
         except WorkbenchError as error:
             self.report.error = error
         finally:
-            self.stream.begin(-1)
+            self.stream.clear()
             await self._edits.flush()
             try:
                 self.session.writer.sync()
             except StoreError as error:
                 self.report.error = self.report.error or error
 
+    async def _play_turns(self, cassette: Cassette) -> None:
+        plan, turns = self.plan, cassette.turns
+        turn = Turn(host=self._host, agent=self._agent, max_tool_rounds=sys.maxsize)
+        driver = Driver(self._player, turn, cassette.tracks[MAIN])
+        finishes = plan.finish or turns[-1].failed or not any(each.replies for each in turns)
+        ends = [*(each.first for each in turns[1:]), len(cassette.steps)]
+        try:
+            for recorded, end in list(zip(turns, ends, strict=True))[: plan.turns]:
+                steps = [
+                    *(driver.open_at_start() if recorded is turns[0] else ()),
+                    *cassette.steps[recorded.first : end],
+                ]
+                await driver.play(steps, recorded.first, end, open_ended=finishes and recorded is turns[-1])
+            later = forks.later_messages(self.recording) if plan.finish and plan.live_model else []
+            for number, message in enumerate(later, len(cassette.steps)):
+                await driver.play([replace(message, number=number)], number, number, open_ended=True)
+        except asyncio.CancelledError:
+            await turn.record_stop()
+            raise
+        if plan.live_model and plan.turns is None and not self.report.live_replies:
+            raise self.policy.give_up("The model was never called: these steps hold no request for it to answer")
+
     async def _load(self, launch: Launch) -> None:
-        self._agent.take(launch, await self._debugger.agent_for(self.session, launch))
+        agent = self._agent
+        agent.real = await self._debugger.agent_for(self.session, launch)
+        self._launch, agent.has_prompt, agent.has_tools = launch, has_prompt(launch), has_tools(launch)
 
     async def wait(self) -> None:
         await self._idle.wait()
@@ -145,7 +159,7 @@ class Replay:
         def changes(tree: Tree) -> tuple[Change, ...]:
             made = edit.changes(tree)
             for change in made if edit.scope == "state" else ():
-                self._stage.edited.setdefault(change.path, change.old)
+                self._player.tools.edited.setdefault(change.path, change.old)
             return made
 
         return await self._edits.apply(Edit(changes, edit.scope), mid_step=self.busy and not self.gate.pause)
@@ -153,7 +167,7 @@ class Replay:
     @property
     def choices(self) -> Collection[Choice]:
         """The ways, beside an answer by hand, to resolve the difference that the replay is paused at."""
-        return [each for each in self._referee.choices if each != "live" or self._can_go_live(self._agent.launch)]
+        return [each for each in self.policy.choices if each != "live" or self._can_go_live(self._launch)]
 
     def _can_go_live(self, launch: Launch) -> bool:
         pause = self.gate.pause
@@ -161,27 +175,11 @@ class Replay:
 
     async def go_live(self, launch: Launch | None = None, *, step: bool = False) -> None:
         """From here on use the real model, and the real tools if the agent has any. `launch` names another agent."""
-        self._referee.offered("live")
-        launch = launch or self._agent.launch
+        self.policy.offered("live")
+        launch = launch or self._launch
         if not self._can_go_live(launch):
             raise InputError("To go live from here, choose an agent that has this tool, or for a reply a model")
-        if self._agent.real is None or launch != self._agent.launch:
+        if self._agent.real is None or launch != self._launch:
             await self._load(launch)
             self.session.launch = launch.encode()
-        self._agent.live_model, self._agent.live_tools = True, has_tools(launch)
-        self._stage.unchecked.clear()
-        self._referee.choose("live", step=step)
-
-    def use_recorded(self, *, step: bool = False) -> None:
-        """Serve the recorded answer anyway. After a live tool, its result and writes give way to the recorded ones."""
-        self._referee.offered("recorded")
-        self._referee.choose("recorded", step=step)
-
-    def ignore(self, rule: str = "", *, step: bool = False) -> str:
-        """Save a rule with the recording, by default the difference's own `rule()`, and look again. Returns it."""
-        difference = self._referee.offered("ignore")
-        rule = rule or difference.rule()
-        self._referee.comparer.rules.add(rule)
-        self.recording.ignore = list(dict.fromkeys([*self.recording.ignore, rule]))
-        self._referee.choose("ignore", step=step)
-        return rule
+        self.policy.go_live(tools=has_tools(launch), step=step)

@@ -29,10 +29,17 @@ class Report:
     inconclusive: str = ""
     error: WorkbenchError | None = None
     cost: float | None = 0.0
+    served: int = 0
     live_replies: int = 0
     live_calls: int = 0
     calls: list[ToolCall] = field(default_factory=list)
     answer: str = ""
+    _noted: set[tuple[int, str]] = field(default_factory=set)
+
+    def note(self, difference: Difference) -> None:
+        if (place := (difference.step, difference.path)) not in self._noted:
+            self._noted.add(place)
+            self.differences.append(difference)
 
     @property
     def same(self) -> bool:

@@ -7,8 +7,7 @@ from workbench import formats
 from workbench.core.recording import FORMAT, BranchRecord, Recording
 from workbench.core.steps import PromptSet, Step, ToolFinished
 from workbench.debugger.keys import protect_project_keys
-from workbench.debugger.replay.corrections import Correction, Folding
-from workbench.debugger.replay.tape import answered_itself
+from workbench.debugger.replay.corrections import Correction, Folding, calls_that_run
 from workbench.store import Store
 
 SUFFIX = ".replay.json"
@@ -36,7 +35,8 @@ def preview_test(store: Store, ref: str, keep: Collection[int] = ()) -> Preview:
     spared = _with_side_effects(steps)
     results = [step for step in steps if isinstance(step, ToolFinished)]
     called = {step.message.tool_name or step.by for step in results}
-    runs = {step.message.tool_name or step.by for step in results if answered_itself(step)} - spared
+    running = calls_that_run(steps, spared)
+    runs = {step.message.tool_name or step.by for step in results if step.call in running}
     return Preview(sorted(runs), sorted(called - runs), Folding(steps, spared, keep).corrections)
 
 

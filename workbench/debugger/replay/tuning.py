@@ -6,10 +6,10 @@ from typing import Any
 from workbench.core.messages import ToolCall
 from workbench.debugger import forks
 from workbench.debugger.debugger import Debugger
+from workbench.debugger.replay.cassette import read_cassette
 from workbench.debugger.replay.plan import Plan, check_plan
 from workbench.debugger.replay.replay import Replay
 from workbench.debugger.replay.report import Report, total_cost
-from workbench.debugger.replay.tape import read_tape
 from workbench.debugger.summaries import plural
 from workbench.store import Session
 
@@ -46,8 +46,8 @@ class Tuning:
 async def tune(debugger: Debugger, recording: Session, plan: Plan) -> Tuning:
     """An inconclusive turn does not stop the later ones; an error or the end of the budget does."""
     check_plan(plan, recording)
-    tape = await read_tape(recording, forks.span_end(recording, max(plan.start - 1, 0)) + 1, plan.end)
-    answered = [turn for turn in tape.turns if turn.replies] or tape.turns
+    cassette = await read_cassette(recording, forks.call_end(recording, max(plan.start - 1, 0)) + 1, plan.end)
+    answered = [turn for turn in cassette.turns if turn.replies] or cassette.turns
     turns: list[Report] = []
     untried = ""
     for number, turn in enumerate(answered, 1):

@@ -119,7 +119,7 @@ def begin(request: WireRequest, found: Exchange) -> RecordingBuilder:
 
 def add_messages(thread: Thread, messages: list[Message]) -> None:
     for message in messages:
-        details: Tree = {"model": thread.view.prompt.model} if message.role == "assistant" else {}
+        details: Tree = {"model": thread.view.history.prompt.model} if message.role == "assistant" else {}
         thread.message(message, **details)
 
 

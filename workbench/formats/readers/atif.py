@@ -60,7 +60,7 @@ def _add_step(thread: Thread, step: Tree, model: str) -> None:
     else:
         thread.remark(f"A step from {step['source']}", step, time=time)
     for result in (step.get("observation") or {}).get("results") or ():
-        _add_observation(thread, result, time, answers=bool(calls and thread.view.open_calls))
+        _add_observation(thread, result, time, answers=bool(calls and thread.view.history.open_calls))
 
 
 def _add_observation(thread: Thread, result: Tree, time: float, *, answers: bool) -> None:

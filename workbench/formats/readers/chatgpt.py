@@ -118,7 +118,7 @@ def _add_result(thread: Thread, name: str, nodes: list[Any]) -> None:
     parts = [part for node in nodes for part in _parts(node)]
     time = timestamp(nodes[-1].get("create_time"))
     rest = [part for part in parts if not isinstance(part, Text)]
-    if (calls := thread.view.open_calls) and not thread.view.messages[-1].is_turn:
+    if (calls := thread.view.history.open_calls) and not thread.view.history.messages[-1].is_turn:
         call = next((call for call in calls if call.name == name), calls[-1])
         result = ToolReturn(call.id, call.name, _text(parts), any(map(_failed, nodes)))
         thread.message(Message("tool", (result, *rest)), time=time)

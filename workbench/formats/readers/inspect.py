@@ -15,7 +15,7 @@ from workbench.formats.readers.common import as_text, timestamp, without
 from workbench.formats.readers.frameworks import elapsed
 from workbench.formats.readers.inspect_events import Slot, Timeline
 from workbench.formats.readers.inspect_messages import inputs_of, pooled, read_call, read_message, times_of
-from workbench.formats.readers.resent import Chain
+from workbench.formats.readers.traced import Chain
 
 _SAMPLE = re.compile(r"samples/(.+)_epoch_(\d+)(\.json|/sample\.json)", re.DOTALL)
 _CHUNK = re.compile(r"(.+)/(messages|events|attachments|metadata)(?:/(\d+))?\.json", re.DOTALL)
@@ -151,4 +151,4 @@ def _add_subagent(thread: Thread, events: list[Tree], pool: list[Tree]) -> None:
     chain = Chain(thread)
     for event in events:
         call = read_call(event, inputs_of(event, pool))
-        chain.add_call(call, chain.known(call) or 0)
+        chain.add_call(call, chain.fit(call))

@@ -1,21 +1,21 @@
 """What a sample's events add to its messages: times, usage, tools, changes to the store, and other agents' calls."""
 
 from collections import defaultdict, deque
-from collections.abc import Iterator
+from collections.abc import Hashable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Any
 
 from msgspec import UNSET
 
+from workbench.core.assembler import key_of
 from workbench.core.changes import Change, apply_changes, plan, redo
 from workbench.core.errors import StateError
 from workbench.core.paths import Path, lookup
 from workbench.core.values import EMPTY, Tree
 from workbench.formats.readers.inspect_messages import inputs_of, read_message, reply_of
-from workbench.formats.readers.resent import Key, key_of
 
-_IN_THE_SAMPLE = ("sample_init", "state", "score", "error", "span_end")
+_IN_THE_SAMPLE = ("sample_init", "state", "score", "error", "call_end")
 
 
 @dataclass
@@ -49,7 +49,7 @@ class Timeline:
         self._steps = [Span("other model calls", EMPTY)]
         self._spans: dict[str, Span] = {}
         self._unclaimed: list[Span] = []
-        self._places: dict[Key, deque[int]] = defaultdict(deque)
+        self._places: dict[Hashable, deque[int]] = defaultdict(deque)
         replies = {reply["id"] for event in _all(events) if (reply := reply_of(event)) and reply.get("id")}
         for place, message in enumerate(messages, 1):
             if message["role"] == "tool":
@@ -80,7 +80,7 @@ class Timeline:
             case kind if kind not in _IN_THE_SAMPLE:
                 (span.slot.inner if span.slot else self.slots[self._latest].after).append(event)
 
-    def _claim(self, event: Tree, *keys: Key) -> Slot | None:
+    def _claim(self, event: Tree, *keys: Hashable) -> Slot | None:
         for key in keys:
             places = self._places[key]
             while places and self.slots[places[0]].event:
@@ -127,7 +127,7 @@ class Timeline:
             self.slots[self._latest].after.append({**event, "writes": writes, "by": span.name})
 
 
-def _keys(reply: Tree, before: Tree, logged: set[str]) -> list[Key]:
+def _keys(reply: Tree, before: Tree, logged: set[str]) -> list[Hashable]:
     """How to find a reply's event: by its id; else by its words or, if an agent rewrote it, by what it answers."""
     if reply.get("id") in logged:
         return [("id", reply["id"])]

@@ -6,7 +6,7 @@ from workbench.core.messages import Image, Message, Opaque, Part, Reasoning, Tex
 from workbench.core.values import Tree
 from workbench.formats.readers.common import records, timestamp, without
 from workbench.formats.readers.frameworks import cost_of, elapsed, finish_of, result_message, text_parts, usage_of
-from workbench.formats.readers.resent import ModelCall
+from workbench.formats.readers.traced import ModelCall
 
 
 def read_message(record: Tree) -> Message:

@@ -78,7 +78,7 @@ def _add_message(thread: Thread, item: Any) -> None:
     if role == "assistant":
         # mini-swe-agent keeps each call's response under `extra`.
         response = item["extra"].get("response") or item if isinstance(item.get("extra"), dict) else item
-        details["model"] = as_text(response.get("model")) or thread.view.prompt.model
+        details["model"] = as_text(response.get("model")) or thread.view.history.prompt.model
         details["usage"] = chat.read_usage(response["usage"]) if isinstance(response.get("usage"), dict) else None
     thread.message(message, time=time, **details)
 

@@ -1,10 +1,11 @@
 """OpenTelemetry traces. Each history that model calls build up is one conversation, so each agent has its own."""
 
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Hashable, Iterator
 from dataclasses import dataclass, field
 from typing import Any
 
+from workbench.core.assembler import Fit, key_of
 from workbench.core.builder import RecordingBuilder
 from workbench.core.errors import FormatError
 from workbench.core.messages import Message, Opaque
@@ -15,7 +16,7 @@ from workbench.formats.readers.frameworks import elapsed
 from workbench.formats.readers.otel_calls import read_model_call, read_tool_run
 from workbench.formats.readers.otel_files import has_spans, read_spans
 from workbench.formats.readers.otel_spans import Span
-from workbench.formats.readers.resent import Chain, Key, ModelCall, ToolRun
+from workbench.formats.readers.traced import Chain, ModelCall, ToolRun
 from workbench.formats.registry import MALFORMED, cause
 
 _CONVERSATION = ("gen_ai.conversation.id", "session.id", "gcp.vertex.agent.session_id")
@@ -132,7 +133,7 @@ class _Sorter:
         self.all: list[_Conversation] = []
         self.unread: list[FormatError] = []
         self._neighbours: dict[str, list[_Conversation]] = defaultdict(list)
-        self._by_reply: dict[Key | None, list[_Conversation]] = defaultdict(list)
+        self._by_reply: dict[Hashable, list[_Conversation]] = defaultdict(list)
         self._by_trace: dict[str, _Conversation] = {}
         self._used: set[Span] = set()
 
@@ -141,28 +142,30 @@ class _Sorter:
             raise event
         neighbours = self._neighbours[span.inherited(*_CONVERSATION) or span.trace]
         if isinstance(event, ModelCall):
-            home, known = self._home_of_call(span, event, neighbours)
-            home.chain.add_call(event, known)
-            self._by_reply[home.chain.reply].append(home)
+            home, fit = self._home_of_call(span, event, neighbours)
+            home.chain.add_call(event, fit)
+            self._by_reply[home.chain.transcript.reply].append(home)
         else:
             home = self._add_run(span, event, neighbours)
         neighbours[:] = [home, *(other for other in neighbours if other is not home)]
         self._by_trace.setdefault(span.trace, home)
         self._used.add(span)
 
-    def _home_of_call(self, span: Span, call: ModelCall, neighbours: list[_Conversation]) -> tuple[_Conversation, int]:
-        named = span.inherited(*_CONVERSATION)
-        last = next((key for key in reversed(call.keys) if key[0] in ("assistant", "calls")), None)
+    def _home_of_call(self, span: Span, call: ModelCall, neighbours: list[_Conversation]) -> tuple[_Conversation, Fit]:
+        named, request = span.inherited(*_CONVERSATION), call.request
+        last = next((key_of(message) for message in reversed(request.history) if message.role == "assistant"), None)
         earlier = [home for home in self._by_reply[last] if home.named == named] if last else []
-        extended = [home for home in (*neighbours, *reversed(earlier)) if home.chain.extended_by(call)]
-        for home in (*extended, *neighbours):
-            if (known := home.chain.known(call)) is not None:
-                return home, known
+        fits = [(home, fit) for home in (*neighbours, *reversed(earlier)) if (fit := home.chain.fit(call))]
+        related = [(home, fit) for home, fit in fits if fit.continues or home in neighbours]
+        if related:
+            return max(related, key=lambda pair: pair[1].continues)
         # Where the provider keeps the history, or none was recorded, a call shows only what is new.
-        alike = (home for home in self._same_agent(span, neighbours) if call.prompt in ("", home.chain.prompt))
-        if not call.history or (named and not last):
-            return next(alike, None) or self._open(span, neighbours), 0
-        return self._open(span, neighbours), 0
+        alike = (
+            home for home in self._same_agent(span, neighbours) if request.prompt in ("", home.chain.transcript.prompt)
+        )
+        if not request.history or (named and not last):
+            return next(alike, None) or self._open(span, neighbours), Fit()
+        return self._open(span, neighbours), Fit()
 
     def _add_run(self, span: Span, run: ToolRun, neighbours: list[_Conversation]) -> _Conversation:
         for by_id in (True, False):

@@ -16,7 +16,7 @@ from workbench.formats.readers.otel_messages import (
     unflattened,
 )
 from workbench.formats.readers.otel_spans import Span
-from workbench.formats.readers.resent import ModelCall, ToolRun
+from workbench.formats.readers.traced import ModelCall, ToolRun
 
 _COUNTS = (
     ("input_tokens", "prompt_tokens", "prompt"),

@@ -52,7 +52,7 @@ def _add_request(thread: Thread, request: Tree) -> None:
         kind, content = part["part_kind"], part.get("content")
         time = timestamp(part.get("timestamp") or request.get("timestamp"))
         if kind != "system-prompt" and (instructions := request.get("instructions")):
-            prompt = f"{thread.view.messages[0].content}\n\n" if thread.view.has_system_message else ""
+            prompt = f"{thread.view.history.messages[0].content}\n\n" if thread.view.history.has_system_message else ""
             thread.system(prompt + instructions, time=time)
         if kind == "system-prompt":
             thread.message(Message("system", tuple(text_parts(content))), time=time)

@@ -79,7 +79,7 @@ def _tool(tool: Any) -> ToolSpec:
 
 def _add_turn(thread: Thread, turn: Any, images: list[Any]) -> None:
     extra = without(turn, "from", "value") or None
-    for message in _messages(turn["from"], as_text(turn["value"]), images, len(thread.view.open_calls)):
+    for message in _messages(turn["from"], as_text(turn["value"]), images, len(thread.view.history.open_calls)):
         thread.message(replace(message, extra=extra))
 
 

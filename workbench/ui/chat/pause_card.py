@@ -40,6 +40,7 @@ class PauseCard(QFrame):
         self.setProperty("look", "pause")
         self._bench = bench
         self._pause: Pause | None = None
+        self._count = 0
         self._title, self._reason, self._hint = SpanLabel(), SpanLabel(), SpanLabel()
         self._about, self._error = label(wrap=True), label(tone="red", wrap=True)
         self.text, self.json = TextEdit("Pending text"), TextEdit("Pending arguments or calls", json=True)
@@ -53,15 +54,25 @@ class PauseCard(QFrame):
 
     def refresh(self) -> None:
         pause = self._bench.pause
+        count = len(self._bench.activity.gate.pauses) if self._bench.activity else 0
         if pause is not self._pause:
-            self._pause = pause
+            self._pause, self._count = pause, count
             if pause:
                 self._present(pause)
+        elif pause and count != self._count:  # What has been typed stays.
+            self._count = count
+            self._offer(self._offers(pause))
 
     def _present(self, pause: Pause) -> None:
         point, mask = pause.point, self._bench.store.redactor.mask
         title = "The replay differs" if pause.cause == "difference" else _TITLES[point.at]
-        self._title.show_spans([Span(f"{title}  ", "amber", bold=True), code(point.call.name if point.call else "")])
+        self._title.show_spans(
+            [
+                Span(f"{title}  ", "amber", bold=True),
+                code(point.call.name if point.call else ""),
+                Span(f"  in {point.agent}" if point.agent else "", "purple"),
+            ]
+        )
         brief = pause.cause == "breakpoint" and len(pause.reason) < 50
         self._reason.show_spans([code(pause.reason, "muted")] if brief else [])
         about, text, json = self._pending(pause)
@@ -104,7 +115,7 @@ class PauseCard(QFrame):
             return pending.text, None, None
         if call:
             return "", None, call.arguments if call.invalid else to_json(call.args, 2)
-        return f"The Request tab shows the {plural(pause.point.view.count, 'message')} to send.", None, None
+        return f"The Request tab shows the {plural(pause.point.view.history.count, 'message')} to send.", None, None
 
     def _offers(self, pause: Pause) -> list[tuple[str, str]]:
         answer, fail = ("Answer for it…", "debug.answer"), ("Fail it…", "debug.fail")
@@ -122,8 +133,9 @@ class PauseCard(QFrame):
         return [go, *others.get(pause.point.at, [answer])]
 
     def _offer(self, offers: Sequence[tuple[str, str]]) -> None:
+        others = [(f"Next of {self._count} paused", "debug.next_pause")] if self._count > 1 else []
         empty(self._buttons)
-        for place, (text, command) in enumerate(offers):
+        for place, (text, command) in enumerate([*offers, *others]):
             self._buttons.addWidget(made := button(text, self._trigger(command), primary=not place))
             made.show()
 

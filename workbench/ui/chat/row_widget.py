@@ -12,6 +12,7 @@ from workbench.ui.spans import SpanLabel, note
 
 GUTTER, MARGIN = 52, 20
 _HEAD = 20
+_INDENT, _DEEPEST = 18, 8
 _CARDS = {"user": ("blue_soft", "blue_soft"), "card": ("panel", "border"), "error": ("red_soft", "red_soft")}
 
 
@@ -41,6 +42,10 @@ class RowWidget(QWidget):
         elif markup.SAFE_LINK.match(link):
             QDesktopServices.openUrl(QUrl(link))
 
+    @property
+    def _left(self) -> int:
+        return GUTTER + _INDENT * min(self.row.depth, _DEEPEST)
+
     def present(self, row: Row, width: int) -> int:
         """Show a row at a width, and return its height."""
         before, self._laid_out = self._laid_out, (row, width, theme.current())
@@ -48,13 +53,13 @@ class RowWidget(QWidget):
             return self.height()
         self.row, html = row, row.html
         self._padding = (theme.M, 6) if row.look in _CARDS else (0, 0)
-        inner = max(width - GUTTER - MARGIN - 2 * self._padding[0], 60)
+        inner = max(width - self._left - MARGIN - 2 * self._padding[0], 60)
         top = self._padding[1] + (theme.XS if row.head else 0)
-        self._place_head(row, QRect(GUTTER + self._padding[0], top, inner, _HEAD))
+        self._place_head(row, QRect(self._left + self._padding[0], top, inner, _HEAD))
         top += _HEAD + bool(html) * 2 if row.head else 0
         if html:
             tall = self.body.put(html, row.images, inner)
-            self.body.setGeometry(GUTTER + self._padding[0], top, inner, tall)
+            self.body.setGeometry(self._left + self._padding[0], top, inner, tall)
             top += tall
         self.body.setVisible(bool(html))
         self.setAccessibleName(
@@ -90,11 +95,13 @@ class RowWidget(QWidget):
         row = self.row
         with QPainter(self) as painter:
             painter.setRenderHint(QPainter.RenderHint.Antialiasing)
+            for guide in range(GUTTER + _INDENT // 3, self._left, _INDENT):
+                painter.fillRect(QRect(guide, 0, 1, self.height()), theme.color("border"))
             if row.look in _CARDS:
                 fill, edge = _CARDS[row.look]
                 painter.setBrush(theme.color(fill))
                 painter.setPen(theme.color(edge))
-                card = QRectF(GUTTER, theme.XS, self.width() - GUTTER - MARGIN, self.height() - 2 * theme.XS)
+                card = QRectF(self._left, theme.XS, self.width() - self._left - MARGIN, self.height() - 2 * theme.XS)
                 painter.drawRoundedRect(card.adjusted(0.5, 0.5, -0.5, -0.5), theme.S, theme.S)
             if self._selected:
                 painter.fillRect(QRect(0, theme.XS, 3, self.height() - 2 * theme.XS), theme.color("blue"))

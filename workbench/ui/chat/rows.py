@@ -46,6 +46,7 @@ class Row(Struct):
     folds: bool = False
     opened: bool = False
     last: int = 0
+    depth: int = 0
     settled: bool = True
 
     @property
@@ -156,10 +157,10 @@ def _prompt_row(step: steps.PromptSet, opened: bool) -> Row:
 
 
 def tool_row(
-    started: steps.ToolStarted, call: ToolCall, span: Sequence[steps.Step], opened: bool | None, waiting: str
+    started: steps.ToolStarted, call: ToolCall, parts: Sequence[steps.Step], opened: bool | None, waiting: str
 ) -> Row:
     """One card for a call, its writes and its result. With `opened` None it is open only if the call failed."""
-    result = next((step for step in span if isinstance(step, steps.ToolFinished)), None)
+    result = next((step for step in parts if isinstance(step, steps.ToolFinished)), None)
     failed = bool(result and result.failed and not result.cancelled)
     opened = failed if opened is None else opened
     made = call if started.args is None else call.with_args(started.args)
@@ -170,7 +171,7 @@ def tool_row(
         look="error" if failed else "card",
         folds=True,
         opened=opened,
-        last=span[-1].number if span else 0,
+        last=parts[-1].number if parts else 0,
         settled=result is not None,
     )
     if opened and len(arguments := made.arguments) > _ARGUMENTS_SHOWN - 8:
@@ -193,11 +194,39 @@ def tool_row(
             row.body += _attachments(result.message, row, True) + _original(result.original) + _traceback(result)
         else:
             head.append(code(f" → {clip(text, 120) if parsed is UNSET else brief(parsed, 120)}", "muted"))
-    writes = [step for step in span if isinstance(step, steps.StateChanged)]
+    writes = [step for step in parts if isinstance(step, steps.StateChanged)]
     row.body += change_lines(writes) + (
         line(note("The call failed; these writes stay.", "amber")) if writes and failed else ""
     )
+    races = dict.fromkeys(race for write in writes for race in write.races)
+    row.badges += [("race", "amber")] if races else []
+    row.body += "".join(
+        line(note(f"{other} ran at the same time, and also wrote {path}", "amber")) for path, other in races
+    )
     return row
+
+
+def call_row(started: steps.CallStarted, parts: Sequence[steps.Step]) -> Row:
+    """The head of a sub-agent or a node, whose steps follow."""
+    ended = next((step for step in parts if isinstance(step, steps.CallEnded)), None)
+    head = [Span(started.name, "purple", bold=True), note(f"  {started.type}")]
+    row = Row(started.number, head, last=ended.number if ended else 0, settled=ended is not None)
+    if ended:
+        row.meta = [note(duration(ended.seconds) if ended.seconds else "")]
+        row.badges += [("error", "red")] if ended.error else []
+        row.body = preview(ended.error, "red") if ended.error else ""
+    return row
+
+
+def name_agent(row: Row, step: steps.Step, agent: str) -> None:
+    """Say whose a row is, since the rows of agents that ran at once are interleaved."""
+    role = message.role if (message := steps.message_of(step)) else ""
+    if role == "assistant":
+        row.head = [Span(agent, "purple", bold=True), *row.head[1:]]
+    elif role == "user" and row.look == "user":
+        row.head = [Span(f"To {agent}", "blue", bold=True)] if step.agent else row.head
+    else:
+        row.meta = [note(f"{clip(agent, 30)}   ", "purple"), *row.meta]
 
 
 def _traceback(step: steps.ToolFinished | steps.Failed) -> str:

@@ -25,14 +25,14 @@ Key: TypeAlias = tuple[int, int]
 TAIL: Key = (END, 0)
 FILTERS: dict[str, tuple[Kind, ...]] = {
     "Messages": ("user", "assistant"),
-    "Tool calls": ("tool_started",),
+    "Tool calls": ("tool_started", "call_started"),
     "State changes": ("state",),
     "Errors": ("error", "interrupted"),
     "Prompts and events": ("system", "message", "prompt", "remark", "cleared"),
 }
 _ROWS_KEPT, _STARTS_KEPT = 200, 5000
 _LONGEST_REPLY = 300_000
-_LONGEST_SPAN = 500
+_MOST_PARTS = 500
 _TONES = {"live": "green", "recorded": "muted", "edited": "purple"}
 
 
@@ -75,17 +75,23 @@ class RowSource:
         activity, session = bench.activity, bench.session
         if session is None or not bench.at_head or bench.pause:
             return
-        if activity and (stream := activity.stream).length == bench.length:
+        if activity and (agent := (stream := activity.stream).agent) is not None and agent < bench.length:
             _, taken, chunks = self._streamed if self._streamed[0] is stream.text else (None, 0, Chunks())
             chunks.add("".join(stream.text[taken:]))
             self._streamed = stream.text, len(stream.text), chunks
             thoughts = (Reasoning("".join(stream.reasoning[-300:])),) if stream.reasoning else ()
-            draft = steps.MessageAdded(number=bench.length, message=Message("assistant", thoughts))
+            draft = steps.MessageAdded(
+                number=bench.length, message=Message("assistant", thoughts), call=agent, agent=agent
+            )
             self._stream_rows = rows.reply_rows(draft, chunks.pieces, self._opened.get(bench.length, not stream.text))
             self._stream_rows[0].meta = [note("writing…" if stream.text else "thinking…", "amber")]
-        elif bench.held_elsewhere and isinstance(saved := session.writer.read_draft(), steps.ModelReplied):
+            self._nest(self._stream_rows, draft)
+        elif bench.held_elsewhere and isinstance(
+            saved := next(iter(session.writer.read_drafts()), None), steps.ModelReplied
+        ):
             draft = steps.MessageAdded(number=bench.length, message=saved.message)
             self._stream_rows = rows.reply_rows(draft, Chunks(saved.message.content).pieces, False)
+            self._nest(self._stream_rows, saved)
 
     def toggle(self, number: int) -> None:
         shown = self._rows_of(number)[:1]
@@ -101,7 +107,7 @@ class RowSource:
         return self._bench.session.shared_step(number)
 
     def _following(self, number: int) -> Iterator[Step]:
-        return islice(map(self.step, range(number + 1, self._bench.cursor + 1)), _LONGEST_SPAN)
+        return islice(map(self.step, range(number + 1, self._bench.cursor + 1)), _MOST_PARTS)
 
     def home(self, number: int) -> int:
         """The step whose row shows this one."""
@@ -109,8 +115,12 @@ class RowSource:
             return number
         home: int | None = self._starts.get(number)
         if home is None:
-            start = number - self.step(number).span
-            home = start if isinstance(self.step(start), steps.ToolStarted) else number
+            step = self.step(number)
+            is_tools_write = isinstance(step, steps.StateChanged) and isinstance(
+                self.step(step.call), steps.ToolStarted
+            )
+            is_part = is_tools_write or isinstance(step, steps.ToolFinished | steps.CallEnded)
+            home = step.call if is_part and step.call else number
             self._starts.put(number, home)
         return home
 
@@ -195,18 +205,21 @@ class RowSource:
         if number not in self._rows:
             if len(self._rows) >= _ROWS_KEPT:
                 del self._rows[next(iter(self._rows))]
-            self._rows[number] = made = self._make(session, self.step(number))
-            self._decorate(made)
+            step = self.step(number)
+            starts_a_call = isinstance(step, steps.ToolStarted | steps.CallStarted)
+            parts = session.parts_of(number, self._bench.cursor, _MOST_PARTS) if starts_a_call else []
+            parts = [part for part in parts if self.home(part.number) == number]
+            self._rows[number] = made = self._make(session, step, parts)
+            self._nest(made, step)
+            self._decorate(made, [step, *parts])
         return self._rows[number]
 
-    def _make(self, session: Session, step: Step) -> list[Row]:
+    def _make(self, session: Session, step: Step, parts: list[Step]) -> list[Row]:
         opened = self._opened.get(step.number)
         if isinstance(step, steps.ToolStarted):
-            until_next = takewhile(lambda later: not isinstance(later, steps.ToolStarted), self._following(step.number))
-            span = [later for later in until_next if later.span and later.number - later.span == step.number]
-            waiting = "paused" if self._bench.pause else "running…" if self._is_running else "no result"
-            waiting = waiting if self._bench.at_head else "no result yet"
-            return [rows.tool_row(step, self._call_of(session, step), span, opened, waiting)]
+            return [rows.tool_row(step, self._call_of(session, step), parts, opened, self._waiting(step))]
+        if isinstance(step, steps.CallStarted):
+            return [rows.call_row(step, parts)]
         if isinstance(step, steps.MessageAdded | steps.ModelReplied) and step.message.role == "assistant":
             text = step.message.content
             made = rows.reply_rows(step, Chunks(text[:_LONGEST_REPLY]).pieces, bool(opened), self._unstarted(step))
@@ -216,6 +229,30 @@ class RowSource:
             )
             return made
         return [rows.step_row(step, bool(opened), latest=step.number == self._bench.head and not self._is_running)]
+
+    def _waiting(self, started: steps.ToolStarted) -> str:
+        if not self._bench.at_head:
+            return "no result yet"
+        activity = self._bench.activity
+        paused = [pause.point for pause in activity.gate.pauses] if activity else []
+        holds = (getattr(point.pending, "call", 0) or point.view.agent for point in paused)
+        if any(started.number in (call, *self._calls_around(call)) for call in holds):
+            return "paused"
+        return "running…" if self._is_running else "no result"
+
+    def _calls_around(self, number: int) -> Iterator[int]:
+        while 0 < number < self._bench.length and (number := self.step(number).call):
+            yield number
+
+    def _nest(self, made: list[Row], step: Step) -> None:
+        """Indent a step's rows under the agents and nodes that it is part of, and name its agent."""
+        around = [self.step(number) for number in (step.call, *self._calls_around(step.call)) if number]
+        run_by_tool = isinstance(step, steps.CallStarted) and bool(around) and isinstance(around[0], steps.ToolStarted)
+        inside = [call for call in around if isinstance(call, steps.CallStarted)]
+        for row in made:
+            row.depth = len(inside) + run_by_tool
+        if agent := next((call.name for call in inside if call.type == "agent"), ""):
+            rows.name_agent(made[0], step, agent)
 
     def _call_of(self, session: Session, started: steps.ToolStarted) -> ToolCall:
         reply = message_of(self.step(started.number - 1))
@@ -227,20 +264,19 @@ class RowSource:
         calls = reply.message.tool_calls
         if not calls or "Tool calls" in self.hidden:
             return calls
-        waiting = {call.id for call in calls} - {
-            pause.call.id for pause in [self._bench.pause] if pause and pause.point.call
-        }
+        activity = self._bench.activity
+        paused = [pause.call.id for pause in (activity.gate.pauses if activity else ()) if pause.point.call]
+        waiting = {call.id for call in calls}.difference(paused)
         for step in takewhile(lambda step: bool(waiting) and not steps.is_turn(step), self._following(reply.number)):
-            waiting.discard(getattr(step, "call_id", ""))
+            if step.agent == reply.agent:
+                waiting.discard(getattr(step, "call_id", ""))
         return [call for call in calls if call.id in waiting]
 
-    def _decorate(self, made: list[Row]) -> None:
+    def _decorate(self, made: list[Row], own: list[Step]) -> None:
         """Add what any step may have: its origin, its notes and the other branches that leave from it."""
         first, last = made[0], made[-1]
         for row in made:
             row.last = max(row.last, row.number)
-        covered = [self.step(number) for number in range(first.number, first.last + 1)]
-        own = [step for step in covered if self.home(step.number) == first.number]
         origin = "edited" if any(step.origin == "edited" for step in own) else own[0].origin
         acts = isinstance(own[0], steps.ModelReplied | steps.ToolStarted)
         ran_here = self._mixed and first.number > self._forked_at
@@ -249,7 +285,7 @@ class RowSource:
         for step in own:
             if text := self._notes.get(step.number):
                 last.body += line(Span("Note  ", "amber", bold=True, link="note"), Span(text[:2000], "amber"))
-        for at in range(first.number - 1, first.last + (first.last == self._bench.head)):
+        for at in [step.number - 1 for step in own] + [first.last] * (first.last == self._bench.head):
             if junction := self.junctions.get(at):
                 first.meta = [*first.meta, *self._switcher(at, junction)]
 

@@ -53,6 +53,12 @@ def commands(w: "MainWindow") -> list[Command]:
             lambda: bench.cursor,
             icon="step-back",
         ),
+        Command(
+            "debug.next_pause",
+            "Next paused call",
+            lambda: bench.activity.gate.focus_next() if bench.activity else None,
+            enabled=lambda: bench.activity and len(bench.activity.gate.pauses) > 1,
+        ),
         Command("debug.pause", "Pause", partial(pause, w), ["F6", "Ctrl+Shift+Space"], can_pause, icon="pause"),
         Command(
             "debug.stop",

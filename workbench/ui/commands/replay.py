@@ -15,6 +15,7 @@ from workbench.ui.commands import attach
 from workbench.ui.commands.transfer import file_stem, save_as
 
 if TYPE_CHECKING:
+    from workbench.debugger.replay.mismatches import Policy
     from workbench.debugger.replay.plan import Plan
     from workbench.debugger.replay.replay import Replay
     from workbench.debugger.replay.report import Report
@@ -31,16 +32,12 @@ def commands(w: "MainWindow") -> list[Command]:
         return bool(bench.head and not bench.activity and not bench.held_elsewhere)
 
     def offered(choice: str) -> bool:
-        """An attached program's replay has one way on, beside an answer by hand: the recorded reply."""
-        at_difference = bench.pause is not None and bench.pause.cause == "difference"
-        return at_difference and choice in getattr(bench.activity, "choices", ["recorded"])
+        return choice in getattr(bench.activity, "choices", ())
 
     def can_go_live() -> bool:
         """With no model yet, going live at a reply starts by choosing one."""
         pause = bench.pause
-        return offered("live") or bool(
-            pause and hasattr(bench.activity, "choices") and pause.cause == "difference" and not pause.point.call
-        )
+        return offered("live") or bool(pause and pause.cause == "difference" and not pause.point.call)
 
     return [
         Command("replay.run", "Replay, all recorded", partial(replay, w), ["Ctrl+F5", "Ctrl+Alt+R"], settled),
@@ -76,12 +73,12 @@ def commands(w: "MainWindow") -> list[Command]:
     ]
 
 
-def _paused(w: "MainWindow") -> "Replay":
-    from workbench.debugger.replay.replay import Replay
-
-    if not isinstance(activity := w.bench.activity, Replay):
+def _policy(w: "MainWindow") -> "Policy":
+    """That of the replay on this branch, whether of an agent here or of another program."""
+    policy: Policy | None = getattr(w.bench.activity, "policy", None)
+    if policy is None:
         raise InputError("No replay is paused on this branch")
-    return activity
+    return policy
 
 
 async def replay(w: "MainWindow", plan: "Plan | None" = None) -> None:
@@ -151,13 +148,16 @@ async def rerun(w: "MainWindow") -> None:
 
 
 def use_recorded(w: "MainWindow") -> None:
-    if activity := w.bench.activity:
-        getattr(activity, "use_recorded", activity.gate.release)()
+    _policy(w).use_recorded()
 
 
 async def go_live(w: "MainWindow") -> None:
-    running = _paused(w)
-    if "live" in running.choices:
+    from workbench.debugger.replay.replay import Replay
+
+    running = w.bench.activity
+    if not isinstance(running, Replay):
+        _policy(w).go_live()
+    elif "live" in running.choices:
         await running.go_live()
     elif launch := await dialogs.ask_model(w, w.bench.launch, "Go live", "Go live"):
         await running.go_live(launch)
@@ -166,12 +166,12 @@ async def go_live(w: "MainWindow") -> None:
 async def ignore(w: "MainWindow") -> None:
     from workbench.debugger.replay.differences import Rules
 
-    running, pause = _paused(w), w.bench.pause
+    policy, pause = _policy(w), w.bench.pause
     about = "A path or a regular expression. It is saved with the recording."
     if pause and (
         rule := await dialogs.ask_line(w, "Ignore", pause.detail.rule(), about, lambda text: Rules([text.strip()]))
     ):
-        running.ignore(rule)
+        policy.ignore(rule)
 
 
 async def compare_with(w: "MainWindow") -> None:

@@ -29,7 +29,7 @@ class RequestPanel(QWidget):
         super().__init__()
         self._bench = bench
         self.report: CallReport | None = None
-        self._shown = ("", 0)
+        self._shown = ("", 0, 0)
         self._loading: asyncio.Task[None] | None = None
         self.title, self.verdict, self.part = SpanLabel(), SpanLabel(), QComboBox()
         self.part.addItems(_PARTS)
@@ -75,23 +75,24 @@ class RequestPanel(QWidget):
             return
         number, title = self._call(session) if session and self._bench.head else (0, "")
         self.title.show_spans([Span(title, bold=True)])
-        if (wanted := (session.ref if session else "", number)) != self._shown:
+        agent = pause.point.view.agent if (pause := self._bench.pause) else 0
+        if (wanted := (session.ref if session else "", number, agent)) != self._shown:
             self._shown, self.report = wanted, None
             if self._loading:
                 self._loading.cancel()
             if session and (number > _READ_IN_PLACE or stored_bytes(session, number) > _BYTES_IN_PLACE):
-                self._loading = self._bench.spawn(self._load(session.ref, number), "read the request")
+                self._loading = self._bench.spawn(self._load(*wanted), "read the request")
             elif session and number:
                 from workbench.debugger.requests import describe_call
 
-                self.report = describe_call(self._bench.store, session.ref, number, _SHOWN)
+                self.report = describe_call(self._bench.store, *wanted, _SHOWN)
             self._present()
 
-    async def _load(self, ref: str, number: int) -> None:
+    async def _load(self, ref: str, number: int, agent: int) -> None:
         from workbench.debugger.requests import describe_call
 
         self.verdict.show_spans([Span("Reading…", "muted", small=True)])
-        self.report = await Job(self._bench.store).run(describe_call, ref, number, _SHOWN)
+        self.report = await Job(self._bench.store).run(describe_call, ref, number, agent, _SHOWN)
         self._present()
 
     async def _open(self) -> None:

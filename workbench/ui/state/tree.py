@@ -104,7 +104,9 @@ class StateTree(QTreeView):
         session, cursor, self._marks = self._bench.session, self._bench.cursor, {}
         if session is None or not cursor:
             return
-        for step in session.lineage.steps(cursor - min(session.shared_step(cursor).span, 200), cursor, kinds=["state"]):
+        here = session.shared_step(cursor)
+        started = session.tool_start(here)
+        for step in session.parts_of(started.number, cursor, 200) if started else [here]:
             if isinstance(step, StateChanged) and step.scope == self.scope:
                 for change in step.changes[:_MOST_MARKS]:
                     self._marks |= {change.path[:depth]: (step, None) for depth in range(1, len(change.path))}

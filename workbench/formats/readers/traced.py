@@ -1,24 +1,15 @@
-"""Rebuild a conversation from model calls that each send its history again."""
+"""A traced agent: its model calls and the tool runs between them, paired up as the model saw them."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from itertools import takewhile
-from typing import Any, TypeAlias
+from typing import Any
 
 from msgspec.structs import replace
 
+from workbench.core.assembler import Fit, SeenRequest, Transcript, key_of
 from workbench.core.builder import Thread
 from workbench.core.messages import Message, ToolCall, ToolReturn, ToolSpec
 from workbench.formats.readers.frameworks import elapsed
-
-Key: TypeAlias = tuple[str, ...]
-
-
-def key_of(message: Message) -> Key:
-    """What stays the same when a framework sends a message again."""
-    if calls := message.tool_calls:
-        return ("calls", *(f"{call.name} {call.id}" for call in calls))
-    return (message.role, message.tool_call_id or "", message.content.strip())
 
 
 @dataclass
@@ -34,13 +25,7 @@ class ModelCall:
     error: str = ""
 
     def __post_init__(self) -> None:
-        self.system = list(takewhile(lambda message: message.role == "system", self.inputs))
-        self.history = self.inputs[len(self.system) :]
-        self.keys = [key_of(message) for message in self.history]
-
-    @property
-    def prompt(self) -> str:
-        return "\n\n".join(message.content for message in self.system)
+        self.request = SeenRequest.traced(self.inputs)
 
 
 @dataclass
@@ -68,52 +53,42 @@ class Chain:
 
     def __init__(self, thread: Thread) -> None:
         self.thread = thread
-        self.prompt = ""
-        self.reply: Key | None = None
-        self._sent: list[Key] = []
-        self._asked: set[Key] = set()
+        self.transcript = Transcript()
         self._runs: list[ToolRun] = []
         self._unasked: set[str] = set()
 
-    def extended_by(self, call: ModelCall) -> bool:
-        """Whether a call sends all of the last one's history, and then its reply."""
-        return call.keys[: len(self._sent) + 1] == [*self._sent, self.reply]
+    def fit(self, call: ModelCall) -> Fit | None:
+        """How a call goes on from this conversation, or None if it belongs to another."""
+        sent = call.request.history
+        answers_a_call = sent and self.thread.view.history.open_call(sent[0].tool_call_id)
+        return self.transcript.fit(call.request) or (Fit(continues=False) if answers_a_call else None)
 
-    def known(self, call: ModelCall) -> int | None:
-        """How much of a call's history is here already, or None if it belongs to another conversation."""
-        sent = len(self._sent)
-        if sent and call.keys[:sent] == self._sent:
-            return sent + bool(self.reply and call.history[sent:] and call.history[sent].role == "assistant")
-        for place in reversed(range(len(call.keys))):
-            if call.keys[place] == self.reply or call.keys[place] in self._asked:
-                return place + 1
-        return 0 if call.history and self.thread.view.open_call(call.history[0].tool_call_id) else None
-
-    def add_call(self, call: ModelCall, known: int = 0) -> None:
-        thread = self.thread
-        if not thread.view.count:
-            for message in call.system:
-                thread.message(message, time=call.start)
-        elif call.prompt and call.prompt != self.prompt:
-            thread.system(call.prompt, time=call.start)
-        if call.tools:
-            thread.tools(call.tools, time=call.start)
-        if self.reply and known == len(self._sent) + 1 and call.keys[known - 1] != self.reply:
-            thread.remark("The reply was sent back in other words", call.history[known - 1].content, time=call.start)
-        for message in _paired(call.history[known:], thread.view.open_calls):
+    def add_call(self, call: ModelCall, fit: Fit | None = None) -> None:
+        thread, transcript, request, fit = self.thread, self.transcript, call.request, fit or Fit()
+        request.tools = tuple(call.tools)
+        for item in transcript.opening(request, fit, thread.view.history):
+            if isinstance(item, Message):
+                thread.message(item, time=call.start)
+            else:
+                thread.add(replace(item, time=call.start))
+        for message in _paired(request.history[fit.known :], thread.view.history.open_calls):
             self._add(message, call.start)
+        if prompt := transcript.closing(request, thread.view.history):
+            self.flush()
+            thread.add(replace(prompt, time=call.start))
+        transcript.take(request, fit)
         for place, message in enumerate(call.outputs, 1):
             self._add(message, call.end, **(call.details if place == len(call.outputs) else {}))
+        if call.outputs:
+            transcript.answered(key_of(call.outputs[-1]))
         if call.error:
             self.flush()
             thread.error(call.error, time=call.end)
-        self.prompt, self._sent = call.prompt or self.prompt, call.keys
-        self.reply = key_of(call.outputs[-1]) if call.outputs else None
 
     def waits_for(self, call: ToolCall, *, by_id: bool) -> ToolCall | None:
         """The open call that a run answers."""
         taken = [run.call.id for run in self._runs]
-        free = [other for other in self.thread.view.open_calls if other.id not in taken]
+        free = [other for other in self.thread.view.history.open_calls if other.id not in taken]
         if by_id:
             return next((other for other in free if other.id == call.id), None)
         named = [other for other in free if other.name == call.name]
@@ -123,7 +98,7 @@ class Chain:
         """Where the reply that asked for a run was not recorded, one is made from the run."""
         if asked is None:
             self._add(Message("assistant", (run.call,)), run.start)
-            asked = self.thread.view.open_calls[0] if self.thread.view.open_calls else run.call
+            asked = self.thread.view.history.open_calls[0] if self.thread.view.history.open_calls else run.call
             self._unasked.add(asked.id)
         self._runs.append(ToolRun(asked, run.result, run.start, run.end))
 
@@ -147,7 +122,7 @@ class Chain:
         self.flush()
         self.thread.message(message, time=time, **details)
         if any(ids):
-            self._asked.add(key_of(message))
+            self.transcript.calls.add(key_of(message))
 
     def _finish(self, run: ToolRun, message: Message) -> None:
         self._runs.remove(run)

@@ -1,0 +1,218 @@
+"""A recording's model calls and tool calls, by agent."""
+
+import asyncio
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+from typing import NamedTuple, TypeVar
+
+from msgspec.structs import replace
+
+from workbench.core import steps
+from workbench.core.history import History, Prompt
+from workbench.core.messages import Message, ToolCall
+from workbench.core.recording import FORMAT
+from workbench.core.steps import MAIN, PROGRAM, USER, ModelReplied, StateChanged, Step, ToolFinished, ToolStarted
+from workbench.store import Session
+
+S = TypeVar("S", bound=Step)
+
+
+def as_recorded(step: S) -> S:
+    """The step for a replay's branch. What the user wrote stays marked as edited."""
+    step = replace(step, origin="edited" if step.origin == "edited" else "recorded", time=0.0, replaces=False)
+    # With its original, an edited reply would count as paid for once more.
+    return replace(step, original=None) if isinstance(step, ModelReplied) else step
+
+
+def answered_itself(result: ToolFinished) -> bool:
+    """Whether a result came from the tool, even if the user then corrected it, and not from the user or a stop."""
+    return not result.cancelled and (result.origin != "edited" or result.original is not None)
+
+
+class Slot(NamedTuple):
+    """A place in an agent's requests. The user has `replaced` its message, or with None removed it."""
+
+    step: int
+    message: Message | None
+    replaced: bool = False
+
+
+class Sent:
+    """An agent's messages after its system prompt. A removed one keeps its place, as a program still sends it."""
+
+    def __init__(self) -> None:
+        self.slots: list[Slot] = []
+        self._has_system = False
+
+    def take(self, step: Step) -> None:
+        edited = step.origin == "edited"
+        if isinstance(step, steps.Cleared):
+            present = [place for place, slot in enumerate(self.slots, 1) if slot.message]
+            self.slots = self.slots[: [0, *present][: max((step.keep or 0) - self._has_system, 0) + 1][-1]]
+        elif isinstance(step, steps.Remark) and edited:
+            self.slots.append(Slot(step.number, None, True))
+        elif isinstance(step, steps.MessageStep) and step.message.role == "system" and not self.slots:
+            self._has_system = True
+        elif isinstance(step, steps.MessageStep):
+            program_has_it = isinstance(step, ModelReplied) and step.by != PROGRAM and not step.replaces
+            self.slots.append(Slot(step.number, step.message, edited and not program_has_it))
+
+
+@dataclass(eq=False, slots=True)
+class RecordedTool:
+    """`asked` is the step that made the call. `writes` include those of its sub-agents, whose tracks are `agents`."""
+
+    call: ToolCall
+    asked: int
+    start: ToolStarted
+    side_effects: bool
+    result: ToolFinished | None = None
+    writes: list[StateChanged] = field(default_factory=list)
+    agents: list["Track"] = field(default_factory=list)
+    used: bool = False
+
+
+@dataclass(eq=False, slots=True)
+class RecordedReply:
+    """The request was the first `length` of `slots`. `tools` has an entry for each call, None if it had no result."""
+
+    step: ModelReplied
+    system: str
+    prompt: Prompt
+    slots: list[Slot]
+    length: int
+    track: "Track"
+    place: int
+    tools: list[RecordedTool | None]
+    used: bool = False
+
+
+@dataclass(eq=False, slots=True)
+class Track:
+    """One agent's calls. `id` is the step that started the agent, and `last` its last."""
+
+    id: int = MAIN
+    name: str = ""
+    last: int = 0
+    replies: list[RecordedReply] = field(default_factory=list)
+    tools: list[RecordedTool] = field(default_factory=list)
+    history: History = field(default_factory=History)
+    sent: Sent = field(default_factory=Sent)
+    used: bool = False
+
+
+@dataclass(slots=True)
+class RecordedTurn:
+    """The steps from `first` on, and the main agent's replies among them. `failed`: it ends in an error."""
+
+    first: int
+    replies: list[RecordedReply] = field(default_factory=list)
+    failed: bool = False
+
+
+class Cassette:
+    """`calls` are by the step that starts each. Those before `start` count as used, and `turns` begin there.
+
+    `foreign`: another program wrote the recording, so it may lack a prompt, tool schemas or state.
+    """
+
+    def __init__(self, start: int = 0, *, foreign: bool = False) -> None:
+        self.start, self.foreign = start, foreign
+        self.steps: list[Step] = []
+        self.tracks = {MAIN: Track()}
+        self.calls: dict[int, RecordedReply | RecordedTool] = {}
+        self.turns = [RecordedTurn(start)]
+        self.has_system = self.has_tools = self.has_state = False
+        self._made: dict[tuple[int, str], tuple[ToolCall, int]] = {}
+
+    @classmethod
+    def of(cls, recorded: Iterable[Step]) -> "Cassette":
+        cassette = cls(foreign=True)
+        for step in recorded:
+            cassette.take(step)
+        return cassette
+
+    @property
+    def replies(self) -> list[RecordedReply]:
+        return [call for call in self.calls.values() if isinstance(call, RecordedReply)]
+
+    def take(self, step: Step) -> None:
+        self.steps.append(step)
+        track = self.tracks.get(step.agent) or self._new_track(step.agent)
+        if step.agent == MAIN and step.number >= self.start:
+            self._follow_turn(step)
+        if isinstance(step, ModelReplied) and step.by != PROGRAM:
+            self._take_reply(step, track)
+        elif isinstance(step, ToolStarted):
+            unknown = ToolCall(step.name, id=step.call_id), step.number
+            call, asked = self._made.get((track.id, step.call_id), unknown)
+            marked = any(tool.side_effects and tool.name == step.name for tool in track.history.prompt.tools)
+            self.calls[step.number] = RecordedTool(track.history.open_call(call.id) or call, asked, step, marked)
+        elif isinstance(step, ToolFinished) and isinstance(tool := self.calls.get(step.call), RecordedTool):
+            self._take_result(step, tool, track)
+        elif isinstance(step, StateChanged):
+            self.has_state |= step.scope == "state" and step.by != USER
+            for caller in self._tools_around(step):
+                caller.writes.append(step)
+        if message := steps.message_of(step):
+            self._made |= {(track.id, call.id): (call, step.number) for call in message.tool_calls}
+        track.last = step.number
+        track.history.take(step)
+        track.sent.take(step)
+        self.has_tools |= bool(self.tracks[MAIN].history.prompt.tools)
+
+    def _new_track(self, agent: int) -> Track:
+        track = self.tracks[agent] = Track(agent, self.steps[agent].by)
+        for caller in self._tools_around(self.steps[agent])[:1]:
+            caller.agents.append(track)
+        return track
+
+    def _tools_around(self, step: Step) -> list[RecordedTool]:
+        """Innermost first."""
+        around = []
+        while step.call:
+            around.append(self.calls.get(step.call))
+            step = self.steps[step.call]
+        return [call for call in around if isinstance(call, RecordedTool)]
+
+    def _follow_turn(self, step: Step) -> None:
+        turn, message = self.turns[-1], step.message if isinstance(step, steps.MessageAdded) else None
+        if turn.replies:
+            follows_answer = message and message.role == "user" and not turn.replies[-1].tools
+            if (
+                isinstance(step, steps.Cleared)
+                or follows_answer
+                or (message and (message.is_turn or message.role == "assistant"))
+            ):
+                self.turns.append(turn := RecordedTurn(step.number))
+        turn.failed = isinstance(step, steps.Failed) or (turn.failed and not isinstance(step, ModelReplied))
+
+    def _take_reply(self, step: ModelReplied, track: Track) -> None:
+        history, slots = track.history, track.sent.slots
+        tools: list[RecordedTool | None] = [None] * len(step.message.tool_calls)
+        request = history.system_prompt, history.prompt, slots, len(slots)
+        reply = RecordedReply(step, *request, track, len(track.replies), tools, used=step.number < self.start)
+        self.calls[step.number] = reply
+        track.replies.append(reply)
+        if track.id == MAIN:
+            self.has_system |= bool(reply.system)
+            self.turns[-1].replies += [] if reply.used else [reply]
+
+    def _take_result(self, result: ToolFinished, tool: RecordedTool, track: Track) -> None:
+        tool.result, tool.used = result, result.number < self.start
+        track.tools.append(tool)
+        for reply in track.replies[-1:]:
+            for place, call in enumerate(reply.step.message.tool_calls):
+                if call.id == tool.call.id and reply.tools[place] is None:
+                    tool.call, reply.tools[place] = call, tool
+                    return
+
+
+async def read_cassette(recording: Session, start: int = 0, end: int | None = None) -> Cassette:
+    cassette = Cassette(start, foreign=recording.info.format not in ("", FORMAT))
+    for step in recording.revealed_steps(0, recording.head if end is None else end):
+        cassette.take(step)
+        if step.number % 500 == 0:
+            await asyncio.sleep(0)
+    cassette.has_state |= bool(getattr(cassette.steps[0], "state", None)) if cassette.steps else False
+    return cassette

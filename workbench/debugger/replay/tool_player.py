@@ -1,0 +1,177 @@
+"""A replay's tool calls: answered from the cassette if they are recorded ones, or live and compared."""
+
+import dataclasses
+from collections.abc import Iterable
+from typing import Any
+
+from msgspec.structs import replace
+
+from workbench.conversation.gate import Decision, Point
+from workbench.conversation.host import Host
+from workbench.core.changes import apply_changes, diff, redo
+from workbench.core.messages import ToolCall
+from workbench.core.paths import Path, lookup, overlaps, parse_path
+from workbench.core.steps import StateChanged, Step, ToolFinished
+from workbench.core.values import Tree
+from workbench.debugger.replay.cassette import Cassette, RecordedTool, answered_itself, as_recorded
+from workbench.debugger.replay.differences import Difference
+from workbench.debugger.replay.mismatches import Choice, Policy
+from workbench.debugger.replay.playhead import Playhead
+from workbench.debugger.summaries import call_line
+
+
+class ToolPlayer:
+    """`running` has the recorded call for each that has begun, by agent and call id, with the state before it.
+
+    `edited` holds the recorded value of each state path that the user has changed during this replay.
+    """
+
+    def __init__(self, host: Host, policy: Policy, cassette: Cassette) -> None:
+        self._host, self._policy, self._cassette = host, policy, cassette
+        self.running: dict[tuple[int, str], tuple[RecordedTool | None, Tree]] = {}
+        self.edited: dict[Path, Any] = {}
+
+    async def before(self, head: Playhead, point: Point, call: ToolCall) -> Decision:
+        tool = head.take(call) or self._match(head, call)
+        args = tool.start.args if tool else None
+        point = await self._policy.gate.reach(
+            point if args is None else dataclasses.replace(point, call=call.with_args(args))
+        )
+        decision = Decision()
+        if not self._really_runs(head, point, tool):
+            tool, decision = await self._from_recording(head, point, call, tool)
+        args = args if decision.args is None else decision.args
+        if decision.answer is None:
+            view = self._host.journal.view.of(point.view.agent)
+            decision = await self._policy.gate(dataclasses.replace(point, view=view)) or Decision()
+        if tool:
+            tool.used = True
+        self.running[point.view.agent, call.id] = tool, self._host.journal.view.state
+        return decision if decision.args is not None else dataclasses.replace(decision, args=args)
+
+    def _match(self, head: Playhead, call: ToolCall) -> RecordedTool | None:
+        compare = self._policy.comparer
+        return next((tool for tool in head.unused(call.name) if not compare.arguments(0, tool.call, call)), None)
+
+    def _really_runs(self, head: Playhead, point: Point, tool: RecordedTool | None) -> bool:
+        """An agent that is a tool has no effect of its own, so it is entered, and its calls are replayed in turn."""
+        if head.fixed or (tool and tool.result and not answered_itself(tool.result)):
+            return False
+        is_agent = point.tool and point.tool.is_agent and not point.tool.side_effects
+        if is_agent and (tool.agents if tool else self._policy.live_model):
+            return True
+        has_effects = (point.tool and point.tool.side_effects) or (tool and tool.side_effects)
+        return self._policy.live_tools and not (self._policy.plan.as_test and has_effects)
+
+    async def _from_recording(
+        self, head: Playhead, point: Point, made: ToolCall, tool: RecordedTool | None
+    ) -> tuple[RecordedTool | None, Decision]:
+        """A decision without an answer means that the user chose to go live."""
+        policy = self._policy
+        decision = await policy.gate.watch(point) or Decision()
+        if decision.answer:
+            return tool, decision
+        call = made if decision.args is None else made.with_args(decision.args)
+        tool = tool if decision.args is None else self._match(head, call)
+        nearest = tool or next(iter(head.unused(call.name)), None)
+        choices: tuple[Choice, ...] = ("live", "recorded", "ignore") if nearest else ("live",)
+        missing = "" if tool else f"No result was ever recorded for {call_line(policy.comparer.redactor.masked(call))}"
+
+        def find() -> Difference | None:
+            return self._obstacle(head, call, tool or self._match(head, call), nearest)
+
+        verdict = await policy.settle(point, find, choices, missing, fatal=bool(missing))
+        self.edited.clear()
+        if isinstance(verdict, Decision):
+            return tool, verdict
+        served = tool or self._match(head, call) or nearest
+        if verdict == "live" or served is None or served.result is None:
+            return tool, decision
+        writes = tuple(map(as_recorded, served.writes))
+        return served, Decision(answer=as_recorded(served.result), writes=writes, args=decision.args)
+
+    def _obstacle(
+        self, head: Playhead, call: ToolCall, tool: RecordedTool | None, nearest: RecordedTool | None
+    ) -> Difference | None:
+        """What keeps the recording from answering a call."""
+        compare, state = self._policy.comparer, self._host.journal.view.state
+        if tool is None:
+            found = nearest and compare.arguments(nearest.asked, nearest.call, call)
+            left = [each for each in (head.track.tools if head.track else ()) if head.since <= each.asked < head.until]
+            recorded = [each.call.name for each in left if not each.used]
+            return found or Difference(
+                head.last.step.number if head.last else head.since, "tool_calls", recorded, [call.name], "reply"
+            )
+        edits = (compare.values(tool.asked, old, lookup(state, at), "state", at) for at, old in self.edited.items())
+        return next(filter(None, edits), None) if tool.result and answered_itself(tool.result) else None
+
+    async def after(self, head: Playhead, point: Point, result: ToolFinished) -> Decision:
+        tool, before = self.running.pop((point.view.agent, result.message.tool_call_id or ""), (None, {}))
+        if result.origin == "live":
+            self._policy.report.live_calls += not (point.tool and point.tool.is_agent)
+            if tool and tool.result and tool.asked not in self._policy.given:
+                result = await self._checked(point, tool, tool.result, result, before)
+        view = self._host.journal.view.of(point.view.agent)
+        answer = (await self._policy.watch(dataclasses.replace(point, view=view, pending=result))).answer
+        return Decision(answer=answer or result)
+
+    async def _checked(
+        self, point: Point, tool: RecordedTool, recorded: ToolFinished, result: ToolFinished, before: Tree
+    ) -> ToolFinished:
+        """Compare what a live tool wrote and returned. Where the user had corrected its result, that is applied."""
+        policy, compare = self._policy, self._policy.comparer
+        actual = _after(before, point.view.steps(result.call), result.call)
+        unknown_state = policy.plan.of_program or (self._cassette.foreign and not self._cassette.has_state)
+        expected = actual if unknown_state else _after(before, tool.writes, tool.start.number)
+
+        def wrong_result() -> Difference | None:
+            found = compare.messages(recorded.number, recorded.message, result.message, "result")
+            if found and recorded.original:
+                return (
+                    None
+                    if policy.plan.of_program
+                    else compare.messages(recorded.number, recorded.original, result.message, "result")
+                )
+            return found
+
+        def find() -> Difference | None:
+            return self._wrong_state(tool, recorded, expected, actual) or wrong_result() or self._unplayed(tool)
+
+        verdict = None
+        if policy.live_model:
+            policy.note(find())
+        else:
+            verdict = await policy.settle(point, find)
+        if verdict == "recorded":
+            mending = StateChanged(changes=tuple(diff(actual, expected)), by=tool.call.name, origin="recorded")
+            if changes := redo(self._host.journal.view.state, mending.changes):
+                await self._host.add_step(replace(mending, changes=changes, call=result.call, agent=result.agent))
+            return as_recorded(recorded)
+        if isinstance(verdict, Decision) and isinstance(verdict.answer, ToolFinished):
+            return verdict.answer
+        if recorded.original and not wrong_result():
+            return replace(as_recorded(recorded), seconds=result.seconds, original=result.message)
+        return result
+
+    def _wrong_state(self, tool: RecordedTool, result: ToolFinished, expected: Tree, actual: Tree) -> Difference | None:
+        found = self._policy.comparer.states(result.number, expected, actual, tool.call.name)
+        if found is None:
+            return None
+        path = parse_path(found.path)
+        writes = (write for write in reversed(tool.writes) if any(overlaps(c.path, path) for c in write.changes))
+        return dataclasses.replace(found, step=next((write.number for write in writes), result.number))
+
+    def _unplayed(self, tool: RecordedTool) -> Difference | None:
+        """A sub-agent that the tool no longer runs."""
+        left = [track for track in tool.agents if not all(reply.used for reply in track.replies) and not track.used]
+        if not left or self._policy.plan.of_program:
+            return None
+        return self._policy.comparer.values(
+            left[0].id, [track.name for track in left], [], "result", ("agents",), tool.call.name
+        )
+
+
+def _after(state: Tree, steps: Iterable[Step], call: int) -> Tree:
+    """A state with one call's own writes, so that those of calls beside or under it make no difference."""
+    writes = (step for step in steps if isinstance(step, StateChanged) and step.call == call and step.scope == "state")
+    return apply_changes(state, redo(state, [change for write in writes for change in write.changes]))
