@@ -56,7 +56,7 @@ def expect(holds: object, what: str) -> None:
 
 
 def last_message(window: MainWindow) -> str:
-    messages = window.bench.session.messages() if window.bench.session else ()
+    messages = window.bench.branch.messages() if window.bench.branch else ()
     return messages[-1].content if messages else ""
 
 
@@ -87,7 +87,7 @@ async def the_window_paints_with_icons_and_themes(window: MainWindow) -> None:
 
 
 async def the_fee_edit_and_continue_give_170(window: MainWindow) -> None:
-    session = window.driver.session
+    session = window.driver.branch
     window.bench.go_to(next(at for at in range(session.length) if session.state(at)["refund"]["fee_pct"] == 50))
     await window.driver.edit(Edit.setting([("refund.fee_pct", 15)]))
     window.commands["debug.continue"].trigger()
@@ -108,7 +108,7 @@ async def litellm_reaches_a_loopback_server(window: MainWindow) -> None:
         options = {"api_base": f"http://127.0.0.1:{server.server_port}/v1", "api_key": "not-a-real-key"}
         await window.driver.new_session(Launch(model="openai/gpt-4.1-mini", options=options), messages=["Zoë"])
         server.shutdown()
-    session = window.driver.session
+    session = window.driver.branch
     expect(last_message(window) == "Heard Zoë", f"the server's reply, not {session.step(session.head)}")
     expect(session.totals().cost, "a cost, from litellm's tokenizer and prices")
 

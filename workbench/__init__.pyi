@@ -65,6 +65,6 @@ from .core.messages import tool_message as tool_message
 from .core.request import Request as Request
 from .core.steps import ModelReplied as ModelReplied
 from .core.steps import ToolFinished as ToolFinished
-from .store import Session as Session
+from .store import Branch as Branch
 from .store import Store as Store
 from .store import open_store as open_store

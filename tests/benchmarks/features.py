@@ -57,7 +57,7 @@ def _python_features(data, store, session):
         "first send": lambda: loop.send_message(question(1)),
         "next send": lambda: loop.send_message(question(2)),
         "delete a fork": lambda: store.delete(made["edit"].ref),
-        "delete": lambda: store.delete(session.root_ref),
+        "delete": lambda: store.delete(session.session.ref),
     }
 
 
@@ -78,7 +78,7 @@ def in_python(data, options):
 
 def _commands(data, session):
     ref, middle, export = session.ref, session.head // 2, data.new_file("export.json")
-    edited = f"{session.root_ref}.{session.info.forks + 2}"
+    edited = f"{session.session.ref}.{session.session.info.forks + 2}"
     return {
         "sessions": ["sessions"],
         "show": ["show", ref],
@@ -93,7 +93,7 @@ def _commands(data, session):
         "diff": ["diff", ref, edited],
         "replay up to 1,000 turns": ["replay", ref, "--from", max(session.length - 6000, 0)],
         "run": ["run", "--session", ref, "-m", question(1)],
-        "delete": ["delete", session.root_ref],
+        "delete": ["delete", session.session.ref],
     }
 
 

@@ -73,7 +73,7 @@ async def opened(w, ref):
     w.bench.open(w.bench.store.open_session(ref))
     await w.driver.load()
     await asyncio.sleep(0.3)
-    return w.bench.session
+    return w.bench.branch
 
 
 def say_spread(name, times, most):
@@ -123,7 +123,7 @@ async def work(w, ref, export):
     await stalls("streaming 2,000 chunks a second", lambda: send(w, "stream"))
     await stalls("a CPU-bound tool", lambda: send(w, "crunch"))
     await stalls("replaying", lambda: replay.replay(w, Plan()))
-    await stalls("comparing", lambda: replay.show_comparison(w, session.ref, w.bench.session.ref))
+    await stalls("comparing", lambda: replay.show_comparison(w, session.ref, w.bench.branch.ref))
     await stalls("importing 50 MB", lambda: transfer.import_sources(w, [Path(export)]))
 
 
@@ -167,7 +167,7 @@ async def request_tab(w):
 
 
 async def export(w):
-    await Job(w.bench.store).run(export_sessions, [w.bench.session.ref])
+    await Job(w.bench.store).run(export_sessions, [w.bench.branch.ref])
 
 
 async def in_dialog(w, command, typed=""):
@@ -221,12 +221,12 @@ async def use(w, ref):
     await stalls("fork", lambda: w.driver.rewrite(lambda branch: forks.fork(branch, middle)))
     bench.open(session, middle)
     await stalls("edit", lambda: w.driver.edit(Edit.setting([("data.k0", 1)])))
-    await stalls("compare", lambda: replay.show_comparison(w, session.ref, bench.session.ref))
+    await stalls("compare", lambda: replay.show_comparison(w, session.ref, bench.branch.ref))
     bench.open(session)
     if session.head < 10_000:  # The scene `work` replays the long session.
         await stalls("replay", lambda: replay.replay(w, Plan()))
     bench.open(None)
-    await stalls("delete", lambda: delete(w, session.root_ref))
+    await stalls("delete", lambda: delete(w, session.session.ref))
 
 
 async def play(w, scene, args):

@@ -12,7 +12,7 @@ from tests.support.terminal import COMMAND, cli, import_chat, real
 
 @pytest.fixture
 def ref(store):
-    session = asyncio.run(Bench(store).session("hello", put("fee", 50), 'get {"key": "fee"}'))
+    session = asyncio.run(Bench(store).branch("hello", put("fee", 50), 'get {"key": "fee"}'))
     session.launch = ""
     return session.ref
 

@@ -70,7 +70,7 @@ def test_repeat_prints_a_line_per_run(refs):
 def test_rules_can_be_saved_and_bad_input_is_refused(store, tmp_path):
     ref = import_chat(tmp_path, "hi", "hello")
     assert cli("replay", ref, "--ignore", "result.id", "--save-ignore").code == 0
-    assert store.open_session(ref).ignore == ["result.id"]
+    assert store.open_session(ref).session.ignore == ["result.id"]
     cli("replay", "missing.json").refused("missing.json")
     cli("replay", ref, "--ignore", "(").refused("regular expression")
     cli("replay", ref, "--live", "model").refused("no model")
@@ -84,5 +84,5 @@ def test_one_cap_holds_for_several_conversations(store, model_server):
     result = cli("replay", *refs, *model, "--max-cost", "0.080002", "--json")
     assert (result.code, [run["same"] for run in lines(result)]) == (1, [True, True, False])
     assert len(model_server.requests) == 2 and "Spent $0.0400 in all" in result.err
-    assert len(store.open_session(refs[2]).branches()) == 1
+    assert len(store.open_session(refs[2]).session.branches()) == 1
     cli("replay", *refs, *model, "--max-cost", "nan").refused("nan")

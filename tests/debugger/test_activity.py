@@ -28,6 +28,6 @@ async def test_a_streaming_reply_never_shows_a_key(store):
 
     store.redactor.add([Key("API_KEY", KEY)])
     bench = Bench(store, Shop(model=function_model(script)))
-    session = await bench.session()
+    session = await bench.branch()
     await bench.send(session, "hi")
     assert list(map(named, seen)) == ["It is ", "It is ", "It is [secret:API_KEY]", "It is [secret:API_KEY]."]

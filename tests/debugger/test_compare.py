@@ -48,7 +48,7 @@ def test_words():
 
 async def test_an_inserted_edit_does_not_shift_the_rest(store):
     bench = Bench(store)
-    first = await bench.session(put("fee", 50), 'get {"key": "fee"}', "bye")
+    first = await bench.branch(put("fee", 50), 'get {"key": "fee"}', "bye")
     second = await bench.debugger.edit(first, Edit.setting([("fee", 15)]), 5)
     await bench.go_on(second)
     comparison = pickle.loads(pickle.dumps(compare(store, first.ref, second.ref)))

@@ -17,7 +17,7 @@ def setting(path, value):
 
 async def test_an_edited_message_is_the_only_one_in_the_new_request(store):
     bench = Bench(store)
-    session = await bench.session("hi", "later")
+    session = await bench.branch("hi", "later")
     before = list(session.steps())
     branch = forks.edit_message(session, 1, "hello")
     await bench.go_on(branch)
@@ -29,7 +29,7 @@ async def test_an_edited_message_is_the_only_one_in_the_new_request(store):
 
 async def test_every_fork_sees_only_its_ancestors_writes_after_a_restart(store):
     bench = Bench(store)
-    session = await bench.session(put("a", 1))
+    session = await bench.branch(put("a", 1))
     siblings = [forks.fork(session, session.head) for _ in range(3)]
     for index, branch in enumerate(siblings):
         await bench.send(branch, put(f"k{index}", index))
@@ -37,34 +37,34 @@ async def test_every_fork_sees_only_its_ancestors_writes_after_a_restart(store):
     await bench.send(child, put("child", 1))
     await bench.send(session, put("late", 1))
     with open_store(store.path) as reopened:
-        keys = [list(reopened.open_session(info.ref).state())[2:] for info in session.branches()]
+        keys = [list(reopened.open_session(info.ref).state())[2:] for info in session.session.branches()]
     assert keys == [["a", "late"], ["a", "k0"], ["a", "k1"], ["a", "k2"], ["a", "k1", "child"]]
     (junction,) = forks.junctions(siblings[2]).values()
     assert ([way.ref for way in junction.branches[1:]], junction.current) == ([each.ref for each in siblings], 3)
 
 
 async def test_a_key_added_later_is_absent_in_an_earlier_fork(store):
-    session = await Bench(store).session("hi", put("k", 1))
+    session = await Bench(store).branch("hi", put("k", 1))
     assert forks.fork(session, numbers(session, "user")[1] - 1).state() == {"tenant": "t1", "items": []}
 
 
 async def test_rerunning_the_second_call_does_not_book_the_courier_again(store):
     bench = Bench(store)
-    session = await bench.session('book {}; push {"item": "x"}')
+    session = await bench.branch('book {}; push {"item": "x"}')
     branch = forks.before(session, numbers(session, "tool_result")[1])
     await bench.go_on(branch)
     assert (bench.shop.ran, branch.state()["items"]) == (["book", "push", "push"], ["x"])
 
 
 async def test_a_fork_inside_a_tool_call_moves_to_its_result(store):
-    session = await Bench(store).session(put("a", 1))
+    session = await Bench(store).branch(put("a", 1))
     (started,), (result,) = numbers(session, "tool_started"), numbers(session, "tool_result")
     assert [forks.fork(session, at).head for at in range(started - 1, result + 1)] == [started - 1, *[result] * 3]
 
 
 async def test_editing_a_result_a_reply_or_the_prompt_forks_there(store):
     bench = Bench(store, Shop(system_prompt="Be long"))
-    session = await bench.session("book {}")
+    session = await bench.branch("book {}")
     call, answer = numbers(session, "assistant")
     result = forks.edit_message(session, numbers(session, "tool_result")[0], "full")
     other_call = forks.edit_message(session, call, "", [ToolCall("push", {"item": "y"})])
@@ -78,7 +78,7 @@ async def test_editing_a_result_a_reply_or_the_prompt_forks_there(store):
 
 async def test_going_on_leaves_out_a_removed_message_and_resends_the_rest_through_nested_forks(store):
     bench = Bench(store)
-    session = await bench.session("one", "two", "three")
+    session = await bench.branch("one", "two", "three")
     without = forks.remove_message(session, numbers(session, "user")[1])
     nested = forks.edit_message(without, 1, "ONE")
     await bench.go_on(nested)
@@ -96,7 +96,7 @@ def test_a_very_long_chain_of_forks_still_knows_what_to_resend(store):
 
 
 async def test_bad_edits_of_the_past_make_no_branch(store):
-    session = await Bench(store).session("hi")
+    session = await Bench(store).branch("hi")
     for attempt in (
         lambda: forks.edit_message(session, 0, "x"),
         lambda: forks.edit_message(session, 1, ""),
@@ -106,12 +106,12 @@ async def test_bad_edits_of_the_past_make_no_branch(store):
     ):
         with pytest.raises(InputError):
             attempt()
-    assert len(session.branches()) == 1
+    assert len(session.session.branches()) == 1
 
 
 async def test_the_wrong_value_is_blamed_edited_and_answered_again_without_earlier_tools(store):
     bench = Bench(store)
-    session = await bench.session("book {}", put("fee", 50), 'get {"key": "fee"}')
+    session = await bench.branch("book {}", put("fee", 50), 'get {"key": "fee"}')
     (write,) = session.blame("fee")
     branch = await bench.debugger.edit(session, setting("fee", 15), write.step)
     assert "15" in (await bench.go_on(branch))[-1].text
@@ -120,7 +120,7 @@ async def test_the_wrong_value_is_blamed_edited_and_answered_again_without_earli
 
 async def test_editing_the_past_stops_the_running_turn_first(store):
     bench = Bench(store)
-    session = await bench.session("hi")
+    session = await bench.branch("hi")
     turn = bench.send(session, "wait {}")
     await bench.shop.waiting.wait()
     branch = await bench.debugger.edit(session, setting("tenant", "t2"), 1)
@@ -128,24 +128,24 @@ async def test_editing_the_past_stops_the_running_turn_first(store):
 
 
 async def test_two_calls_append_and_a_rewritten_object_shows_one_change(store):
-    session = await Bench(store).session('push {"item": "a"}; push {"item": "b"}')
+    session = await Bench(store).branch('push {"item": "a"}; push {"item": "b"}')
     assert session.state()["items"] == ["a", "b"]
     big = {f"k{index}": index for index in range(500)}
     texts = [put("big", str(tree).replace("'", '"')) for tree in (big, big | {"k7": -1})]
-    session = await Bench(store).session(*texts)
+    session = await Bench(store).branch(*texts)
     (step,) = session.latest("state")
     assert (step.by, [(c.path, c.old, c.new) for c in step.changes]) == ("put", [(("big", "k7"), 7, -1)])
 
 
 async def test_a_tool_that_writes_nan_is_refused_by_path(store):
-    session = await Bench(store).session("nan {}")
+    session = await Bench(store).branch("nan {}")
     (result,) = session.latest("tool_result")
     assert result.failed and "price.net" in result.message.content and "price" not in session.state()
 
 
 async def test_undo_and_redo_append_steps(store):
     bench = Bench(store)
-    debugger, session = bench.debugger, await bench.session(put("items", "[1, 2, 3]"))
+    debugger, session = bench.debugger, await bench.branch(put("items", "[1, 2, 3]"))
     states = [session.state()]
     for edit in (setting("items.0", UNSET), Edit.renaming(("tenant",), "owner"), setting("a.b", None)):
         await debugger.edit(session, edit)
@@ -161,7 +161,7 @@ async def test_undo_and_redo_append_steps(store):
 
 async def test_an_undo_that_no_longer_fits_does_not_block_earlier_ones(store):
     bench = Bench(store)
-    session = await bench.session(put("a.b", 1))
+    session = await bench.branch(put("a.b", 1))
     await bench.debugger.edit(session, setting("tenant", "t2"))
     await bench.debugger.edit(session, setting("a.b", 2))
     await bench.send(session, put("a", 5))
@@ -173,20 +173,20 @@ async def test_an_undo_that_no_longer_fits_does_not_block_earlier_ones(store):
 
 async def test_an_invalid_edit_changes_nothing(store):
     bench = Bench(store)
-    session = await bench.session("hi")
+    session = await bench.branch("hi")
     head = session.head
     for edit in (Edit.setting([("a", 1), ("tenant.x", 1)]), Edit.renaming(("tenant",), "items")):
         for at in (None, 1):
             with pytest.raises(StateError):
                 await bench.debugger.edit(session, edit, at)
-    assert (session.head, len(session.branches())) == (head, 1)
+    assert (session.head, len(session.session.branches())) == (head, 1)
 
 
 async def test_hooks_reach_the_outside_store_from_the_main_branch_only(store):
     outside = {"tenant": "outside"}
     hooks = AgentHooks(before_respond=lambda _: dict(outside), on_context_update=lambda new, _: outside.update(new))
     bench = Bench(store, Shop(hooks=hooks))
-    session = await bench.session("hi")
+    session = await bench.branch("hi")
     await bench.debugger.edit(session, setting("tenant", "edited"))
     assert outside["tenant"] == "edited"
     before = dict(outside)
@@ -198,7 +198,7 @@ async def test_hooks_reach_the_outside_store_from_the_main_branch_only(store):
 
 async def test_a_cancelled_send_does_not_leave_its_turn_running(store):
     bench = Bench(store)
-    session = await bench.session()
+    session = await bench.branch()
     turn = bench.send(session, "wait {}")
     await bench.shop.waiting.wait()
     turn.cancel()

@@ -8,10 +8,11 @@ from workbench import ToolCall, function_model
 from workbench.core.errors import InputError, ModelError
 from workbench.debugger.breakpoints import Breakpoint
 from workbench.debugger.edits import Edit
+from workbench.store.calls import call_of
 
 
 async def paused(bench, breakpoint, text):
-    session = await bench.session()
+    session = await bench.branch()
     bench.debugger.breakpoints(session).set([breakpoint])
     turn = bench.send(session, text)
     pause = await bench.pause(session)
@@ -45,7 +46,7 @@ async def test_a_breakpoint_pauses_at_its_place(store, breakpoint, at, ran):
 
 async def test_breakpoints_that_do_not_apply_let_the_turn_through(store):
     bench = Bench(store)
-    session = await bench.session()
+    session = await bench.branch()
     bench.debugger.breakpoints(session).set(
         [
             Breakpoint("before_tool", enabled=False),
@@ -60,7 +61,7 @@ async def test_breakpoints_that_do_not_apply_let_the_turn_through(store):
 
 async def test_a_state_breakpoint_sees_an_item_move_along_its_list(store):
     bench = Bench(store)
-    session = await bench.session(put("items", "[1, 2, 3]"))
+    session = await bench.branch(put("items", "[1, 2, 3]"))
     bench.debugger.breakpoints(session).toggle("state", "items.1")
     turn = bench.send(session, put("items", "[2, 3]"))
     assert (await bench.pause(session)).point.view.state["items"] == [2, 3]
@@ -70,7 +71,7 @@ async def test_a_state_breakpoint_sees_an_item_move_along_its_list(store):
 
 async def test_breakpoints_persist_per_agent_and_are_passed_over_where_nobody_can_be_asked(store):
     bench = Bench(store)
-    session = await bench.session()
+    session = await bench.branch()
     bench.debugger.breakpoints(session).toggle("before_tool", "put")
     restarted = Bench(store, interactive=False)
     assert restarted.debugger.breakpoints(session).all == [Breakpoint("before_tool", "put")]
@@ -96,7 +97,7 @@ async def test_edited_arguments_are_used_and_the_original_call_is_kept(store):
     bench.gate(session).release(pause.run({"path": "a", "value": 2}))
     await turn
     (started,) = session.latest("tool_started")
-    assert (session.state()["a"], started.origin, session.call_of(started).args["value"]) == (2, "edited", 1)
+    assert (session.state()["a"], started.origin, call_of(session, started).args["value"]) == (2, "edited", 1)
 
 
 @pytest.mark.parametrize("is_error", [False, True])
@@ -151,7 +152,7 @@ async def test_the_next_tool_and_prompt_read_a_value_edited_while_paused(store):
 
 async def test_an_edit_during_a_tool_call_applies_at_the_next_gate(store):
     bench = Bench(store)
-    session = await bench.session()
+    session = await bench.branch()
     turn = bench.send(session, 'wait {}; get {"key": "tenant"}')
     await bench.shop.waiting.wait()
     edit = asyncio.ensure_future(bench.debugger.edit(session, Edit.setting([("tenant", "t2")])))
@@ -164,7 +165,7 @@ async def test_an_edit_during_a_tool_call_applies_at_the_next_gate(store):
 
 async def test_an_idle_run_reads_what_another_writer_stored(store):
     bench = Bench(store)
-    session = await bench.session("hi")
+    session = await bench.branch("hi")
     write(store.open_session(session.ref), {"tenant": "t3"}, by="user")
     assert "t3" in (await bench.send(session, 'get {"key": "tenant"}')).text
 
@@ -183,7 +184,7 @@ async def test_a_paused_turn_goes_on_after_a_restart_and_nothing_runs_twice(stor
 
 async def test_a_call_that_may_have_run_is_not_rerun_unasked(store):
     bench = Bench(store)
-    session = await bench.session(put("a", 1))
+    session = await bench.branch(put("a", 1))
     crashed = session.fork(numbers(session, "tool_started")[0])
     (outcome,) = await Bench(store, bench.shop, interactive=False).go_on(crashed)
     assert "--allow-tool put" in str(outcome.error)

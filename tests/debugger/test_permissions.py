@@ -41,7 +41,7 @@ async def test_a_tool_with_side_effects_asks_each_time_though_the_import_does_no
 
 async def test_on_a_fork_side_effects_need_an_answer_or_an_allowance(store):
     bench = Bench(store, interactive=False)
-    session = await bench.session("book {}")
+    session = await bench.branch("book {}")
     branch = forks.before(session, numbers(session, "tool_started")[0])
     (refused,) = await bench.go_on(branch)
     assert ("--allow-tool book" in str(refused.error), bench.shop.ran) == (True, ["book"])

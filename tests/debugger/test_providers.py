@@ -61,8 +61,8 @@ class Stack:
         while not self.frames.empty():
             self.frames.get_nowait()
         self.server.queue(*replies)
-        self.session = session or await self.debugger.new_session(self.launch)
-        return asyncio.ensure_future(self.debugger.run(self.session).send("Hello"))
+        self.branch = session or await self.debugger.new_session(self.launch)
+        return asyncio.ensure_future(self.debugger.run(self.branch).send("Hello"))
 
     async def until(self, kind, count=1):
         while count:
@@ -71,25 +71,25 @@ class Stack:
             count -= frame.type == kind
 
     async def assert_goes_on(self):
-        outcome = await (await self.send("Fine.", session=self.session))
+        outcome = await (await self.send("Fine.", session=self.branch))
         assert (outcome.text, self.server.rejected) == ("Fine.", [])
 
 
 async def stop_between_two_calls(stack):
     turn = await stack.send([Call("quick"), Call("slow")])
     await stack.until(FrameType.TOOL_CALL, 2)
-    await stack.debugger.stop(stack.session)
+    await stack.debugger.stop(stack.branch)
     assert (await turn).reason == "stopped"
-    assert [step.cancelled for step in stack.session.steps(kinds=["tool_result"])] == [False, True]
+    assert [step.cancelled for step in stack.branch.steps(kinds=["tool_result"])] == [False, True]
 
 
 async def stop_after_three_chunks(stack):
     turn = await stack.send(Reply(["a ", "b ", "c ", "never"], hold=threading.Event(), after=3))
     await stack.until(FrameType.TEXT, 3)
-    await stack.debugger.stop(stack.session)
+    await stack.debugger.stop(stack.branch)
     await turn
     with open_store(stack.store.path) as reopened:
-        (reply,) = reopened.open_session(stack.session.ref).latest("assistant")
+        (reply,) = reopened.open_session(stack.branch.ref).latest("assistant")
     assert (reply.message.content, reply.finish) == ("a b c ", "interrupted")
 
 
@@ -97,18 +97,18 @@ async def stop_before_the_first_byte(stack):
     hold, asked = threading.Event(), len(stack.server.requests)
     turn = await stack.send(Reply("stale", hold=hold))
     await asyncio.to_thread(stack.server.wait_for, asked + 1)
-    await stack.debugger.stop(stack.session)
+    await stack.debugger.stop(stack.branch)
     await turn
     hold.set()
     await stack.assert_goes_on()
-    assert said(stack.session) == ["Hello", "Hello", "Fine."]
+    assert said(stack.branch) == ["Hello", "Hello", "Fine."]
 
 
 async def retry_a_broken_stream(stack):
     usage = Tokens(input=100, output=20, cached=60, reasoning=5)
     outcome = await (await stack.send(Reply(["a ", "b"], fault="cut", after=1), Reply(["a ", "b"], usage=usage)))
-    (failed,), totals = stack.session.latest("error"), stack.session.totals()
-    assert (outcome.text, said(stack.session), failed.partial) == ("a b", ["Hello", "a b"], "a ")
+    (failed,), totals = stack.branch.latest("error"), stack.branch.totals()
+    assert (outcome.text, said(stack.branch), failed.partial) == ("a b", ["Hello", "a b"], "a ")
     assert (totals.input_tokens, totals.cached_tokens, totals.output_tokens) == (100, 60, 20)
 
 
@@ -118,23 +118,23 @@ async def continue_an_import_with_an_unanswered_call(stack):
     (imported,) = import_files(stack.store, [Pasted(json.dumps(messages).encode())]).sessions
     session = stack.store.open_session(imported.ref)
     session.launch = stack.launch.encode()
-    stack.session = stack.debugger.branch_for_message(session)
+    stack.branch = stack.debugger.branch_for_message(session)
     await stack.assert_goes_on()
-    assert "never answered" in said(stack.session)[1] and said(session) == ["hi"]
+    assert "never answered" in said(stack.branch)[1] and said(session) == ["hi"]
 
 
 async def remove_a_reply_that_made_a_call(stack):
     await (await stack.send(Call("quick"), "Done."))
-    stack.session = forks.remove_message(stack.session, numbers(stack.session, "assistant")[0])
+    stack.branch = forks.remove_message(stack.branch, numbers(stack.branch, "assistant")[0])
 
 
 async def echo_every_key(stack):
     text = " ".join(KEYS.values())
     await (await stack.send(Call("leak", {"text": text}), Reply(status=401, error=f"Bad keys: {text}")))
-    assert [(key[:8], key == value) for key, value in stack.session.state()["seen"].items()] == [("[secret:", True)] * 7
-    await (await stack.send(text, session=stack.session))
+    assert [(key[:8], key == value) for key, value in stack.branch.state()["seen"].items()] == [("[secret:", True)] * 7
+    await (await stack.send(text, session=stack.branch))
     formats = ("workbench", "markdown", "openai-chat", "openai-responses", "anthropic")
-    exports = [export_sessions(stack.store, [stack.session.ref], format, mask_known=False).data for format in formats]
+    exports = [export_sessions(stack.store, [stack.branch.ref], format, mask_known=False).data for format in formats]
     assert any("printed" in line for line in stack.log)
     for data in (on_disk(stack.store.path), *exports, "\n".join(stack.log).encode()):
         assert [route for route, key in KEYS.items() if key.encode() in data] == []
@@ -143,7 +143,7 @@ async def echo_every_key(stack):
 def fails(*replies, code):
     async def scenario(stack):
         outcome = await (await stack.send(*replies))
-        last = stack.session.step(stack.session.head)
+        last = stack.branch.step(stack.branch.head)
         assert (outcome.reason, last.kind, last.text) == ("error", "error", str(outcome.error))
         assert code in (None, last.code)
 
@@ -153,14 +153,14 @@ def fails(*replies, code):
 def finishes(reply, finish):
     async def scenario(stack):
         outcome = await (await stack.send(reply))
-        assert outcome.reason == stack.session.step(stack.session.head).finish == finish
+        assert outcome.reason == stack.branch.step(stack.branch.head).finish == finish
 
     return scenario
 
 
 async def hang(stack):
     outcome = await (await stack.send(Reply(hang=True), "Late."))
-    assert (outcome.text, stack.session.latest("error")[0].retrying) == ("Late.", True)
+    assert (outcome.text, stack.branch.latest("error")[0].retrying) == ("Late.", True)
 
 
 SCENARIOS = [

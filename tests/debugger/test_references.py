@@ -120,7 +120,7 @@ def test_a_key_that_is_gone_or_has_changed_stops_the_run_and_is_named(project, n
 
 async def test_a_mask_in_the_history_goes_to_the_model_only_with_leave_and_never_to_a_tool(store, tmp_path):
     token = f"ghp_{KEY * 2}"
-    session = await Bench(store).session(put("n", 1), f"My token is {token}")
+    session = await Bench(store).branch(put("n", 1), f"My token is {token}")
     with open_store(tmp_path / "colleague.db") as theirs:
         ref = import_files(theirs, [Pasted(export_sessions(store, [session.ref]).data)]).sessions[0].ref
         copy = theirs.open_session(ref)
@@ -140,7 +140,7 @@ async def test_a_mask_in_the_history_goes_to_the_model_only_with_leave_and_never
 
 async def test_the_users_own_brackets_are_text(store):
     words = '"[secret], [redacted] and [secret:CRM_TOKEN:0123abcd]"'
-    session = await Bench(store).session(put("words", words))
+    session = await Bench(store).branch(put("words", words))
     again = Bench(store, interactive=False)
     assert (
         await again.send(store.open_session(session.ref), 'get {"key": "words"}')
@@ -151,7 +151,7 @@ async def test_the_users_own_brackets_are_text(store):
 async def test_what_the_user_edits_keeps_the_keys_that_were_shown_masked(store):
     store.redactor.add([Key("CRM_TOKEN", KEY)])
     bench = Bench(store, Shop(context={"crm": {KEY: {"token": KEY}}}))
-    session, shown = await bench.session(f"Use {KEY}"), store.redactor.mask(KEY)
+    session, shown = await bench.branch(f"Use {KEY}"), store.redactor.mask(KEY)
     bench.debugger.breakpoints(session).set([Breakpoint("before_tool")])
     sending = bench.send(session, 'get {"key": "crm"}')
     await bench.pause(session)
@@ -165,7 +165,7 @@ async def test_what_the_user_edits_keeps_the_keys_that_were_shown_masked(store):
 
 async def test_a_key_that_becomes_known_is_put_back_in_a_loop_that_has_stopped_for_it(store):
     store.redactor.add([Key("CRM_TOKEN", KEY)])
-    session = await Bench(store, Shop(context={"token": KEY})).session()
+    session = await Bench(store, Shop(context={"token": KEY})).branch()
     with open_store(store.path) as later:
         loop = create_conversation_loop(agent=Shop().agent, handlers=later.open_session(session.ref).handlers)
         with pytest.raises(MaskedValueError, match="CRM_TOKEN"):

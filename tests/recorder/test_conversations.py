@@ -43,7 +43,7 @@ async def test_a_new_prompt_and_a_rewritten_history_are_steps_of_one_branch(mode
         assert said(session) == ["S", "a", "re a", "c", "re c"]
         await rig.post("summary", "re c", "d", system="T")
         assert said(session) == ["S", "summary", "re c", "d", "re d"]
-        assert (len(session.branches()), len(rig.recorder.sessions), session.state()) == (1, 1, {"n": 1})
+        assert (len(session.session.branches()), len(rig.recorder.sessions), session.state()) == (1, 1, {"n": 1})
 
 
 async def test_an_earlier_response_id_goes_back_and_an_unknown_one_is_noted(model_server):
@@ -69,13 +69,13 @@ async def test_an_edit_follows_its_message_when_the_program_trims_the_history(mo
     async with recording(model_server.url) as rig:
         await rig.post("a")
         with pytest.raises(InputError, match="is being held"):
-            rig.recorder.edit_history(rig.session, 1, "x")
+            rig.recorder.edit_history(rig.branch, 1, "x")
         rig.break_at("before_model")
         asked = rig.post("a", "re a", "b")
         gate = await rig.paused()
         with pytest.raises(InputError, match="not a message"):
-            rig.recorder.edit_history(rig.session, 0, "x")
-        rig.recorder.edit_history(rig.recorder.edit_history(rig.session, 4, "B"), 3, None)
+            rig.recorder.edit_history(rig.branch, 0, "x")
+        rig.recorder.edit_history(rig.recorder.edit_history(rig.branch, 4, "B"), 3, None)
         rig.break_at()
         gate.release()
         await asked

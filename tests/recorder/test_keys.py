@@ -15,7 +15,7 @@ async def test_a_program_gets_the_key_in_a_replayed_reply_or_is_told_which_is_mi
         rig.store.redactor.add([Key("CRM_TOKEN", KEY)])
         model_server.queue(f"Use {KEY}")
         await rig.post("Which key?")
-        ref, path = rig.session.ref, rig.store.path
+        ref, path = rig.branch.ref, rig.store.path
     assert KEY.encode() not in on_disk(path)
 
     def replay(store):
@@ -33,7 +33,7 @@ async def test_a_program_reads_its_state_back_with_its_keys_after_an_edit(model_
         rig.store.redactor.add([Key("CRM_TOKEN", KEY)])
         url = rig.url("WORKBENCH_STATE_URL")
         await rig.http.post(url, json={"token": KEY})
-        await rig.debugger.edit(rig.session, Edit.setting([("copy", rig.session.state()["token"])]))
+        await rig.debugger.edit(rig.branch, Edit.setting([("copy", rig.branch.state()["token"])]))
         assert (await rig.http.get(url)).json() == {"token": KEY, "copy": KEY}
 
 

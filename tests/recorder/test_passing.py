@@ -37,10 +37,10 @@ async def test_a_stream_reaches_program_and_window_before_it_ends_and_hanging_up
         async with rig.http.stream("POST", f"{rig.url()}/chat/completions", content=BODY % b"true") as response:
             async for line in response.aiter_lines():
                 if '"one"' in line:
-                    assert rig.debugger.activity(rig.session).stream.text == ["one"]
+                    assert rig.debugger.activity(rig.branch).stream.text == ["one"]
                     break
         assert await asyncio.to_thread(model_server.disconnected.wait, 20)
-        assert (rig.session.step(rig.session.head).partial, said(rig.session)) == ("one", ["café"])
+        assert (rig.branch.step(rig.branch.head).partial, said(rig.branch)) == ("one", ["café"])
 
 
 async def test_errors_pass_through_and_a_retry_adds_no_message(model_server):
@@ -52,7 +52,7 @@ async def test_errors_pass_through_and_a_retry_adds_no_message(model_server):
             await rig.post("hi", stream=True)
         for retries in "23":
             assert "Fine." in (await rig.post("hi", stream=True, headers={"x-stainless-retry-count": retries})).text
-        assert kinds(rig.session) == ["start", "message", "prompt", "error", "error", "model"]
+        assert kinds(rig.branch) == ["start", "message", "prompt", "error", "error", "model"]
         assert (len(rig.recorder.sessions), len(model_server.requests)) == (1, 3)
 
 
@@ -75,7 +75,7 @@ async def test_a_pause_outlasts_a_timeout_and_the_retry_gets_the_reply(model_ser
         first = rig.post("hi")
         gate = await rig.paused()
         first.cancel()
-        exchange = rig.debugger.activity(rig.session).conversations[0].asking
+        exchange = rig.debugger.activity(rig.branch).conversations[0].asking
         while not exchange.client.gone:
             await asyncio.sleep(0.005)
         retry = rig.post("hi")
@@ -83,19 +83,19 @@ async def test_a_pause_outlasts_a_timeout_and_the_retry_gets_the_reply(model_ser
             await asyncio.sleep(0.005)
         gate.release()
         assert "Once." in (await retry).text
-        assert (said(rig.session), len(model_server.requests)) == (["hi", "Once."], 1)
+        assert (said(rig.branch), len(model_server.requests)) == (["hi", "Once."], 1)
 
 
 async def test_stopping_or_closing_fails_the_held_request_and_keeps_the_reply(model_server):
     model_server.queue("A", "B")
     async with recording(model_server.url) as rig:
         rig.break_at("after_model")
-        for text, end in (("A", lambda: rig.debugger.stop(rig.session)), ("B", rig.debugger.aclose)):
+        for text, end in (("A", lambda: rig.debugger.stop(rig.branch)), ("B", rig.debugger.aclose)):
             asked = rig.post(f"say {text}")
             await rig.paused()
             await end()
-            assert ((await asked).status_code, said(rig.session)[-1]) == (400, text)
-            assert (kinds(rig.session)[-1], rig.debugger.activity(rig.session)) == ("interrupted", None)
+            assert ((await asked).status_code, said(rig.branch)[-1]) == (400, text)
+            assert (kinds(rig.branch)[-1], rig.debugger.activity(rig.branch)) == ("interrupted", None)
         assert rig.problems == []
 
 
@@ -107,7 +107,7 @@ async def test_other_paths_and_unreadable_traffic_pass_through(model_server):
         assert (rig.store.sessions(), rig.recorder.counts.other) == ([], 1)
         assert "wizard" in rig.problems[0]
         assert "Broken" in (await rig.post("hi")).text
-        assert "cannot be read" in rig.session.step(rig.session.head).text
+        assert "cannot be read" in rig.branch.step(rig.branch.head).text
 
 
 async def test_a_failure_to_record_is_reported_and_what_waited_is_stored_later(model_server):
@@ -118,8 +118,8 @@ async def test_a_failure_to_record_is_reported_and_what_waited_is_stored_later(m
         assert "could not be recorded" in rig.problems[0]
         rig.store.db.run("PRAGMA query_only = OFF")
         await rig.post("u1", "a1", "u2")
-        assert said(rig.session) == ["u1", "a1", "u2", "a2"]
-        rig.store.delete(rig.session.ref)
+        assert said(rig.branch) == ["u1", "a1", "u2", "a2"]
+        rig.store.delete(rig.branch.ref)
         assert "a3" in (await rig.post("u1", "a1", "u2", "a2", "u3")).text
         assert "deleted" in rig.problems[-1]
 

@@ -35,12 +35,12 @@ async def test_a_changed_result_stops_the_replay_and_a_date_can_be_ignored(model
     model_server.queue(Call("add", {"a": 100, "b": 90}), "190 EUR")
     async with recording(model_server.url) as rig:
         await Chat(rig, system="Today is 2026-01-01.").ask("Refund?")
-        ref = rig.session.ref
+        ref = rig.branch.ref
     async with replaying(model_server, ref, interactive=True) as rig:
         asked = Chat(rig, system="Today is 2026-02-02.").ask("Refund?")
         gate = await rig.paused()
         assert (gate.pause.cause, gate.pause.detail.path) == ("difference", "system_prompt")
-        rig.debugger.activity(rig.session).policy.use_recorded()
+        rig.debugger.activity(rig.branch).policy.use_recorded()
         assert await asked == "190 EUR"
         rule = rig.recorder.difference.rule()
     async with replaying(model_server, ref, ignore=[rule]) as rig:

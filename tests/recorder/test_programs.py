@@ -78,7 +78,7 @@ def test_the_window_s_loop_launches_and_ends_programs(model_server, qapp):
         async with recording(model_server.url) as rig:
             output = asyncio.Queue()
             assert await rig.recorder.launch([sys.executable, "-c", PLAIN, "hi"], output.put_nowait) == 0
-            assert (said(rig.session), output.get_nowait()[:6]) == (["hi", "Hello."], "Hello.")
+            assert (said(rig.branch), output.get_nowait()[:6]) == (["hi", "Hello."], "Hello.")
             assert [signal.getsignal(number) for number in (signal.SIGINT, signal.SIGTERM)] == handlers
             with pytest.raises(InputError, match="Cannot run no-such-program"):
                 await rig.recorder.launch("no-such-program --flag", output.put_nowait)
@@ -90,7 +90,7 @@ def test_the_window_s_loop_launches_and_ends_programs(model_server, qapp):
             launched.cancel()
             await asyncio.wait([launched])
             assert not psutil.pid_exists(int(output.get_nowait()))
-            assert rig.debugger.activity(rig.session) is None
+            assert rig.debugger.activity(rig.branch) is None
 
     with qasync.QEventLoop(qapp) as loop:
         CLOSED_LOOPS.append(loop)
@@ -117,4 +117,4 @@ async def test_the_documented_state_helper_works(model_server):
     async with recording(model_server.url) as rig:
         output = []
         await rig.recorder.launch([sys.executable, "-c", f"{helper}\nprint(sync_state({{'n': 1}}))"], output.append)
-        assert ("".join(output).strip(), rig.session.state()) == ("{'n': 1}", {"n": 1})
+        assert ("".join(output).strip(), rig.branch.state()) == ("{'n': 1}", {"n": 1})

@@ -25,14 +25,14 @@ async def test_a_program_is_recorded_and_then_replayed_with_no_upstream(model_se
         ref, recorded = session.ref, said(session)
         assert recorded == ["Be brief.", "1+2?", "Adding.", "3", "It is 3.", "Thanks", "Bye."]
         assert kinds(session).count("prompt") == 1
-        assert (session.totals().input_tokens, session.info.format, rig.problems) == (30, "recorded", [])
+        assert (session.totals().input_tokens, session.session.info.format, rig.problems) == (30, "recorded", [])
     assert KEY in str(model_server.requests[0].headers)
 
     async with recording(model_server.url, replay=lambda store: ReplayOptions(store.open_session(ref))) as rig:
         agent = program(rig, stream=stream)
         assert [await agent.ask("1+2?"), await agent.ask("Thanks")] == ["It is 3.", "Bye."]
-        assert (agent.ran, said(rig.session), rig.recorder.difference) == ([ADD.args], recorded, None)
-        assert {step.origin for step in rig.session.steps(kinds=["assistant"])} == {"recorded"}
+        assert (agent.ran, said(rig.branch), rig.recorder.difference) == ([ADD.args], recorded, None)
+        assert {step.origin for step in rig.branch.steps(kinds=["assistant"])} == {"recorded"}
     assert len(model_server.requests) == 3
 
 
@@ -58,7 +58,7 @@ async def test_a_held_reply_and_its_call_are_edited_before_the_program_sees_them
         assert agent.ran == [{"a": 10, "b": 20}]
         sent = json.dumps(model_server.bodies[1])
         assert "Summing." in sent and "forty-two" in sent and "previous_response_id" not in sent
-        assert [s.original.content for s in rig.session.steps() if s.origin == "edited" and hasattr(s, "original")] == [
+        assert [s.original.content for s in rig.branch.steps() if s.origin == "edited" and hasattr(s, "original")] == [
             "Adding.",
             "30",
         ]
@@ -73,7 +73,7 @@ async def test_an_edit_of_the_history_forks_and_is_made_in_every_later_request(m
         await agent.ask("I am Ann")
         rig.break_at("before_model")
         asked = agent.ask("1+2?")
-        gate, main = await rig.paused(), rig.session
+        gate, main = await rig.paused(), rig.branch
         fork = rig.recorder.edit_history(main, 2, "I am Zoe")
         assert rig.recorder.edit_history(fork, 1, "Be kind.").ref == fork.ref
         assert (rig.debugger.activity(fork).gate, rig.debugger.activity(main)) == (gate, None)
@@ -110,6 +110,6 @@ async def test_the_user_answers_for_the_model_and_for_a_tool(model_server, progr
         assert "runs this tool itself" in gate.pause.reason
         gate.release(gate.pause.answer_tool("out of order", is_error=True))
         assert (await asked, agent.ran) == ("Sorry.", [{"a": 5, "b": 5}])
-        assert next(rig.session.steps(kinds=["tool_result"])).failed
+        assert next(rig.branch.steps(kinds=["tool_result"])).failed
     (sent,) = map(json.dumps, model_server.bodies)
     assert "out of order" in sent and "1+2?" in sent

@@ -32,7 +32,7 @@ def chat(*texts):
 
 
 def ways(store, ref):
-    return [said(store.open_session(branch.ref)) for branch in store.open_session(ref).branches()]
+    return [said(store.open_session(branch.ref)) for branch in store.open_session(ref).session.branches()]
 
 
 @pytest.mark.parametrize("format", SAMPLES)

@@ -29,8 +29,8 @@ def test_a_key_reaches_no_column(store):
     add(session, ToolFinished(message=tool_message("c", KEY, KEY), traceback=KEY))
     add(session, Failed(text=KEY))
     session.fork(1, KEY).set_note(1, KEY)
-    session.unsent = session.agent = KEY
-    session.ignore = [KEY]
+    session.unsent = session.session.agent = KEY
+    session.session.ignore = [KEY]
     session.writer.draft([ModelReplied(message=text_message("assistant", KEY))])
     store.save_setting(KEY, [KEY])
     assert store.search(KEY) == [] and KEY[:8].encode() not in on_disk(store.path)

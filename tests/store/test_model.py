@@ -108,8 +108,8 @@ class Sessions(RuleBasedStateMachine):
     @rule(pick=PICK)
     def delete(self, pick):
         session, _, _ = self.place(pick, 0)
-        whole = session.ref == session.root_ref
-        if whole or all(branch.parent != session.id for branch in session.branches()):
+        whole = session.ref == session.session.ref
+        if whole or all(branch.parent != session.id for branch in session.session.branches()):
             self.store.delete(session.ref)
             for ref in [ref for ref in self.branches if (ref[:8] if whole else ref) == session.ref]:
                 del self.branches[ref]
@@ -138,7 +138,9 @@ class Sessions(RuleBasedStateMachine):
     @invariant()
     def every_branch_is_as_modelled(self):
         listed = [
-            branch.ref for info in self.store.sessions() for branch in self.store.open_session(info.ref).branches()
+            branch.ref
+            for info in self.store.sessions()
+            for branch in self.store.open_session(info.ref).session.branches()
         ]
         assert sorted(listed) == sorted(self.branches)
         for ref, steps in self.branches.items():

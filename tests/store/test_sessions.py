@@ -111,7 +111,7 @@ def test_a_deleted_sessions_text_is_gone_from_the_file_while_it_is_open_elsewher
             150,
             1,
         )
-    for use in (lambda: say(doomed, "more"), lambda: doomed.info, lambda: doomed.fork(0)):
+    for use in (lambda: say(doomed, "more"), lambda: doomed.session.info, lambda: doomed.fork(0)):
         with pytest.raises(ConflictError, match="deleted"):
             use()
 

@@ -19,8 +19,8 @@ def test_a_delete_and_a_change_of_main_branch_need_nothing_newer_than_the_oldest
     write(session, {"xylophone": 1})
     fork = session.fork(1)
     catalog.make_main(store.db, fork.id)
-    assert store.open_session(session.root_ref).id == fork.id
-    store.delete(session.root_ref)
+    assert store.open_session(session.session.ref).id == fork.id
+    store.delete(session.session.ref)
     assert not store.sessions() and b"lophone" not in on_disk(store.path)
     assert not list(filter(NEWER_THAN_3_32.search, statements))
 

@@ -19,7 +19,7 @@ FIXTURES = Path(__file__).parent.parent / "fixtures"
 
 def assert_whole(store):
     (info,) = store.sessions()
-    main, fixed, rest = (store.open_session(branch.ref) for branch in store.open_session(info.ref).branches())
+    main, fixed, rest = (store.open_session(branch.ref) for branch in store.open_session(info.ref).session.branches())
     assert ("100.00 EUR" in main.messages()[-1].content, "170.00 EUR" in fixed.messages()[-1].content) == (True, True)
     assert [write.by for write in fixed.blame("refund.fee_pct")] == ["user", "assess_return", "initial state"]
     assert (list(fixed.notes().values()), len(rest.metadata()["notes"])) == (["The wrong fee"], 20_000)
@@ -74,7 +74,7 @@ async def test_a_key_that_version_1_masked_is_shown_and_going_on_names_the_probl
 
 def test_a_command_that_version_1_stored_is_in_no_export(released):
     store, sessions = released
-    assert sessions["lead"].agent == "support.py"
+    assert sessions["lead"].session.agent == "support.py"
     assert b"Adler" not in export_sessions(store, [sessions["lead"].ref]).data
 
 

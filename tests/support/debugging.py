@@ -80,7 +80,7 @@ class Bench:
         self.debugger = Debugger(store, Options(**{"interactive": True, "on_change": self._changed.set} | options))
         self.debugger.agents = self.shop
 
-    async def session(self, *messages):
+    async def branch(self, *messages):
         session = await self.debugger.new_session(LAUNCH)
         for message in messages:
             assert (await self.send(session, message)).reason == "done"

@@ -24,7 +24,7 @@ class Rig:
         self.http = httpx.AsyncClient(headers={"authorization": f"Bearer {KEY}"}, verify=False)
 
     @property
-    def session(self):
+    def branch(self):
         return self.recorder.sessions[-1]
 
     def url(self, name="OPENAI_BASE_URL"):

@@ -120,8 +120,8 @@ class Desk:
         return self.window.bench
 
     @property
-    def session(self):
-        return self.bench.session
+    def branch(self):
+        return self.bench.branch
 
     @property
     def notice(self):

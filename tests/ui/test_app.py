@@ -98,7 +98,7 @@ async def test_a_broken_agent_file_shows_its_traceback_and_loads_once_it_is_save
     assert window.composer.text() == "Hello"
 
     desk.agent(good)
-    await until(lambda: desk.session)
+    await until(lambda: desk.branch)
     await desk.press("Return")
     assert "one" in desk.chat() and not desk.notice
 
@@ -108,7 +108,7 @@ async def test_a_broken_agent_file_shows_its_traceback_and_loads_once_it_is_save
     await desk.run("debug.reload")
     assert "SyntaxError" in desk.notice and "still in use" in desk.notice
     await desk.send("Again")
-    assert [message.content for message in desk.session.messages()] == ["Hello", "one", "Again", "second"]
+    assert [message.content for message in desk.branch.messages()] == ["Hello", "one", "Again", "second"]
 
 
 @covers("view.source", "view.next_error", "view.focus.Log")
@@ -122,7 +122,7 @@ async def test_failures_of_the_agents_code_show_where_they_happened(qt_loop, des
         await desk.send(message)
     assert "the script broke" in desk.chat()
     await desk.follow("Retry")
-    assert desk.session.totals().errors == 4
+    assert desk.branch.totals().errors == 4
     await desk.send("book {}")
     await desk.press("Ctrl+8")
     await until(lambda: "Booked <b>it</b>" in window.log.toPlainText())
@@ -132,32 +132,32 @@ async def test_failures_of_the_agents_code_show_where_they_happened(qt_loop, des
 
 async def test_what_another_process_does_shows_in_an_idle_window(qt_loop, desk):
     window = await desk.shop("Hello")
-    await asyncio.to_thread(cli, "edit", desk.session.ref, "--set", 'tenant="t2"')
+    await asyncio.to_thread(cli, "edit", desk.branch.ref, "--set", 'tenant="t2"')
     await until(lambda: window.tree.tree["tenant"] == "t2")
     await desk.send('get {"key": "tenant"}')
-    assert "t2" in desk.session.messages()[-1].content
+    assert "t2" in desk.branch.messages()[-1].content
     await desk.node("tenant")
     await desk.press("Ctrl+5", "Ctrl+7")
-    cli("delete", desk.session.ref)
+    cli("delete", desk.branch.ref)
     window.grab()
     await desk.press("Ctrl+3", "Down", "Ctrl+2", "Home", "Up", "Alt+Left")
-    await until(lambda: desk.session is None and not lines_of(window.sessions.list))
+    await until(lambda: desk.branch is None and not lines_of(window.sessions.list))
     assert desk.chat() == ""
 
 
 async def test_a_long_session_can_be_deleted_under_the_window(qt_loop, desk):
     window = await desk.show(*(f"Message {number}" for number in range(300)))
-    cli("delete", desk.session.ref)
+    cli("delete", desk.branch.ref)
     window.transcript.scroll_by(-3000)
     window.resize(1000, 700)
     window.grab()
-    await until(lambda: desk.session is None)
+    await until(lambda: desk.branch is None)
 
 
 @pytest.mark.parametrize("fault", ["read-only", "full"])
 async def test_a_store_that_stops_taking_writes_loses_nothing(qt_loop, desk, fault):
     window = await desk.shop("First")
-    first = desk.session
+    first = desk.branch
     await desk.run("file.new")
     await desk.send("Second")
     db, long = desk.bench.store.db, "word " * 20_000
@@ -166,7 +166,7 @@ async def test_a_store_that_stops_taking_writes_loses_nothing(qt_loop, desk, fau
 
     await desk.send(long)
     assert fault in desk.notice and window.composer.text() == long.strip()
-    second = desk.session
+    second = desk.branch
     desk.bench.open(first)
     desk.bench.open(second)
     assert window.composer.text() == long.strip()
@@ -184,10 +184,10 @@ async def test_a_store_that_stops_taking_writes_loses_nothing(qt_loop, desk, fau
     for pragma in ("query_only = OFF", "max_page_count = 1000000"):
         db.run(f"PRAGMA {pragma}")
     await desk.click(named(window.notice, "Try again"))
-    assert list(desk.session.notes().values()) == [long]
+    assert list(desk.branch.notes().values()) == [long]
     window.composer.setFocus()
     await desk.press("Return")
-    assert desk.session.messages()[-1].content == f"re: {long.strip()}"
+    assert desk.branch.messages()[-1].content == f"re: {long.strip()}"
     assert not desk.notice
 
 
@@ -207,7 +207,7 @@ async def test_help_says_where_things_are(qt_loop, desk):
     assert str(desk.bench.store.path) in desk.notice
     await desk.run("file.copy_ref")
     with open_store() as store:
-        assert store.open_session(QApplication.clipboard().text()).title == "Hi"
+        assert store.open_session(QApplication.clipboard().text()).session.title == "Hi"
     await desk.press("F1")
     assert "F5 or Ctrl+Shift+Return" in desk.open_dialog().page.toPlainText()
 
@@ -233,7 +233,7 @@ async def test_what_is_typed_before_the_session_opens_joins_its_draft(qt_loop, d
     (session := begin(store)).unsent = "My long draft"
     window = desk.window = open_window(store, Opening(ref=session.ref))
     window.composer.insertPlainText("h")
-    await until(lambda: desk.session)
+    await until(lambda: desk.branch)
     assert window.composer.text() == "My long draft\nh"
 
 

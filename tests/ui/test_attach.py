@@ -50,7 +50,7 @@ async def test_a_program_is_recorded_paused_edited_and_replayed(qt_loop, desk, m
     assert model_server.url in said
     assert "really run" in said
     await until(window.transcript.card.isVisible)
-    desk.bench.select(desk.session.latest("user")[0].number)
+    desk.bench.select(desk.branch.latest("user")[0].number)
     await desk.run("edit.message", wait=False)
     await desk.fill({(await desk.dialog()).windowTitle(): "uno"}, wait=False)
     await until(lambda: "uno" in desk.chat())

@@ -79,7 +79,7 @@ async def test_wheel_bar_and_keys_reach_every_row_in_order(qt_loop, desk):
 async def test_find_and_filters(qt_loop, desk, store):
     messages = [{"role": "system", "content": "Be brief"}, {"role": "user", "content": "A needle"}]
     await desk.show(*messages, *call("look", "Needle in the result"), {"role": "assistant", "content": TALL})
-    window, session = desk.window, desk.session
+    window, session = desk.window, desk.branch
     await desk.press("Ctrl+F")
     await desk.type("needle")
     await until(lambda: desk.bench.selected == 2)
@@ -160,7 +160,7 @@ async def test_text_stays_text_everywhere(qt_loop, desk, monkeypatch):
     links = f"![x]({image.as_uri()}) [file]({image.as_uri()}) [step](wb:retry) [site](https://example.invalid/)"
     picture = {"role": "user", "content": [{"type": "image_url", "image_url": {"url": image.as_uri()}}]}
     window = await desk.show(text, *call(tag, text), {"role": "assistant", "content": f"{text}\n\n{links}"}, picture)
-    session = desk.session
+    session = desk.branch
     write(session, {(tag,): tag}, by=tag)
     session.set_note(1, text)
     desk.bench.open(session.fork(session.head, tag))
@@ -177,7 +177,7 @@ async def test_text_stays_text_everywhere(qt_loop, desk, monkeypatch):
     tip = window.tree.nodes.index(0, 0).data(Qt.ItemDataRole.ToolTipRole)
     assert tag in QTextDocumentFragment.fromHtml(tip).toPlainText()
 
-    desk.session.title = "a\0b\u202ec"
+    desk.branch.session.title = "a\0b\u202ec"
     await until(lambda: window.windowTitle().startswith("a␀b\\u202ec"))
     await desk.select("User\nList")
     for command in ("file.delete", "file.rename", "edit.json", "edit.message", "view.whole", "view.palette"):
@@ -189,7 +189,7 @@ async def test_text_stays_text_everywhere(qt_loop, desk, monkeypatch):
 
 async def test_a_call_with_code_in_it_reads_as_code(qt_loop, desk):
     await desk.shop('put {"path": "source", "value": "def double(x):\\n    return 2 * x  # twice as much as before"}')
-    (started,) = desk.session.latest("tool_started")
+    (started,) = desk.branch.latest("tool_started")
     assert "→ stored" in desk.chat()
 
     desk.window.transcript.source.unfold(started.number)

@@ -78,7 +78,7 @@ async def test_a_file_of_many_is_one_group_and_a_long_import_can_be_cancelled(qt
     await desk.press("Del")
     assert "all 3 conversations" in text_of(await desk.dialog())
     await desk.fill()
-    assert desk.session is None and not desk.bench.store.sessions()
+    assert desk.branch is None and not desk.bench.store.sessions()
 
     await desk.run("file.open")
     await desk.pick(desk.file(many(30_000), "big.jsonl"), wait=False)

@@ -6,13 +6,13 @@ from tests.support.window import covers, lines_of, until
 
 
 def said(desk):
-    return [message.content for message in desk.session.messages()]
+    return [message.content for message in desk.branch.messages()]
 
 
 @covers("edit.message", "edit.remove", "edit.prompt", "view.next_branch", "view.previous_branch", "debug.fork")
 async def test_an_edit_of_the_past_forks_and_one_key_goes_on(qt_loop, desk):
     window = await desk.shop("hi", "later")
-    main = desk.session
+    main = desk.branch
     await desk.select("User\nhi")
     await desk.press("F2")
     form = await desk.fill({"Edit the message at step 1": " "}, accept=False)
@@ -22,7 +22,7 @@ async def test_an_edit_of_the_past_forks_and_one_key_goes_on(qt_loop, desk):
     assert said(desk) == ["hello", "re: hello", "later", "re: later"] and "2 / 2" in desk.chat()
 
     await desk.follow("‹")
-    assert desk.session.ref == main.ref and said(desk)[0] == "hi" and "1 / 2" in desk.chat()
+    assert desk.branch.ref == main.ref and said(desk)[0] == "hi" and "1 / 2" in desk.chat()
     await desk.press("Ctrl+]")
     assert said(desk)[0] == "hello"
     await desk.press("Ctrl+[")
@@ -53,7 +53,7 @@ async def test_an_edit_of_the_past_forks_and_one_key_goes_on(qt_loop, desk):
 @covers("debug.step_back", "view.first", "view.last", "view.here", "view.go_to", "view.next_tool")
 async def test_the_cursor_moves_chat_tree_and_metrics_together(qt_loop, desk):
     window = await desk.shop("one", 'put {"path": "k", "value": 1}')
-    bench, main = desk.bench, desk.session
+    bench, main = desk.bench, desk.branch
 
     def shown():
         return "put(" in desk.chat(), "k" in window.tree.tree, window.metrics.values["Turns"].text()

@@ -102,7 +102,7 @@ async def test_stepping_offers_every_decision(qt_loop, desk):
     if desk.bench.pause:
         await desk.press("F5")
 
-    results = [(message.content, message.result.is_error) for message in desk.session.messages() if message.result]
+    results = [(message.content, message.result.is_error) for message in desk.branch.messages() if message.result]
     assert results == [("changed", False), ("No courier", True), ("by hand", False)] and desk.ran == ["put"]
     assert desk.row("All done").row.badges == [("edited", "purple")]
     await desk.send("No more stepping")
@@ -122,7 +122,7 @@ async def test_a_pause_takes_a_state_edit_and_outlasts_a_restart(qt_loop, desk):
     await desk.follow("Continue from here")
     assert "Paused before  get" in card(desk)
     await decide(desk, "Run tool")
-    assert desk.ran == ["book", "get"] and "7" in desk.session.messages()[-1].content
+    assert desk.ran == ["book", "get"] and "7" in desk.branch.messages()[-1].content
 
     await break_at(desk, "On error")
     await desk.send("break")
@@ -145,8 +145,8 @@ async def test_a_tool_that_may_have_an_effect_asks_first(qt_loop, desk):
     await decide(desk, "Run tool")
     assert desk.ran == ["put", "book", "book"]
 
-    started = next(step for step in desk.session.steps(kinds=["tool_started"]))
-    desk.bench.open(desk.session.fork(started.number))
+    started = next(step for step in desk.branch.steps(kinds=["tool_started"]))
+    desk.bench.open(desk.branch.fork(started.number))
     await desk.press("F5")
     assert "may already have had its effect" in card(desk)
     await decide(desk, "Run it again")
@@ -168,9 +168,9 @@ async def test_an_imported_conversation_asks_before_each_tools_first_run(qt_loop
     await desk.press("F5")
     assert "came from elsewhere" in card(desk) and not desk.ran
     await desk.press("F5")
-    assert desk.ran == ["put"] and not desk.session.hooks
+    assert desk.ran == ["put"] and not desk.branch.hooks
     await desk.run("debug.hooks")
-    assert desk.session.hooks and desk.window.commands["debug.hooks"].isChecked()
+    assert desk.branch.hooks and desk.window.commands["debug.hooks"].isChecked()
 
 
 async def test_stepping_through_a_regenerated_reply_ends_with_its_turn(qt_loop, desk):
@@ -201,7 +201,7 @@ async def test_a_key_in_what_is_pending_is_not_shown_and_going_on_edits_nothing(
         await desk.activate()
         await desk.press("F10")
     assert pauses > 3 and key not in "".join(shown) and "[secret:SHOP_API_KEY:" in "".join(shown)
-    assert all(step.origin == "live" for step in desk.session.steps())
+    assert all(step.origin == "live" for step in desk.branch.steps())
 
 
 async def test_editing_one_argument_leaves_a_masked_key_in_another_as_it_was(qt_loop, desk, monkeypatch):

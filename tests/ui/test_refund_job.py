@@ -10,7 +10,7 @@ def tools_run(session):
 @covers("debug.continue")
 async def test_it_takes_four_actions_and_runs_no_earlier_tool_again(qt_loop, desk):
     window = await desk.open()
-    original = desk.session
+    original = desk.branch
     assert "100.00 EUR" in desk.chat()
 
     async def retype():
@@ -26,7 +26,7 @@ async def test_it_takes_four_actions_and_runs_no_earlier_tool_again(qt_loop, des
     for action in actions:
         await action()
     assert len(actions) <= 5 and "170.00 EUR" in desk.chat()
-    assert tools_run(desk.session) == ["calculate_refund"]
+    assert tools_run(desk.branch) == ["calculate_refund"]
     assert "100.00 EUR" in original.messages()[-1].content
 
 

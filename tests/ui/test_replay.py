@@ -21,14 +21,14 @@ async def change_agent(desk, old, new):
 
 async def test_a_recorded_replay_runs_no_tool_and_can_be_compared(qt_loop, desk):
     await desk.shop(PUT, "Hello")
-    recording = desk.session.ref
+    recording = desk.branch.ref
 
     await desk.run("replay.run")
 
     assert desk.notice == "Replay: same; nothing ran live."
     assert desk.ran == ["put"]
-    assert desk.session.ref != recording
-    assert desk.session.state()["count"] == 2
+    assert desk.branch.ref != recording
+    assert desk.branch.state()["count"] == 2
     assert "recorded" in desk.chat()
     await desk.click(named(desk.window.notice, "Compare"), wait=False)
     assert spans.plain((await desk.dialog(CompareWindow)).verdict.spans) == "No difference"
@@ -36,7 +36,7 @@ async def test_a_recorded_replay_runs_no_tool_and_can_be_compared(qt_loop, desk)
 
 async def test_each_way_past_a_difference(qt_loop, desk):
     window = await desk.shop("Hello")
-    recording = desk.session
+    recording = desk.branch
     await change_agent(desk, 'system_prompt="Keep shop."', 'system_prompt="Keep shop on 2031-05-04."')
     await change_agent(desk, 'PREFIX = "re"', 'PREFIX = "live"')
 
@@ -48,7 +48,7 @@ async def test_each_way_past_a_difference(qt_loop, desk):
         assert not window.commands["debug.continue"].isEnabled()
 
     def last_reply():
-        (reply,) = desk.session.latest("assistant")
+        (reply,) = desk.branch.latest("assistant")
         return reply.message.content, reply.origin
 
     await pause_at_the_difference()
@@ -68,7 +68,7 @@ async def test_each_way_past_a_difference(qt_loop, desk):
     await pause_at_the_difference()
     await desk.run("replay.ignore")
     await desk.fill({"Ignore": "system_prompt"})
-    assert recording.ignore == ["system_prompt"]
+    assert recording.session.ignore == ["system_prompt"]
     assert desk.notice.startswith("Replay: same")
 
 
@@ -83,7 +83,7 @@ async def test_live_tools_pause_where_their_write_differs(qt_loop, desk):
 
     assert desk.ran == ["put", "put"]
     assert (desk.bench.pause.detail.path, desk.bench.pause.detail.actual) == ("count", 7)
-    assert desk.session.ignore == [r"\d{4}"]
+    assert desk.branch.session.ignore == [r"\d{4}"]
     await desk.run("debug.stop")
     assert not window.transcript.card.isVisible()
 
@@ -101,7 +101,7 @@ async def test_reruns_are_grouped_by_outcome(qt_loop, desk, model_server):
     outcomes.list.setCurrentIndex(outcomes.list.lines.index(1))
     outcomes.list.setFocus()
     await desk.press("Return")
-    assert desk.session.messages()[-1].content == "Tails"
+    assert desk.branch.messages()[-1].content == "Tails"
 
 
 async def test_reruns_with_live_tools_ask_first_and_stop_when_closed(qt_loop, desk):
@@ -119,12 +119,12 @@ async def test_reruns_with_live_tools_ask_first_and_stop_when_closed(qt_loop, de
     await desk.settle()
 
     assert desk.ran == ["wait", "wait"]
-    assert len(desk.session.branches()) == 2
+    assert len(desk.branch.session.branches()) == 2
 
 
 async def test_compare_marks_the_first_difference_and_the_words(qt_loop, desk):
     await desk.shop(*[f"Message {number}" for number in range(8)], "The red door")
-    last = desk.session.latest("user")[0].number
+    last = desk.branch.latest("user")[0].number
     await desk.window.driver.edit_message(last, "The green door")
     await desk.run("debug.continue")
 
@@ -146,7 +146,7 @@ async def test_compare_marks_the_first_difference_and_the_words(qt_loop, desk):
 async def test_save_as_test_shows_what_will_run_and_folds_in_the_correction(qt_loop, desk):
     window = await desk.open()
     window.state.tree.choose(("refund", "fee_pct"))
-    desk.bench.jump(desk.session.blame("refund.fee_pct")[0].step)
+    desk.bench.jump(desk.branch.blame("refund.fee_pct")[0].step)
     window.focus_tree()
     await desk.type("15")
     await desk.press("Return", "F5")

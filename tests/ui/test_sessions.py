@@ -16,12 +16,12 @@ async def test_search_jumps_to_the_step_and_drafts_stay_with_their_session(qt_lo
     await desk.press("Ctrl+Shift+F")
     window.sessions.filter.insert("東京")
     await desk.choose(window.sessions.list, "by train")
-    assert (desk.session.ref, desk.bench.cursor, window.composer.text()) == (other, 2, "")
+    assert (desk.branch.ref, desk.bench.cursor, window.composer.text()) == (other, 2, "")
 
     await desk.press("Ctrl+K")
     await desk.type("green")
     await desk.press("Return")
-    assert (desk.session.title, window.composer.text()) == ("Tea", "about tea")
+    assert (desk.branch.session.title, window.composer.text()) == ("Tea", "about tea")
     await desk.press("Ctrl+K")
     await desk.type("go to the start")
     await desk.press("Return")
@@ -33,7 +33,7 @@ async def test_the_lists_commands_act_on_the_row_that_was_chosen(qt_loop, desk):
     window = await desk.show("Open", "Yes")
     sessions, store = window.sessions.list, desk.bench.store
     await desk.run("debug.fork")
-    fork = desk.session
+    fork = desk.branch
     await desk.choose(sessions, "Other", button=Qt.MouseButton.RightButton)
     await desk.menu("Copy ref")
     assert QApplication.clipboard().text() == other
@@ -55,7 +55,7 @@ async def test_the_lists_commands_act_on_the_row_that_was_chosen(qt_loop, desk):
     await desk.fill({"Rename branch": "Second try"})
     assert window.windowTitle() == "Open · Second try · Workbench"
     await desk.press("Del", "Return")
-    assert desk.session.ref == fork.root_ref and len(desk.session.branches()) == 1
+    assert desk.branch.ref == fork.session.ref and len(desk.branch.session.branches()) == 1
 
 
 async def test_a_session_is_deleted_without_being_opened(qt_loop, desk):
@@ -68,7 +68,7 @@ async def test_a_session_is_deleted_without_being_opened(qt_loop, desk):
 
 async def test_a_message_that_was_not_sent_goes_back_to_its_own_session(qt_loop, desk):
     await desk.shop()
-    first, store = desk.session, desk.bench.store
+    first, store = desk.branch, desk.bench.store
     desk.bench.debugger.agents.close()
     desk.agent("raise ValueError('broken')")
     await desk.send("For the shop", wait=False)

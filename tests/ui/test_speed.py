@@ -126,7 +126,7 @@ def painted(transcript, _):
     families = {widget.font().family() for widget in window.findChildren(QWidget)}
     late = {"sqlite_utils", "markdown_it", "workbench.ui.dialogs.form", "workbench.agent.worker.process"}
     ours = {theme.family(False), theme.family(True)}
-    print(window.bench.session, late & sys.modules.keys(), families == ours, flush=True)
+    print(window.bench.branch, late & sys.modules.keys(), families == ours, flush=True)
     os._exit(0)
 
 Transcript.paintEvent = painted

@@ -37,7 +37,7 @@ async def test_delete_aims_at_a_session_that_opens_while_the_list_has_the_keyboa
     await desk.choose(window.sessions.list, "Hello")
     await open_a_file(desk)
     assert window.sessions.list.hasFocus()
-    await until(lambda: [each.ref for each in window.sessions.targets()] == [desk.session.ref])
+    await until(lambda: [each.ref for each in window.sessions.targets()] == [desk.branch.ref])
 
 
 async def test_a_verdict_shows_only_on_its_own_replay(qt_loop, desk):
@@ -102,7 +102,7 @@ async def test_a_program_is_listed_without_its_folders(qt_loop, desk):
 
 async def test_nothing_is_called_running_or_live_that_is_only_being_looked_at(qt_loop, desk):
     await desk.shop(PUT)
-    desk.bench.go_to(desk.session.latest("state")[0].number)
+    desk.bench.go_to(desk.branch.latest("state")[0].number)
     assert "no result yet" in desk.chat() and "running" not in desk.chat()
     await desk.run("debug.fork")
     await desk.run("debug.continue")

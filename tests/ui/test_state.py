@@ -37,12 +37,12 @@ async def test_a_typed_value_keeps_its_type_and_a_draft_never_commits(qt_loop, d
     await retype(desk, ["name"], "half")
     await desk.click(desk.window.composer)
     await retype(desk, ["on"], "yes", "Return", "Esc")
-    assert desk.session.head == 0
+    assert desk.branch.head == 0
 
     for key, text in {"zip": "456", "count": "2", "ratio": "3", "on": "False", "none": "[1]"}.items():
         await retype(desk, [key], text, "Return")
     wanted = STATE | {"zip": "456", "count": 2, "ratio": 3.0, "on": False, "none": [1]}
-    assert repr(desk.session.state()) == repr(wanted)
+    assert repr(desk.branch.state()) == repr(wanted)
 
     await desk.node("zip")
     await desk.run("edit.value")
@@ -93,12 +93,12 @@ async def test_values_are_added_renamed_deleted_and_edited_as_json(qt_loop, desk
     await desk.node("none")
     await desk.press("Ctrl+J")
     await desk.fill({"Edit none": "0"})
-    assert desk.session.state() == STATE | {"none": 0, "cart": {"note": "three\nwhole\nlines"}}
+    assert desk.branch.state() == STATE | {"none": 0, "cart": {"note": "three\nwhole\nlines"}}
 
 
 async def test_an_edit_goes_to_the_session_that_its_dialog_was_about(qt_loop, desk, store):
     await open_on(desk, store)
-    meant, other = desk.session, begin(store)
+    meant, other = desk.branch, begin(store)
     await desk.node("count")
     await desk.press("Ctrl+J")
     desk.bench.open(desk.bench.store.open_session(other.ref))  # As when an import ends.
@@ -112,7 +112,7 @@ async def test_metadata_is_edited_apart_from_the_state(qt_loop, desk, store):
     await desk.press("Ctrl+4", "Ctrl+I")
     await desk.fill({"Key": "owner", "Value": "Ann"})
     await retype(desk, ["owner"], "Bo", "Return")
-    assert (desk.session.metadata(), desk.session.state()) == ({"owner": "Bo"}, STATE)
+    assert (desk.branch.metadata(), desk.branch.state()) == ({"owner": "Bo"}, STATE)
 
 
 async def test_the_tree_marks_changes_keeps_its_folds_and_lists_history(qt_loop, desk, store):
@@ -144,14 +144,14 @@ async def test_a_long_list_opens_in_ranges(qt_loop, desk, store):
     tree = await open_on(desk, store, {"rows": list(range(250))})
     assert keys(tree, tree.nodes.find(("rows",))) == ["[0 … 99]", "[100 … 199]", "[200 … 249]"]
     await retype(desk, ["rows", 205], "-1", "Return")
-    assert desk.session.state()["rows"][204:207] == [204, -1, 206] and tree.path == ("rows", 205)
+    assert desk.branch.state()["rows"][204:207] == [204, -1, 206] and tree.path == ("rows", 205)
     await desk.press("Left", "Del")
-    assert len(desk.session.state()["rows"]) == 250
+    assert len(desk.branch.state()["rows"]) == 250
 
 
 async def test_the_timeline_draws_a_tool_over_the_write_that_it_made(qt_loop, desk):
     timeline = (await desk.shop('put {"path": "count", "value": 2}')).timeline
-    write = desk.session.latest("state")[0].number
+    write = desk.branch.latest("state")[0].number
     x = round((timeline.x_of(write - 1) + timeline.x_of(write)) / 2)
     picture = timeline.grab().toImage()
     drawn = {picture.pixelColor(x, y).name() for y in range(picture.height())}

@@ -22,7 +22,7 @@ from workbench.debugger.debugger import Debugger, Options
 from workbench.debugger.edits import Edit
 from workbench.debugger.run import Outcome
 from workbench.debugger.summaries import call_line, clip, plural, step_line
-from workbench.store import Session, Store
+from workbench.store import Branch, Store
 
 _INTERRUPTED = 130
 _CUT = {"length": "The reply was cut off at the token limit.", "refusal": "The model refused."}
@@ -35,13 +35,13 @@ class Chat:
         self._streams = sys.stdout.isatty() and not as_json
         self._stream_mask, self._mid_line = StreamMask(self._redactor), False
         self._replies: list[str] = []
-        self._session: Session | None = None
+        self._branch: Branch | None = None
         self._tasks = Tasks()
         self._code = 0
 
     async def hold(
         self,
-        session: Session | None,
+        branch: Branch | None,
         launch: Launch,
         state: Tree | None,
         messages: Sequence[str],
@@ -52,12 +52,12 @@ class Chat:
         loop, task = asyncio.get_running_loop(), asyncio.current_task()
         signal.signal(signal.SIGINT, lambda *_: loop.call_soon_threadsafe(self._interrupt, task))
         try:
-            self._session = session = await self._open(session, launch, state, hooks)
+            self._branch = branch = await self._open(branch, launch, state, hooks)
             if resend:
-                await self._resend(session)
+                await self._resend(branch)
             elif not messages:
-                await self._finish_turn(session)
-            await self._converse(session, messages)
+                await self._finish_turn(branch)
+            await self._converse(branch, messages)
         except asyncio.CancelledError:
             self._code = _INTERRUPTED
         except WorkbenchError as error:
@@ -68,42 +68,42 @@ class Chat:
             self._say_result()
         return self._code
 
-    async def _open(self, session: Session | None, launch: Launch, state: Tree | None, hooks: bool) -> Session:
-        if session is None:
+    async def _open(self, branch: Branch | None, launch: Launch, state: Tree | None, hooks: bool) -> Branch:
+        if branch is None:
             return await self._debugger.new_session(launch, state)
         self._redactor.add((await self._debugger.agents.ready(launch)).info.keys)
-        with session.writer.holding():  # A branch that someone else is running keeps its agent.
-            session.launch = launch.encode()
-            session.hooks = hooks or session.hooks
+        with branch.writer.holding():  # A branch that someone else is running keeps its agent.
+            branch.launch = launch.encode()
+            branch.hooks = hooks or branch.hooks
         updates = [((key,), value) for key, value in (state or {}).items()]
-        return await self._debugger.edit(session, Edit.setting(updates)) if updates else session
+        return await self._debugger.edit(branch, Edit.setting(updates)) if updates else branch
 
-    async def _resend(self, session: Session) -> None:
-        if not forks.can_go_on(session):
-            progress(f"{session.ref} has no open turn, and no later message to resend.")
-        for outcome in await self._debugger.go_on(session):
+    async def _resend(self, branch: Branch) -> None:
+        if not forks.can_go_on(branch):
+            progress(f"{branch.ref} has no open turn, and no later message to resend.")
+        for outcome in await self._debugger.go_on(branch):
             self._take(outcome)
 
-    async def _finish_turn(self, session: Session) -> None:
-        if forks.is_unfinished(session):
-            self._take(await self._debugger.finish_turn(session))
-        if later := forks.later_messages(session):
+    async def _finish_turn(self, branch: Branch) -> None:
+        if forks.is_unfinished(branch):
+            self._take(await self._debugger.finish_turn(branch))
+        if later := forks.later_messages(branch):
             first = clip(self._redactor.mask(later[0].message.content), 60)
             progress(
                 f"Not sent: {plural(len(later), 'message')} that came after the fork point, from "
-                f'"{first}". To send: workbench run --session {session.ref} --resend'
+                f'"{first}". To send: workbench run --session {branch.ref} --resend'
             )
 
-    async def _converse(self, session: Session, messages: Sequence[str]) -> None:
+    async def _converse(self, branch: Branch, messages: Sequence[str]) -> None:
         if self._code:
             return
         async for text in _each(messages):
-            branch = self._debugger.branch_for_message(session)
-            if unanswered := ", ".join(call.name for call in forks.open_calls(session)):
-                closer = "this message" if branch is session else branch.ref
-                progress(f"{session.ref} ends in an unanswered call to {unanswered}; {closer} closes it and goes on.")
-            self._session = session = branch
-            run = self._debugger.run(session)
+            target = self._debugger.branch_for_message(branch)
+            if unanswered := ", ".join(call.name for call in forks.open_calls(branch)):
+                closer = "this message" if target is branch else target.ref
+                progress(f"{branch.ref} ends in an unanswered call to {unanswered}; {closer} closes it and goes on.")
+            self._branch = branch = target
+            run = self._debugger.run(branch)
             self._take(await run.send(text), at_keyboard=not messages and sys.stdin.isatty())
             if run.ended:
                 progress("Reached the turn limit.")
@@ -130,8 +130,8 @@ class Chat:
                 progress(_CUT[outcome.reason])
 
     def _interrupt(self, task: asyncio.Task[int] | None) -> None:
-        if self._session and self._debugger.activity(self._session):
-            self._tasks.spawn(self._debugger.stop(self._session), "stop the turn")
+        if self._branch and self._debugger.activity(self._branch):
+            self._tasks.spawn(self._debugger.stop(self._branch), "stop the turn")
         elif task:
             task.cancel()
 
@@ -167,10 +167,10 @@ class Chat:
             self._mid_line = False
 
     def _say_result(self) -> None:
-        if self._session and self._as_json:
-            say_json({"ref": self._session.ref, "replies": self._replies})
-        elif self._session:
-            progress(f"Session {self._session.ref}")
+        if self._branch and self._as_json:
+            say_json({"ref": self._branch.ref, "replies": self._replies})
+        elif self._branch:
+            progress(f"Session {self._branch.ref}")
 
 
 async def _each(messages: Sequence[str]) -> AsyncIterator[str]:

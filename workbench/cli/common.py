@@ -9,7 +9,7 @@ from workbench.core.errors import FormatError, InputError, StateError, StoreErro
 from workbench.core.limits import MAX_VALUE_BYTES
 
 if TYPE_CHECKING:
-    from workbench.store import Session, Store
+    from workbench.store import Branch, Store
 
 FILE = click.Path(path_type=Path)
 
@@ -34,7 +34,7 @@ def current_store(*, hurried: bool = False) -> "Store":
         raise InputError(str(error)) from error
 
 
-def open_ref(ref: str) -> "Session":
+def open_ref(ref: str) -> "Branch":
     return current_store().open_session(ref)
 
 

@@ -56,15 +56,15 @@ def edit(
         raise InputError("Nothing to change: give --set PATH=JSON or --delete PATH")
     updates = [*map(_assignment, assignments), *((path, UNSET) for path in deletions)]
     store = current_store()
-    session = store.open_session(ref)
-    trees = session.trees(None if at is None else call_end(session, at))
+    branch = store.open_session(ref)
+    trees = branch.trees(None if at is None else call_end(branch, at))
     for path in deletions:
         must_exist(trees.metadata if metadata else trees.state, path)
 
     async def apply() -> str:
         debugger = Debugger(store, Options(on_log=progress))
         try:
-            return (await debugger.edit(session, Edit.setting(updates, "metadata" if metadata else "state"), at)).ref
+            return (await debugger.edit(branch, Edit.setting(updates, "metadata" if metadata else "state"), at)).ref
         finally:
             await debugger.aclose()
 

@@ -10,6 +10,7 @@ import click
 
 from workbench.cli.common import FILE, current_store
 from workbench.cli.output import harmless, json_option, progress, say, say_json, say_table
+from workbench.store.files import refuse_own_files
 
 
 @click.command("import")
@@ -37,7 +38,7 @@ def import_(files: tuple[Path, ...], format: str | None, messages_at: str | None
         stdin = sys.stdin.buffer if sys.stdin else io.BytesIO()
         sources = [Pasted(read_bounded(stdin), "standard input") if str(file) == "-" else file for file in files]
         store = current_store()
-        store.db.refuse_own_files(*files)
+        refuse_own_files(store.path, files)
         report = import_files(store, sources, format=format, messages_at=messages_at, on_progress=advance)
     for skipped in report.skipped:
         progress(f"Skipped {skipped.where}: {skipped.why}")
@@ -74,7 +75,7 @@ def export(
 
     store = current_store()
     if output:
-        store.db.refuse_own_files(output)
+        refuse_own_files(store.path, [output])
     result = export_sessions(store, refs, format, branch_only=branch_only, redact=redact, mask_known=not no_redact)
     for note in result.notes:
         progress(note)

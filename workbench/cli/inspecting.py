@@ -17,7 +17,8 @@ def sessions(as_json: bool) -> None:
 
     store = current_store()
     listed = [
-        (info, store.open_session(info.ref).branches()[1:] if info.forks > 1 else []) for info in store.sessions()
+        (info, store.open_session(info.ref).session.branches()[1:] if info.forks > 1 else [])
+        for info in store.sessions()
     ]
     if as_json:
         say_json(
@@ -67,23 +68,23 @@ def show(ref: str, as_json: bool) -> None:
     from workbench.debugger.summaries import step_line
     from workbench.store.lineage import kind_of
 
-    session = open_ref(ref)
-    notes = session.notes()
+    branch = open_ref(ref)
+    notes = branch.notes()
     if not as_json:
         say_table(
             (
                 step.number,
                 kind_of(step),
                 step.origin,
-                (f"{session.shared_step(step.agent).by}: " if step.agent else "")
+                (f"{branch.shared_step(step.agent).by}: " if step.agent else "")
                 + step_line(step)
                 + (f"  ✎ {notes[step.number]}" if step.number in notes else ""),
             )
-            for step in session.steps()
+            for step in branch.steps()
         )
         return
     rows = []
-    for step in session.steps():
+    for step in branch.steps():
         said = {"role": message.role, "text": message.content} if (message := message_of(step)) else {}
         noted = {"note": notes[step.number]} if step.number in notes else {}
         rows.append({"step": step.number, "kind": step.kind, "origin": step.origin, **said, **noted, **thaw(step)})
@@ -99,15 +100,15 @@ def metrics(ref: str, at: int | None, as_json: bool) -> None:
     from workbench.debugger.summaries import duration, money, total_cost
     from workbench.store.figures import spent
 
-    session = open_ref(ref)
-    number = session.head if at is None else session.step(at).number
-    totals = session.totals(number)
+    branch = open_ref(ref)
+    number = branch.head if at is None else branch.step(at).number
+    totals = branch.totals(number)
     names = ("turns", "messages", "tool_calls", "model_calls", "errors")
     counts = {name: getattr(totals, name) for name in names}
     tokens = {
         f"{kind}_tokens": getattr(totals, f"{kind}_tokens") for kind in ("input", "cached", "output", "reasoning")
     }
-    own = spent(session, number)
+    own = spent(branch, number)
     if as_json:
         say_json(
             counts

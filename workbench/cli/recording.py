@@ -51,7 +51,7 @@ def record(
         Debugger(store),
         upstream,
         replay=replay,
-        on_session=lambda session: progress(f"Recording {session.ref}"),
+        on_session=lambda branch: progress(f"Recording {branch.ref}"),
         on_problem=progress,
     )
     if replay:
@@ -97,7 +97,7 @@ async def _run(recorder: "Recorder", command: tuple[str, ...], as_json: bool) ->
 
 
 def _summary(recorder: "Recorder", code: int) -> dict[str, Any]:
-    refs, counts = [session.ref for session in recorder.sessions], recorder.counts
+    refs, counts = [branch.ref for branch in recorder.sessions], recorder.counts
     figures = {"requests": counts.requests, "replayed": counts.replayed, "other_requests": counts.other}
     return {"ref": refs[0] if refs else None, "refs": refs, "exit_code": code, **figures}
 

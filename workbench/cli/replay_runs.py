@@ -13,17 +13,17 @@ from workbench.debugger.replay.report import Report
 from workbench.debugger.replay.sources import recordings_in
 from workbench.debugger.replay.tuning import Tuning, tune
 from workbench.debugger.summaries import clip, money
-from workbench.store import Session
+from workbench.store import Branch
 
 
 class Replays:
     def __init__(self, debugger: Debugger, times: int | None, *, as_json: bool) -> None:
         self._debugger, self._times, self._as_json = debugger, times, as_json
-        self._queue: list[tuple[Session, Plan]] = []
+        self._queue: list[tuple[Branch, Plan]] = []
         self._tuned: list[tuple[str, Tuning]] = []
         self._code = 0
 
-    def add(self, recording: Session, plan: Plan) -> None:
+    def add(self, recording: Branch, plan: Plan) -> None:
         check_plan(plan, recording)
         self._queue.append((recording, plan))
 
@@ -38,7 +38,7 @@ class Replays:
 
     def save_rules(self, rules: Sequence[str]) -> None:
         for recording, _ in self._queue:
-            recording.ignore = list(dict.fromkeys([*recording.ignore, *rules]))
+            recording.session.ignore = list(dict.fromkeys([*recording.session.ignore, *rules]))
 
     async def run(self) -> int:
         try:
@@ -49,7 +49,7 @@ class Replays:
             self._show_tuned()
         return self._code
 
-    async def _run_one(self, recording: Session, plan: Plan) -> None:
+    async def _run_one(self, recording: Branch, plan: Plan) -> None:
         if needs_agent(plan) and not plan.refusal():
             await self._debugger.agents.ready(plan.launch)
         if plan.live_model and plan.system_prompt is not None and not self._times:
@@ -81,7 +81,7 @@ class Replays:
                 say(finding)
         self._judge(report)
 
-    async def _repeat(self, recording: Session, plan: Plan, times: int) -> None:
+    async def _repeat(self, recording: Branch, plan: Plan, times: int) -> None:
         def advance(reports: list[Report]) -> None:
             progress(f"{len(reports)} of {times}: {reports[-1].ref} {reports[-1].verdict}")
             if self._as_json:
@@ -96,13 +96,13 @@ class Replays:
         if not self._as_json:
             say_table([("runs", "cost", "example", "tools", "answer"), *map(_group_row, groups)])
 
-    async def _tune(self, recording: Session, plan: Plan) -> None:
+    async def _tune(self, recording: Branch, plan: Plan) -> None:
         tuning = await tune(self._debugger, recording, plan)
         if self._as_json:
             say_json(tuning.as_json())
         else:
             progress("\n".join([f"{recording.ref}: {tuning.report.summary}", *tuning.report.findings()]))
-            self._tuned.append((recording.title, tuning))
+            self._tuned.append((recording.session.title, tuning))
         self._judge(tuning.report)
 
     def _show_tuned(self) -> None:

@@ -9,6 +9,7 @@ from workbench.cli.agent_options import AgentOptions, with_agent_options
 from workbench.cli.common import FILE, allow_tool_option, current_store, read_bytes, read_state, send_masks_option
 from workbench.cli.output import json_option, progress, say, say_json
 from workbench.core.errors import InputError
+from workbench.store.files import refuse_own_files
 
 
 def _read_prompt(file: Path | None) -> str | None:
@@ -96,10 +97,10 @@ def replay(
     )
     replays = Replays(Debugger(store, options), times, as_json=as_json)
     for source in sources:
-        if session := None if Path(source).exists() else store.find_session(source):
-            stored = Launch.decode(session.launch).without_agent().encode() if no_agent else session.launch
+        if branch := None if Path(source).exists() else store.find_session(source):
+            stored = Launch.decode(branch.launch).without_agent().encode() if no_agent else branch.launch
             launch = agent_options.launch(agent, stored)
-            replays.add(session, replace(plan, launch=launch))
+            replays.add(branch, replace(plan, launch=launch))
         else:
             replays.add_file(Path(source), plan)
     if save_ignore:
@@ -142,7 +143,7 @@ def save_test(ref: str, output: Path, keep: tuple[int, ...], as_json: bool) -> N
     if not output.name.endswith(SUFFIX):
         raise InputError(f"pytest only collects a test whose name ends in {SUFFIX}, and {output.name} does not")
     store = current_store()
-    store.db.refuse_own_files(output)
+    refuse_own_files(store.path, [output])
     preview = preview_test(store, ref, keep)
     if not as_json:
         say(f"Will really run: {', '.join(preview.runs) or 'no tools'}")

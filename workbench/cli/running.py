@@ -51,9 +51,9 @@ def run(
     if not all(message.strip() for message in messages):
         raise InputError("A message cannot be empty")
     state, store = read_state(state_file), current_store()
-    session = store.open_session(ref) if ref else None
-    named = agent or (None if session or agent_options.model else "example")
-    launch = agent_options.launch(named, session.launch if session else "")
+    branch = store.open_session(ref) if ref else None
+    named = agent or (None if branch or agent_options.model else "example")
+    launch = agent_options.launch(named, branch.launch if branch else "")
     if not launch.runnable:
         raise InputError(f"{ref} has no agent to go on with; name an AGENT or give --model")
     options = Options(
@@ -64,7 +64,7 @@ def run(
         debug_port=agent_options.debug_port,
     )
     chat = Chat(store, options, as_json=as_json)
-    return asyncio.run(chat.hold(session, launch, state, messages, resend=resend, hooks=hooks))
+    return asyncio.run(chat.hold(branch, launch, state, messages, resend=resend, hooks=hooks))
 
 
 COMMANDS = [run]

@@ -18,7 +18,7 @@ from workbench.core.values import to_json
 from workbench.debugger.compare_alignment import Pair, Words, align, word_difference
 from workbench.debugger.replay.differences import Comparer, Difference
 from workbench.debugger.summaries import finish_mark, step_line
-from workbench.store import Session, Store
+from workbench.store import Branch, Store
 from workbench.store.lineage import kind_of
 
 _encode = msgspec.json.Encoder(order="sorted").encode
@@ -68,7 +68,7 @@ class Comparison:
 
 def compare(store: Store, ref_a: str, ref_b: str) -> Comparison:
     sessions = store.open_session(ref_a), store.open_session(ref_b)
-    a, b = ([step for step in session.steps() if _shown(step)] for session in sessions)
+    a, b = ([step for step in branch.steps() if _shown(step)] for branch in sessions)
     rows: list[Row] = []
     first_row = first = None
     for i, j, equal in _aligned(a, b):
@@ -84,9 +84,9 @@ def _shown(step: Step) -> bool:
     return not isinstance(step, steps.PromptSet) or bool(step.tools) or step.system is not None
 
 
-def _side(session: Session, shown: Sequence[Step]) -> Side:
+def _side(branch: Branch, shown: Sequence[Step]) -> Side:
     models = dict.fromkeys(step.model for step in shown if isinstance(step, steps.ModelReplied) and step.model)
-    return Side(session.ref, session.title, session.name, list(models), session.totals())
+    return Side(branch.ref, branch.session.title, branch.name, list(models), branch.totals())
 
 
 def _aligned(a: Sequence[Step], b: Sequence[Step]) -> Iterator[tuple[int | None, int | None, bool]]:

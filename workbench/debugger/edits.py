@@ -13,7 +13,7 @@ from workbench.core.steps import USER, Scope, Started, StateChanged
 from workbench.core.values import Tree, freeze
 from workbench.core.view import View
 from workbench.debugger import forks
-from workbench.store import Session
+from workbench.store import Branch
 
 
 class Edit(Struct, frozen=True):
@@ -59,16 +59,16 @@ def must_exist(tree: Tree, path: PathLike) -> Any:
     return value
 
 
-def edit_stored(session: Session, edit: Edit, at: int | None = None) -> tuple[Session, StateChanged | None]:
+def edit_stored(branch: Branch, edit: Edit, at: int | None = None) -> tuple[Branch, StateChanged | None]:
     """At the head an edit is appended; earlier it forks. Returns the branch that has it, and its step."""
-    with session.transaction():
-        if not session.length:
-            session.append([Started()])
-        at = session.head if at is None else forks.call_end(session, at)
-        step = edit.step(getattr(session.trees(at), edit.scope))
+    with branch.transaction():
+        if not branch.length:
+            branch.append([Started()])
+        at = branch.head if at is None else forks.call_end(branch, at)
+        step = edit.step(getattr(branch.trees(at), edit.scope))
         if step is None:
-            return session, None
-        if at < session.head:
-            session = session.fork(at, f"{step.changes[0].path[-1]} edited"[:60])
-        forks.append_edit(session, step)
-    return session, step
+            return branch, None
+        if at < branch.head:
+            branch = branch.fork(at, f"{step.changes[0].path[-1]} edited"[:60])
+        forks.append_edit(branch, step)
+    return branch, step

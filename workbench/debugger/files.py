@@ -10,7 +10,7 @@ from workbench.core.errors import InputError
 from workbench.core.recording import FORMAT, Recording
 from workbench.debugger.keys import protect_project_keys
 from workbench.formats import Export, Skipped
-from workbench.store import Session, Store, search
+from workbench.store import Branch, Store, upkeep
 from workbench.store.transfer import export_recording, identity, import_recording
 
 
@@ -40,7 +40,7 @@ def import_files(
     format: str | None = None,
     messages_at: str | None = None,
     on_progress: Callable[[str, int, int], object] = lambda *_: None,
-    on_import: Callable[[Session, Recording], object] = lambda *_: None,
+    on_import: Callable[[Branch, Recording], object] = lambda *_: None,
 ) -> ImportReport:
     """Import what can be read and report the rest. If nothing at all can be, raise the first reason."""
     protect_project_keys(store)
@@ -56,11 +56,11 @@ def import_files(
             first_error = first_error or error
             report.skipped.append(Skipped(source.name, str(error)))
         else:
-            with search.deferred(store.db):
+            with upkeep.indexing_deferred(store):
                 _take(store, reading, source.name, report, on_progress, on_import)
     if not report.sessions and report.skipped:
         raise first_error or InputError(f"{report.skipped[0].where}: {report.skipped[0].why}")
-    search.index_backlog(store.db, at_least=1)
+    upkeep.finish_indexing(store)
     return report
 
 
@@ -70,7 +70,7 @@ def _take(
     name: str,
     report: ImportReport,
     on_progress: Callable[[str, int, int], object],
-    on_import: Callable[[Session, Recording], object],
+    on_import: Callable[[Branch, Recording], object],
 ) -> None:
     native, grouped = reading.format == FORMAT, reading.total > 1
     seen: Counter[str] = Counter()
@@ -80,12 +80,12 @@ def _take(
             continue
         seen[known := identity(item, name)] += 1
         try:
-            session = import_recording(store, item, native=native, file=name, position=seen[known] - 1, grouped=grouped)
+            branch = import_recording(store, item, native=native, file=name, position=seen[known] - 1, grouped=grouped)
         except InputError as error:
             report.skipped.append(Skipped(f"{name}, conversation {position + 1}", str(error)))
         else:
-            report.sessions.append(Imported(session.ref, session.title, reading.format))
-            on_import(session, item)
+            report.sessions.append(Imported(branch.ref, branch.session.title, reading.format))
+            on_import(branch, item)
         on_progress(name, min(position + 1, reading.total), reading.total)
 
 

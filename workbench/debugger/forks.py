@@ -22,7 +22,8 @@ from workbench.core.steps import (
     now,
 )
 from workbench.debugger.pauses import rewritten
-from workbench.store import Session
+from workbench.store import Branch
+from workbench.store.calls import end_of, tool_start
 from workbench.store.catalog import BranchInfo, owner_of
 from workbench.store.figures import count_steps
 from workbench.store.lineage import Kind
@@ -30,38 +31,38 @@ from workbench.store.lineage import Kind
 _MESSAGES: tuple[Kind, ...] = ("assistant", "user", "message", "tool_result")
 
 
-def call_end(session: Session, at: int) -> int:
+def call_end(branch: Branch, at: int) -> int:
     """The step itself or, if it is the start or a write of a tool call that has a result, that result."""
-    started = session.tool_start(session.shared_step(at))
-    return (session.lineage.end_of(started.number) if started else None) or at
+    started = tool_start(branch, branch.shared_step(at))
+    return (end_of(branch, started.number) if started else None) or at
 
 
-def fork(session: Session, at: int, name: str = "") -> Session:
-    return session.fork(call_end(session, at), name)
+def fork(branch: Branch, at: int, name: str = "") -> Branch:
+    return branch.fork(call_end(branch, at), name)
 
 
-def append_edit(session: Session, step: Step) -> None:
-    session.append([replace(with_typed_references(step), number=session.length, time=now(), origin="edited")])
+def append_edit(branch: Branch, step: Step) -> None:
+    branch.append([replace(with_typed_references(step), number=branch.length, time=now(), origin="edited")])
 
 
-def _replace_step(session: Session, number: int, step: Step, name: str) -> Session:
-    with session.transaction():
-        branch = session.fork(number - 1, name)
-        old = session.shared_step(number)
-        append_edit(branch, replace(step, replaces=True, call=old.call, agent=old.agent))
-    return branch
+def _replace_step(branch: Branch, number: int, step: Step, name: str) -> Branch:
+    with branch.transaction():
+        forked = branch.fork(number - 1, name)
+        old = branch.shared_step(number)
+        append_edit(forked, replace(step, replaces=True, call=old.call, agent=old.agent))
+    return forked
 
 
-def _message_step(session: Session, number: int) -> MessageStep:
-    step = session.step(number)
+def _message_step(branch: Branch, number: int) -> MessageStep:
+    step = branch.step(number)
     if not isinstance(step, MessageStep):
         raise InputError(f"Step {number} is not a message")
     return step
 
 
-def edit_message(session: Session, number: int, text: str, calls: Sequence[ToolCall] | None = None) -> Session:
+def edit_message(branch: Branch, number: int, text: str, calls: Sequence[ToolCall] | None = None) -> Branch:
     """Fork with other words in a message or a tool's result, or other calls in a reply."""
-    step = _message_step(session, number)
+    step = _message_step(branch, number)
     message = with_call_ids(rewritten(step.message, text, calls))
     if not message.parts:
         raise InputError("A message cannot be empty; remove it instead")
@@ -74,86 +75,87 @@ def edit_message(session: Session, number: int, text: str, calls: Sequence[ToolC
         edited = replace(edited, masks=step.masks, finish=step.finish if cut_off else "done")
     else:
         edited = replace(step, message=message, original=step.message, cancelled=False)
-    return _replace_step(session, number, edited, f"step {number} edited")
+    return _replace_step(branch, number, edited, f"step {number} edited")
 
 
-def remove_message(session: Session, number: int) -> Session:
-    message = _message_step(session, number).message
+def remove_message(branch: Branch, number: int) -> Branch:
+    message = _message_step(branch, number).message
     what = f"the result of {message.tool_name}" if message.role == "tool" else f"the {message.role} message"
     remark = Remark(text=f"Removed {what}", by=USER)
-    return _replace_step(session, number, remark, f"step {number} removed")
+    return _replace_step(branch, number, remark, f"step {number} removed")
 
 
-def edit_system_prompt(session: Session, at: int, text: str) -> Session:
+def edit_system_prompt(branch: Branch, at: int, text: str) -> Branch:
     """From this step on, the prompt of the agent that made it is this one, whatever its code says."""
-    step = session.step(at)
+    step = branch.step(at)
     edit = PromptSet(system=text, source="edit", by=USER, call=step.agent, agent=step.agent)
     if isinstance(step, PromptSet):
-        return _replace_step(session, at, replace(step, system=text, source="edit", by=USER), "prompt edited")
-    with session.transaction():
-        branch = session if call_end(session, at) == session.head else fork(session, at, "prompt edited")
-        append_edit(branch, edit)
-    return branch
+        return _replace_step(branch, at, replace(step, system=text, source="edit", by=USER), "prompt edited")
+    with branch.transaction():
+        edited = branch if call_end(branch, at) == branch.head else fork(branch, at, "prompt edited")
+        append_edit(edited, edit)
+    return edited
 
 
-def before(session: Session, number: int) -> Session:
+def before(branch: Branch, number: int) -> Branch:
     """Fork just before a reply or a tool call, so that going on makes it again."""
-    step = session.step(number)
-    if started := session.tool_start(step):
-        return session.fork(started.number - 1, f"{started.name} rerun")
+    step = branch.step(number)
+    if started := tool_start(branch, step):
+        return branch.fork(started.number - 1, f"{started.name} rerun")
     if not isinstance(step, MessageStep) or step.message.role != "assistant":
         raise InputError(f"Step {number} is neither a reply nor a tool call")
-    return session.fork(number - 1, f"step {number} regenerated")
+    return branch.fork(number - 1, f"step {number} regenerated")
 
 
-def open_calls(session: Session) -> tuple[ToolCall, ...]:
+def open_calls(branch: Branch) -> tuple[ToolCall, ...]:
     """The calls at the head that have no result, found without reading the whole branch."""
-    return _tail(session)[0]
+    return _tail(branch)[0]
 
 
-def is_unfinished(session: Session) -> bool:
-    calls, last = _tail(session)
+def is_unfinished(branch: Branch) -> bool:
+    calls, last = _tail(branch)
     return bool(calls) or (last is not None and last.role in ("user", "tool"))
 
 
-def _tail(session: Session) -> tuple[tuple[ToolCall, ...], Message | None]:
+def _tail(branch: Branch) -> tuple[tuple[ToolCall, ...], Message | None]:
     kinds: tuple[Kind, ...] = ("assistant", "user", "cleared")
-    openings = (step.number for kind in kinds for step in session.latest(kind, agent=MAIN))
+    openings = (step.number for kind in kinds for step in branch.latest(kind, agent=MAIN))
     history = History()
-    for step in session.lineage.steps(max(openings, default=0), kinds=_MESSAGES, where="agent = 0"):
-        history.take(step)
+    for step in branch.steps(max(openings, default=0), kinds=_MESSAGES):
+        if step.agent == MAIN:
+            history.take(step)
     return history.open_calls, history.last
 
 
-def later_messages(session: Session) -> list[MessageStep]:
+def later_messages(branch: Branch) -> list[MessageStep]:
     """What the user said after the fork point and has not yet said here. Saying something else ends the list."""
-    return list(_unsent(session))
+    return list(_unsent(branch))
 
 
-def can_go_on(session: Session) -> bool:
+def can_go_on(branch: Branch) -> bool:
     """Whether there is an open turn to finish, or a later message to resend."""
-    return is_unfinished(session) or next(_unsent(session), None) is not None
+    return is_unfinished(branch) or next(_unsent(branch), None) is not None
 
 
-def _unsent(session: Session) -> Iterator[MessageStep]:
+def _unsent(branch: Branch) -> Iterator[MessageStep]:
     """Messages are read only as far as they are needed, and not at all where counting them settles it."""
-    line = [session]
+    line = [branch]
     while parent := line[-1].parent:
         line.append(parent)
     unsent: Iterator[MessageStep] = iter(())
     count = 0
-    for parent, branch in pairwise(reversed(line)):
-        at = branch.forked_at
-        at += any(step.replaces for step in branch.steps(at + 1, at + 1))
+    for parent, child in pairwise(reversed(line)):
+        at = child.forked_at
+        at += any(step.replaces for step in child.steps(at + 1, at + 1))
         unsent = chain(_turns(parent, at), unsent)
-        count += count_steps(parent, "user", at) - count_steps(branch, "user", at)
-        if count <= 0 or not all(_is_next(said, unsent) for said in _turns(branch, at)):
+        count += count_steps(parent, "user", at) - count_steps(child, "user", at)
+        if count <= 0 or not all(_is_next(said, unsent) for said in _turns(child, at)):
             unsent, count = iter(()), 0
     return unsent
 
 
-def _turns(session: Session, after: int) -> Iterator[MessageStep]:
-    return (step for step in session.revealed_steps(after + 1, kinds=["user"]) if isinstance(step, MessageStep))
+def _turns(branch: Branch, after: int) -> Iterator[MessageStep]:
+    return (step for step in branch.revealed_steps(after + 1, kinds=["user"]) if isinstance(step, MessageStep))
 
 
 def _is_next(said: MessageStep, unsent: Iterator[MessageStep]) -> bool:
@@ -168,17 +170,17 @@ class Junction(Struct, frozen=True):
     current: int
 
 
-def junctions(session: Session) -> dict[int, Junction]:
+def junctions(branch: Branch) -> dict[int, Junction]:
     """Each step of this branch after which there is more than one way on."""
-    branches = {info.id: info for info in session.branches()}
+    branches = {info.id: info for info in branch.session.branches()}
     found: dict[int, list[BranchInfo]] = {}
     for info in branches.values():
-        if info.parent is not None and info.at <= branches[session.id].head:
+        if info.parent is not None and info.at <= branches[branch.id].head:
             owner = owner_of(branches, info.parent, info.at)
-            if owner == owner_of(branches, session.id, info.at):
+            if owner == owner_of(branches, branch.id, info.at):
                 found.setdefault(info.at, [branches[owner]]).append(info)
     result = {}
     for at, ways in found.items():
-        taken = owner_of(branches, session.id, at + 1)
+        taken = owner_of(branches, branch.id, at + 1)
         result[at] = Junction(ways, next((index for index, way in enumerate(ways) if way.id == taken), 0))
     return result

@@ -34,14 +34,14 @@ class CallReport:
 
 def describe_call(store: Store, ref: str, number: int, agent: int = MAIN, longest: int | None = None) -> CallReport:
     """The call whose reply is this step or, if it is no reply or past the head, the agent's next call there."""
-    session = store.open_session(ref)
-    reply = next((step for step in session.steps(number, number) if isinstance(step, ModelReplied)), None)
+    branch = store.open_session(ref)
+    reply = next((step for step in branch.steps(number, number) if isinstance(step, ModelReplied)), None)
     agent = reply.agent if reply else agent
-    earlier = [step.number for step in session.latest("assistant", number - 1, agent=agent)]
-    before = (session.view(earlier[0] - 1) if earlier else View()).of(agent)
-    request = build_request(fold(session.steps(before.length, number - 1), before))
+    earlier = [step.number for step in branch.latest("assistant", number - 1, agent=agent)]
+    before = (branch.view(earlier[0] - 1) if earlier else View()).of(agent)
+    request = build_request(fold(branch.steps(before.length, number - 1), before))
     # Another program spoke its own shape; our agent speaks Chat Completions to litellm.
-    theirs = reply is not None and (reply.origin == "imported" or session.info.format == "recorded")
+    theirs = reply is not None and (reply.origin == "imported" or branch.session.info.format == "recorded")
     spoken = reply.message.wire if reply and theirs else ""
     wire = WIRES[spoken or "openai-chat"]
     model = request.model or (reply.model if reply else "")

@@ -18,7 +18,7 @@ from workbench.debugger.activity import Stream
 from workbench.debugger.edits import Edit
 from workbench.debugger.gate import DebugGate
 from workbench.debugger.live_edits import LiveEdits
-from workbench.store import Session
+from workbench.store import Branch
 
 _GRACE_MS = 1500
 _STOP = Frame(FrameType.CANCEL, {"reason": "stopped"})
@@ -38,7 +38,7 @@ class Run:
 
     def __init__(
         self,
-        session: Session,
+        branch: Branch,
         prepare: Callable[[], Awaitable[Agent]],
         gate: DebugGate,
         *,
@@ -46,7 +46,7 @@ class Run:
         system_prompt: str = "",
         max_turns: int | None = None,
     ) -> None:
-        self.session, self.gate, self.stream = session, gate, Stream(session.db.redactor)
+        self.branch, self.gate, self.stream = branch, gate, Stream(branch.redactor)
         self._prepare, self._on_frame = prepare, on_frame
         self._system_prompt, self._max_turns = system_prompt, max_turns
         self._built: tuple[Duplex, LiveEdits] | None = None
@@ -69,12 +69,12 @@ class Run:
     async def _ready(self) -> tuple[Duplex, LiveEdits]:
         agent = await self._prepare()
         if self._built is None:
-            loop = create_conversation_loop(agent=agent, handlers=self.session.handlers, gate=self.gate)
+            loop = create_conversation_loop(agent=agent, handlers=self.branch.handlers, gate=self.gate)
             loop.subscribe(self.stream.report)
             await loop.start()
             duplex = create_system_prompt_wrapper(create_conversation_duplex(loop), system_prompt=self._system_prompt)
             duplex = create_turn_taking_wrapper(duplex, max_turns=self._max_turns, on_turn=self._count)
-            edits = LiveEdits(loop.get_view, loop.add_steps, self.session.db.redactor)
+            edits = LiveEdits(loop.get_view, loop.add_steps, self.branch.redactor)
             self.gate.on_reach = edits.on_reach
             self._built = create_interrupt_handler(duplex, grace_period_ms=_GRACE_MS), edits
         return self._built
@@ -106,7 +106,7 @@ class Run:
                 self._idle.set()
 
     async def _exchange(self, duplex: Duplex, frame: Frame) -> Outcome:
-        self.gate.watch_from(self.session.length)
+        self.gate.watch_from(self.branch.length)
         self._requests += 1
         for each in (Frame(FrameType.START), frame, Frame(FrameType.END)):
             await duplex.sink.write(each)

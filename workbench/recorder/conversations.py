@@ -14,7 +14,7 @@ from workbench.recorder.conversation import Conversation, Entry
 from workbench.recorder.incoming import Incoming
 from workbench.recorder.ledger import BufferedLedger
 from workbench.recorder.run import Run
-from workbench.store import Session
+from workbench.store import Branch
 
 _SHORTEST_QUOTE = 4
 
@@ -37,7 +37,7 @@ class Conversations:
         debugger: Debugger,
         launch: Launch,
         on_run: Callable[[Run], object],
-        on_session: Callable[[Session], object],
+        on_session: Callable[[Branch], object],
         on_problem: Callable[[str], None],
     ) -> None:
         self.runs: dict[Conversation, Run] = {}
@@ -126,10 +126,10 @@ class Conversations:
             debugger.activities |= dict.fromkeys(refs[-1:], run)
             debugger.options.on_change()
 
-        def announce(session: Session) -> None:
-            refs.append(session.ref)
+        def announce(branch: Branch) -> None:
+            refs.append(branch.ref)
             register()
-            self._on_session(session)
+            self._on_session(branch)
 
         gate = debugger.new_gate(debugger.breakpoints_of(self._agent), Permissions(send_masks=True))
         gate.stepping, self.stepping = self.stepping, False
@@ -137,13 +137,13 @@ class Conversations:
         self._on_run(run)
         return run
 
-    def _create(self) -> Session:
+    def _create(self) -> Branch:
         store = self._debugger.store
         with store.transaction():
-            session = store.create_session(format="recorded", agent=self._agent, hooks=False)
-            session.launch, session.recorded_with = self._launch.encode(), self._first_ref or session.ref
-        self._first_ref = self._first_ref or session.ref
-        return session
+            branch = store.create_session(format="recorded", agent=self._agent, hooks=False)
+            branch.launch, branch.session.recorded_with = self._launch.encode(), self._first_ref or branch.ref
+        self._first_ref = self._first_ref or branch.ref
+        return branch
 
     async def end(self) -> None:
         """Stop what is in hand, and try once more to store what could not be."""

@@ -7,7 +7,7 @@ from workbench.conversation.ledger import Ledger
 from workbench.core.errors import WorkbenchError
 from workbench.core.keys.redactor import Redactor
 from workbench.core.steps import StateChanged, Step
-from workbench.store import Session
+from workbench.store import Branch
 
 
 class BufferedLedger(Ledger):
@@ -19,14 +19,14 @@ class BufferedLedger(Ledger):
     def __init__(
         self,
         redactor: Redactor,
-        create: Callable[[], Session],
-        on_session: Callable[[Session], None],
+        create: Callable[[], Branch],
+        on_session: Callable[[Branch], None],
         on_problem: Callable[[str], None],
     ) -> None:
-        self.session: Session | None = None
+        self.branch: Branch | None = None
         self._redactor, self._create, self._on_session, self._on_problem = redactor, create, on_session, on_problem
         self._unsaved: list[Step] = []
-        self._announced: Session | None = None
+        self._announced: Branch | None = None
         self._hold = ExitStack()
         self._holding = self._failed = False
 
@@ -38,8 +38,8 @@ class BufferedLedger(Ledger):
         self._unsaved += steps
 
     def draft(self, steps: Sequence[Step]) -> None:
-        if self.session and not self._unsaved:
-            self.session.writer.draft(steps)
+        if self.branch and not self._unsaved:
+            self.branch.writer.draft(steps)
 
     @contextmanager
     def _reporting(self) -> Iterator[None]:
@@ -50,46 +50,46 @@ class BufferedLedger(Ledger):
             self._failed = self._holding
             self._on_problem(f"The conversation goes on, but could not be recorded: {error}")
 
-    def stored(self) -> Session:
+    def stored(self) -> Branch:
         """The branch with every step so far. Raises if they cannot be written."""
-        session = self.session or self.move_to(self._create())
-        session.append(self._unsaved)
+        branch = self.branch or self.move_to(self._create())
+        branch.append(self._unsaved)
         self._unsaved = []
-        if self._announced is not session:
-            self._announced = session
-            self._on_session(session)
-        return session
+        if self._announced is not branch:
+            self._announced = branch
+            self._on_session(branch)
+        return branch
 
     def save(self) -> None:
         if not self._failed:
             with self._reporting():
                 self.stored()
 
-    def move_to(self, session: Session) -> Session:
+    def move_to(self, branch: Branch) -> Branch:
         self._hold.close()
-        self.session = session
+        self.branch = branch
         if self._holding:
-            self._hold.enter_context(session.writer.holding())
-        return session
+            self._hold.enter_context(branch.writer.holding())
+        return branch
 
     def since(self, number: int) -> list[Step]:
         """State edits that were made elsewhere. If anything else was added, the program's next steps are a fork."""
         saved = number - len(self._unsaved)
         with self._reporting():
-            if self.session and not self._failed and self.session.length != saved:
-                added = list(self.session.steps(saved))
+            if self.branch and not self._failed and self.branch.length != saved:
+                added = list(self.branch.steps(saved))
                 if not self._unsaved and all(isinstance(step, StateChanged) for step in added):
                     return added
-                self.move_to(self.session.fork(saved - 1, "the program went on"))
+                self.move_to(self.branch.fork(saved - 1, "the program went on"))
         return []
 
     @contextmanager
     def holding(self) -> Iterator[None]:
         self._holding = True
         try:
-            if self.session:
+            if self.branch:
                 with self._reporting():
-                    self.move_to(self.session)
+                    self.move_to(self.branch)
             yield
         finally:
             self.save()

@@ -15,7 +15,7 @@ from workbench.debugger.replay.player import Player
 from workbench.debugger.replay.playhead import Playhead
 from workbench.debugger.replay.report import Report
 from workbench.recorder.run import Run
-from workbench.store import Session
+from workbench.store import Branch
 
 
 @dataclass(frozen=True, slots=True)
@@ -25,7 +25,7 @@ class ReplayOptions:
     `ignore` adds to the session's own rules.
     """
 
-    session: Session
+    branch: Branch
     start: int | None = None
     live: bool = False
     ignore: Sequence[str] = ()
@@ -35,23 +35,23 @@ class Playback:
     """`stopped` says why no further request is answered."""
 
     def __init__(self, options: ReplayOptions) -> None:
-        session = self._recording = options.session
+        branch = self._recording = options.branch
         Rules(options.ignore)
-        self.report, self.stopped = Report("", session.ref), ""
+        self.report, self.stopped = Report("", branch.ref), ""
         self._plan = Plan(live_model=options.live, live_tools=True, ignore=options.ignore, of_program=True)
-        self._given = range(session.step(options.start).number if options.start else 0)
+        self._given = range(branch.step(options.start).number if options.start else 0)
         self._policies: list[Policy] = []
-        cassettes = {branch: Cassette.of(branch.revealed_steps()) for branch in session.recorded_together()}
+        cassettes = {each: Cassette.of(each.revealed_steps()) for each in branch.recorded_together()}
         self._cassette = next(iter(cassettes.values()))
         shared_once = {
-            (branch.lineage.owner(reply.step.number), reply.step.number): reply
-            for branch, cassette in reversed(cassettes.items())
+            (each.owner(reply.step.number), reply.step.number): reply
+            for each, cassette in reversed(cassettes.items())
             for reply in cassette.replies
         }
         distinct = set(shared_once.values())
         replies = [reply for cassette in cassettes.values() for reply in cassette.replies if reply in distinct]
         if not replies:
-            raise InputError(f"{session.ref} has no replies to serve")
+            raise InputError(f"{branch.ref} has no replies to serve")
         self._candidates = [reply for reply in replies if not options.live or reply.step.number in self._given]
 
     @property

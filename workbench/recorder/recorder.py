@@ -22,7 +22,7 @@ from workbench.recorder.playback import Playback, ReplayOptions
 from workbench.recorder.program import run_program
 from workbench.recorder.run import Run
 from workbench.recorder.upstreams import PROVIDERS, STATE_VARIABLE, Settings, Upstream
-from workbench.store import Session
+from workbench.store import Branch
 
 if TYPE_CHECKING:
     from workbench.recorder.router import Router
@@ -65,10 +65,10 @@ class Recorder:
         upstream: str | None = None,
         folder: Path | None = None,
         replay: ReplayOptions | None = None,
-        on_session: Callable[[Session], object] = lambda _: None,
+        on_session: Callable[[Branch], object] = lambda _: None,
         on_problem: Callable[[str], object] = lambda _: None,
     ) -> None:
-        self.sessions: list[Session] = []
+        self.sessions: list[Branch] = []
         self._debugger, self._upstream, self._replay = debugger, upstream, replay
         self._folder = (folder or Path.cwd()).absolute()
         self._on_session, self._on_problem = on_session, on_problem
@@ -90,12 +90,12 @@ class Recorder:
         self._conversations = Conversations(self._debugger, launch, on_run, self._found, self._tell)
         self._told.clear()
 
-    def _found(self, session: Session) -> None:
-        self.sessions.append(session)
-        self._on_session(session)
+    def _found(self, branch: Branch) -> None:
+        self.sessions.append(branch)
+        self._on_session(branch)
 
     def _tell(self, problem: str) -> None:
-        if (problem := self._debugger.store.db.safe(problem)) not in self._told:
+        if (problem := self._debugger.store.redactor.mask(problem)) not in self._told:
             self._told.add(problem)
             self._on_problem(problem)
 
@@ -201,28 +201,28 @@ class Recorder:
             self._tell(f"The program ended before the recording did. {unmade}")
         return code
 
-    def _held(self, session: Session) -> Run | None:
-        run = self._debugger.activity(session)
+    def _held(self, branch: Branch) -> Run | None:
+        run = self._debugger.activity(branch)
         if not isinstance(run, Run):
             return None
         pause = run.gate.pause
         unsent = pause.point.at in ("before_model", "after_tool") if pause else not run.working
         return run if unsent else None
 
-    def can_edit_history(self, session: Session) -> bool:
+    def can_edit_history(self, branch: Branch) -> bool:
         """Whether a request is held before it goes out, or the program is running tools before its next."""
-        return self._held(session) is not None
+        return self._held(branch) is not None
 
     def edit_history(
-        self, session: Session, number: int, text: str | None, calls: Sequence[ToolCall] | None = None
-    ) -> Session:
+        self, branch: Branch, number: int, text: str | None, calls: Sequence[ToolCall] | None = None
+    ) -> Branch:
         """Change a message, or with None remove it, in the held request and in every later one.
 
         Returns the branch on which the conversation goes on, still paused: a fork that keeps the later steps or,
         where the step is the system prompt, the same branch.
         """
-        if (run := self._held(session)) is None:
-            raise InputError(f"No request of {session.ref} is being held before the model call")
+        if (run := self._held(branch)) is None:
+            raise InputError(f"No request of {branch.ref} is being held before the model call")
         run.edit_message(number, text, calls)
         return run.ledger.stored()
 

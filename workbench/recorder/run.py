@@ -113,8 +113,8 @@ class Run:
 
     def edit_message(self, number: int, text: str | None, calls: Sequence[ToolCall] | None = None) -> None:
         """Go on in a fork where a message is changed or, with no text, removed. The later steps are kept."""
-        session = self.ledger.stored()
-        step = session.step(number)
+        branch = self.ledger.stored()
+        step = branch.step(number)
         message = message_of(step)
         conversation = next(each for each in self.conversations if each.agent == step.agent)
         index = next((index for index, entry in enumerate(conversation.entries) if entry.step == number), None)
@@ -123,13 +123,13 @@ class Run:
             return
         if index is None or message is None:
             raise InputError(f"Step {number} is not a message")
-        with session.transaction():
+        with branch.transaction():
             fork = (
-                forks.remove_message(session, number)
+                forks.remove_message(branch, number)
                 if text is None
-                else forks.edit_message(session, number, text, calls)
+                else forks.edit_message(branch, number, text, calls)
             )
-            later = session.steps(number + 1)
+            later = branch.steps(number + 1)
             fork.append([replace(step, origin="recorded") if step.origin == "live" else step for step in later])
         self.ledger.move_to(fork)
         self._read_again()

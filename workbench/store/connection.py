@@ -2,58 +2,28 @@
 
 import os
 import sqlite3
-import stat
 import time
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import closing, contextmanager, suppress
-from itertools import product
 from pathlib import Path
 from typing import Any, TypeVar
 
-from workbench.core.errors import ConflictError, InputError, StoreError
+from workbench.core.errors import ConflictError
 from workbench.core.keys.finding import find_keys
 from workbench.core.keys.redactor import Redactor
 from workbench.core.values import clean_text
-from workbench.store.locks import Locks, side_file
+from workbench.store.faults import ADVICE, FORKED, code_of, explain, refusal, require_sqlite
+from workbench.store.files import prepare_files
+from workbench.store.locks import Locks
 from workbench.store.recent import Recent
 from workbench.store.schema import APPLICATION_ID, VERSION, migrate
 
 T = TypeVar("T")
 WAIT_SECONDS = 15.0
 PAGE_BYTES = 1 << 20
-_OLDEST_SQLITE = (3, 32)  # For iif(). So no UPDATE FROM (3.33), RETURNING (3.35) or ->> (3.38).
-_EXTENSIONS = {"FTS5": "SELECT fts5_source_id()", "JSON": "SELECT * FROM json_each('[]')"}
 # SQLite's own wait for a lock backs off to 100 ms between tries, and would miss the gaps that long work leaves.
 _RETRY_SECONDS, _GAP_SECONDS, _BATCH_SECONDS = 0.0005, 0.001, 0.01
 _MOST_SAT_OUT = 4
-_ADVICE = {
-    sqlite3.SQLITE_FULL: "the disk is full; free some space and try again",
-    sqlite3.SQLITE_IOERR: "the disk refused a read or write; it may be full or failing",
-    sqlite3.SQLITE_READONLY: "the file or its folder is read-only",
-    sqlite3.SQLITE_PERM: "permission denied",
-    sqlite3.SQLITE_CANTOPEN: "the file cannot be opened; check the path and its permissions",
-    sqlite3.SQLITE_BUSY: "another program has locked it; close that program and try again",
-    sqlite3.SQLITE_NOTADB: "it is not a database",
-    sqlite3.SQLITE_CORRUPT: "the file is damaged",
-    sqlite3.SQLITE_TOOBIG: "a value is too large to store",
-}
-_FORKED = "it was opened before this process was forked; open it only in the child, or start the child with spawn"
-
-
-def _code(error: sqlite3.Error) -> int:
-    return int(getattr(error, "sqlite_errorcode", 0) & 0xFF)
-
-
-def _require_sqlite() -> None:
-    found, advice = f"This Python has SQLite {sqlite3.sqlite_version}", "use a Python with a newer SQLite"
-    if sqlite3.sqlite_version_info < _OLDEST_SQLITE:
-        raise StoreError(f"{found}, and Workbench needs {'.'.join(map(str, _OLDEST_SQLITE))} or later; {advice}")
-    with closing(sqlite3.connect(":memory:")) as scratch:
-        for name, probe in _EXTENSIONS.items():
-            try:
-                scratch.execute(probe)
-            except sqlite3.OperationalError as error:
-                raise StoreError(f"{found} without {name}, which Workbench needs; {advice}") from error
 
 
 def _inserted_id(cursor: sqlite3.Cursor) -> int:
@@ -71,27 +41,6 @@ def _first_rows(cursor: sqlite3.Cursor, budget: int) -> list[Any]:
     return rows
 
 
-def _same_file(one: Path, other: Path) -> bool:
-    """Through links of both kinds, and by name where there is no file yet."""
-    try:
-        return one.samefile(other)
-    except OSError:
-        return os.path.realpath(one) == os.path.realpath(other)
-
-
-def _prepare_files(path: Path) -> None:
-    if not path.exists():
-        path.parent.mkdir(parents=True, exist_ok=True, mode=0o700)
-        path.touch(mode=0o600)
-    elif path.is_file() and not path.stat().st_size:
-        path.chmod(0o600)
-    # Reading a read-only database leaves read-only side files, which would outlast making the database writable.
-    for side in (side_file(path, "-wal"), side_file(path, "-shm")):
-        with suppress(OSError):
-            if not side.stat().st_mode & stat.S_IWUSR:
-                side.chmod(stat.S_IMODE(path.stat().st_mode))
-
-
 class Connection:
     """`redactor` knows the keys that are never written.
 
@@ -101,7 +50,7 @@ class Connection:
     """
 
     def __init__(self, path: Path, *, create_late: bool = False) -> None:
-        _require_sqlite()
+        require_sqlite()
         self.path = path
         self.redactor = Redactor(find_keys(os.environ))
         self.steps, self.trees = Recent(24 << 20), Recent(4)
@@ -111,16 +60,16 @@ class Connection:
         self._writing = self._closed = self.blank = False
         self._locks = Locks(path)
         try:
-            _prepare_files(path)
+            prepare_files(path)
             self._conn = sqlite3.connect(path, timeout=0, isolation_level=None)
         except OSError as error:
-            raise self._refusal(error.strerror) from error
+            raise refusal(self.path, error.strerror) from error
         except sqlite3.Error as error:
-            raise self._explain(error) from error
+            raise explain(self.path, error) from error
         try:
             self._wait_for(self._locks.try_opening)
             if self._locks.would_share_a_deleted_index():
-                raise self._refusal(_FORKED)
+                raise refusal(self.path, FORKED)
             if create_late and not self._version():
                 self.blank = True
             else:
@@ -131,6 +80,8 @@ class Connection:
 
     def _prepare(self) -> None:
         self._set("fullfsync = ON")  # On macOS a plain sync stops at the drive's cache. This covers checkpoints too.
+        if 0 < self._version() < VERSION and not os.access(self.path, os.W_OK):
+            self._read_a_migrated_copy()
         if outdated := self._version() < VERSION:
             self.run("PRAGMA journal_mode = WAL")
             self._version()  # The first read makes the side files.
@@ -142,6 +93,14 @@ class Connection:
                 migrate(self._conn)
         self._set("synchronous = NORMAL")
         self._set("secure_delete = ON")
+
+    def _read_a_migrated_copy(self) -> None:
+        """An older file that is read-only cannot be migrated where it is. SQLite deletes the copy when it closes."""
+        original, self._conn = self._conn, sqlite3.connect("", isolation_level=None)
+        with closing(original):
+            original.backup(self._conn)
+        migrate(self._conn)
+        self._set("query_only = ON")
 
     def _set(self, pragma: str) -> None:
         """A setting of this connection, which need not wait for a writer."""
@@ -163,17 +122,17 @@ class Connection:
             "SELECT *, (SELECT count(*) FROM sqlite_master) FROM pragma_application_id, pragma_user_version"
         )[0]
         if owner != APPLICATION_ID and (owner or version or tables):
-            raise self._refusal("it belongs to another program")
+            raise refusal(self.path, "it belongs to another program")
         if version > VERSION:
-            raise self._refusal(
-                f"a newer Workbench wrote it (format {version}; this one reads {VERSION}). Upgrade Workbench"
+            raise refusal(
+                self.path, f"a newer Workbench wrote it (format {version}; this one reads {VERSION}). Upgrade Workbench"
             )
         return int(version)
 
     def _pause(self, deadline: float) -> float:
         """Give another connection a moment to finish. Pass 0 the first time, and then what this returned."""
         if deadline and time.monotonic() > deadline:
-            raise self._refusal(_ADVICE[sqlite3.SQLITE_BUSY])
+            raise refusal(self.path, ADVICE[sqlite3.SQLITE_BUSY])
         deadline = deadline or time.monotonic() + WAIT_SECONDS
         if self.on_locked:
             self.on_locked()
@@ -186,18 +145,18 @@ class Connection:
             while not try_lock():
                 deadline = self._pause(deadline)
         except OSError as error:
-            raise self._refusal(error.strerror) from error
+            raise refusal(self.path, error.strerror) from error
 
     def _start(self, sql: str, params: Sequence[Any] = ()) -> sqlite3.Cursor:
         """Start a statement, waiting for as long as another connection has the lock that it needs."""
         if self._locks.inherited:
-            raise self._refusal(_FORKED)
+            raise refusal(self.path, FORKED)
         deadline = 0.0
         while True:
             try:
                 return self._conn.execute(sql, params)
             except sqlite3.Error as error:
-                if _code(error) != sqlite3.SQLITE_BUSY:
+                if code_of(error) != sqlite3.SQLITE_BUSY:
                     raise
             deadline = self._pause(deadline)
 
@@ -210,21 +169,10 @@ class Connection:
                 self._wait_for(locks.try_writing if writes else locks.try_reading)
             return take(self._start(sql, params))
         except sqlite3.Error as error:
-            raise self._explain(error) from error
+            raise explain(self.path, error) from error
         finally:
             if alone:
                 (locks.end_writing if writes else locks.end_reading)()
-
-    def _refusal(self, reason: str | None) -> StoreError:
-        return StoreError(f"Cannot use the database {self.path}: {reason}")
-
-    def _explain(self, error: sqlite3.Error) -> Exception:
-        """Advice for a fault of the machine; the error itself, with its traceback, for a bug."""
-        if advice := _ADVICE.get(_code(error)):
-            return self._refusal(advice)
-        if "closed database" in str(error):
-            return StoreError(f"The database {self.path} has been closed")
-        return error
 
     def run(self, sql: str, params: Sequence[Any] = ()) -> int:
         """Run one statement to its end, and return the id of the row it inserted."""
@@ -235,7 +183,7 @@ class Connection:
         try:
             self._conn.executemany(sql, rows)
         except sqlite3.Error as error:
-            raise self._explain(error) from error
+            raise explain(self.path, error) from error
 
     def rows(self, sql: str, params: Sequence[Any] = ()) -> list[Any]:
         """Outside `writing`, the statement must only read."""
@@ -258,12 +206,6 @@ class Connection:
     def safe(self, text: str) -> str:
         """Text as it may be written to a column."""
         return clean_text(self.redactor.mask(text))
-
-    def refuse_own_files(self, *files: Path) -> None:
-        """Call this with the files that a user has chosen to import or to write."""
-        for file, ending in product(files, ("", "-wal", "-shm", "-journal")):
-            if _same_file(file, side_file(self.path, ending)):
-                raise InputError(f"{file} is {'part of ' if ending else ''}the database itself; choose another file")
 
     def forget_reads(self) -> None:
         self.steps.clear()
@@ -300,7 +242,7 @@ class Connection:
             with suppress(sqlite3.ProgrammingError):  # It has been closed, which `error` says.
                 self._conn.rollback()
             if isinstance(error, sqlite3.Error):
-                raise self._explain(error) from error
+                raise explain(self.path, error) from error
             raise
         finally:
             self._writing = False
@@ -335,7 +277,7 @@ class Connection:
         try:
             return self._locks.try_writing() and not self._start("PRAGMA wal_checkpoint(TRUNCATE)").fetchall()[0][0]
         except sqlite3.Error as error:
-            raise self._explain(error) from error
+            raise explain(self.path, error) from error
         finally:
             self._locks.end_writing()
 

@@ -3,8 +3,8 @@
 import msgspec
 
 from workbench.core.totals import Totals
+from workbench.store.branch import Branch
 from workbench.store.lineage import END, Kind
-from workbench.store.session import Session
 from workbench.store.writer import decode_totals
 
 
@@ -16,10 +16,10 @@ class ToolFigures(msgspec.Struct):
     last_step: int = 0
 
 
-def tool_figures(session: Session, upto: int) -> list[ToolFigures]:
+def tool_figures(branch: Branch, upto: int) -> list[ToolFigures]:
     tools: dict[str, ToolFigures] = {}
-    for piece in session.lineage.between(0, upto):
-        for name, calls, errors, seconds, last in session.db.rows(
+    for piece in branch.lineage.between(0, upto):
+        for name, calls, errors, seconds, last in branch.db.rows(
             "SELECT tool, count(*), sum(failed), total(seconds), max(number) FROM steps INDEXED BY steps_by_kind "
             "WHERE branch = ? AND kind = 'tool_result' AND number BETWEEN ? AND ? GROUP BY tool",
             piece,
@@ -30,42 +30,42 @@ def tool_figures(session: Session, upto: int) -> list[ToolFigures]:
     return sorted(tools.values(), key=lambda tool: -tool.calls)
 
 
-def sampled_totals(session: Session, numbers: list[int]) -> list[Totals]:
+def sampled_totals(branch: Branch, numbers: list[int]) -> list[Totals]:
     """The running totals at rising step numbers. Their differences say what happened between them."""
-    rows = session.lineage.select("totals", numbers=numbers)
+    rows = branch.lineage.select("totals", numbers=numbers)
     return [decode_totals(totals) for (totals,) in rows]
 
 
-def next_step(session: Session, after: int, *kinds: Kind, failed: bool = False, backwards: bool = False) -> int | None:
+def next_step(branch: Branch, after: int, *kinds: Kind, failed: bool = False, backwards: bool = False) -> int | None:
     """The number of the nearest step of any of these kinds, after or before another."""
     first, last = (0, after - 1) if backwards else (after + 1, END)
     where = "failed" if failed else ""
     found = [
         number
         for kind in kinds
-        for (number,) in session.lineage.select(
+        for (number,) in branch.lineage.select(
             "number", first, last, kinds=[kind], where=where, backwards=backwards, limit=1
         )
     ]
     return (max if backwards else min)(found, default=None)
 
 
-def latest_replies(session: Session, upto: int, limit: int) -> list[tuple[int, int, int]]:
+def latest_replies(branch: Branch, upto: int, limit: int) -> list[tuple[int, int, int]]:
     """The branch id, number and stored size of the assistant's last messages, newest first."""
-    return session.lineage.select(
+    return branch.lineage.select(
         "branch, number, length(body)", 0, upto, kinds=["assistant"], backwards=True, limit=limit
     )
 
 
-def count_steps(session: Session, kind: Kind, after: int) -> int:
-    return sum(count for (count,) in session.lineage.select("count(*)", after + 1, kinds=[kind]))
+def count_steps(branch: Branch, kind: Kind, after: int) -> int:
+    return sum(count for (count,) in branch.lineage.select("count(*)", after + 1, kinds=[kind]))
 
 
-def stored_bytes(session: Session, upto: int) -> int:
-    return sum(int(size) for (size,) in session.lineage.select("total(length(body))", 0, upto))
+def stored_bytes(branch: Branch, upto: int) -> int:
+    return sum(int(size) for (size,) in branch.lineage.select("total(length(body))", 0, upto))
 
 
-def spent(session: Session, upto: int) -> float | None:
+def spent(branch: Branch, upto: int) -> float | None:
     """What this branch's own live model calls cost, up to a step; None if any one's price is unknown."""
-    now, inherited = session.totals(upto), session.totals(min(upto, session.forked_at))
+    now, inherited = branch.totals(upto), branch.totals(min(upto, branch.forked_at))
     return None if now.unpriced_live > inherited.unpriced_live else round(now.spent - inherited.spent, 12)

@@ -6,9 +6,9 @@ from workbench.core.recording import BranchRecord, Recording
 from workbench.core.steps import MessageStep, ModelReplied, Step, decode_step, is_turn
 from workbench.core.values import encode
 from workbench.store import catalog
+from workbench.store.branch import Branch
 from workbench.store.catalog import BranchInfo
 from workbench.store.connection import Connection
-from workbench.store.session import Session
 
 _BATCH_WEIGHT, _STEP_WEIGHT = 2_000_000, 3000
 
@@ -36,7 +36,7 @@ def find_copy(db: Connection, recording: Recording, source: str, native: bool) -
         "WHERE source = ?1 OR uid = ?2 OR ref = ?2",
         (db.safe(source), own),
     ):
-        stored = Session(db, branch)
+        stored = Branch(db, branch)
         if own and _common(stored, 0, recording.branches[0].steps[:1]):
             return int(session)
         if any(_is_copy(stored, recording, index) for index in range(len(recording.branches))):
@@ -44,7 +44,7 @@ def find_copy(db: Connection, recording: Recording, source: str, native: bool) -
     return None
 
 
-def _is_copy(stored: Session, recording: Recording, index: int) -> bool:
+def _is_copy(stored: Branch, recording: Recording, index: int) -> bool:
     """A shared id and opening prove nothing: two runs of one benchmark task have both. A shared time does."""
     steps = recording.lineage(index)
     common = _common(stored, 0, steps)
@@ -58,7 +58,7 @@ def _is_copy(stored: Session, recording: Recording, index: int) -> bool:
     return continued_here or any(step.time for step in said) or _has_grown(stored, parting, steps[common])
 
 
-def _has_grown(stored: Session, old: Step, new: Step) -> bool:
+def _has_grown(stored: Branch, old: Step, new: Step) -> bool:
     """Whether the stored copy was taken while its last reply was being written."""
     if not (isinstance(old, ModelReplied) and isinstance(new, ModelReplied)):
         return False
@@ -68,7 +68,7 @@ def _has_grown(stored: Session, old: Step, new: Step) -> bool:
     return last and same_start and old.model == new.model and old.message != new.message
 
 
-def _common(stored: Session, first: int, steps: Sequence[Step]) -> int:
+def _common(stored: Branch, first: int, steps: Sequence[Step]) -> int:
     conceal = stored.db.redactor.conceal
     count = 0
     for have, new in zip(stored.steps(first, first + len(steps) - 1), steps, strict=False):
@@ -87,9 +87,9 @@ class Merge:
         self._stored = {branch.id: branch for branch in catalog.list_branches(db, session)}
         self._free = dict(self._stored)
 
-    def take(self, recording: Recording, *, follow: bool) -> Session:
+    def take(self, recording: Recording, *, follow: bool) -> Branch:
         """With `follow`, the recording's main branch becomes the session's."""
-        placed: list[Session] = []
+        placed: list[Branch] = []
         for record in recording.branches:
             parent = None if record.parent is None else placed[record.parent]
             placed.append(branch := self._place(record, parent, record.at, record.steps))
@@ -98,17 +98,17 @@ class Merge:
                     branch.set_note(number, record.notes[number])
         if follow:
             self._follow(placed[0])
-        return Session(self._db, placed[recording.focus].id)
+        return Branch(self._db, placed[recording.focus].id)
 
-    def _follow(self, latest: Session) -> None:
+    def _follow(self, latest: Branch) -> None:
         """An older copy of the log does not take the session back, and a conversation continued here keeps its ref."""
         main = next(iter(self._stored))
         if latest.id != main and (latest.id > main or main not in self._free):
-            stored = Session(self._db, main)
+            stored = Branch(self._db, main)
             if stored.step(stored.head).origin == "imported" and not stored.writer.leased_by:
                 catalog.make_main(self._db, latest.id)
 
-    def _place(self, record: BranchRecord, parent: Session | None, at: int, steps: Sequence[Step]) -> Session:
+    def _place(self, record: BranchRecord, parent: Branch | None, at: int, steps: Sequence[Step]) -> Branch:
         """Find or make the branch that goes on from a parent's step with these steps."""
         common, match = self._closest(record, parent, at, steps)
         while match and common < len(steps) and at + 1 + common < match.length:
@@ -121,7 +121,7 @@ class Merge:
                 branch = catalog.insert_branch(
                     self._db, self._session, name, parent=parent_id, at=at, subagent=record.subagent
                 )
-                match = Session(self._db, branch)
+                match = Branch(self._db, branch)
                 match.append(first := next(batches(steps), []))
             common = len(first)
         self._free.pop(match.id, None)
@@ -129,12 +129,12 @@ class Merge:
         return match
 
     def _closest(
-        self, record: BranchRecord, parent: Session | None, at: int, steps: Sequence[Step]
-    ) -> tuple[int, Session | None]:
+        self, record: BranchRecord, parent: Branch | None, at: int, steps: Sequence[Step]
+    ) -> tuple[int, Branch | None]:
         best: tuple[int, bool] = (0, False)
         match = None
         for info in self._ways_on(record, parent, at):
-            stored = Session(self._db, info.id)
+            stored = Branch(self._db, info.id)
             common = _common(stored, at + 1, steps)
             whole = info.at == at and common in (len(steps), stored.length - at - 1)
             # Every sub-agent starts with much the same step 0, so sharing only that relates none.
@@ -143,7 +143,7 @@ class Merge:
                 best, match = score, stored
         return best[0], match
 
-    def _ways_on(self, record: BranchRecord, parent: Session | None, at: int) -> Iterator[BranchInfo]:
+    def _ways_on(self, record: BranchRecord, parent: Branch | None, at: int) -> Iterator[BranchInfo]:
         """The free branches that go on after a step: the one that stores it, and those that fork there."""
         owner = parent.lineage.owner(at) if parent else None
         for info in self._free.values():

@@ -12,9 +12,9 @@ import platformdirs
 from workbench.core.errors import ConflictError, InputError
 from workbench.core.values import clean_text, encode
 from workbench.store import catalog, erasing, search
+from workbench.store.branch import Branch
 from workbench.store.catalog import SessionInfo
 from workbench.store.connection import Connection
-from workbench.store.session import Session
 
 _REF = re.compile(r"([0-9a-f]{8})(?:\.([0-9]{1,9}))?")
 
@@ -49,32 +49,41 @@ class Store:
     def close(self) -> None:
         self.db.close()
 
+    def create_tables(self) -> None:
+        """Do now what a hurried opening left for the first use."""
+        self.db.create()
+
+    @property
+    def version(self) -> tuple[int, int]:
+        """Differs whenever anyone, here or in another process, has written."""
+        return self.db.version
+
     def transaction(self) -> AbstractContextManager[None]:
         """Make several writes all or nothing. Do not await inside."""
         return self.db.writing()
 
-    def create_session(self, *, title: str = "", agent: str = "", format: str = "", hooks: bool = True) -> Session:
+    def create_session(self, *, title: str = "", agent: str = "", format: str = "", hooks: bool = True) -> Branch:
         with self.db.writing():
             session = catalog.insert_session(self.db, title=title, agent=agent, format=format)
-            return Session(self.db, catalog.insert_branch(self.db, session, "main", hooks=hooks))
+            return Branch(self.db, catalog.insert_branch(self.db, session, "main", hooks=hooks))
 
-    def find_session(self, ref: str) -> Session | None:
+    def find_session(self, ref: str) -> Branch | None:
         if not (match := _REF.fullmatch(ref)):
             return None
-        branch = self.db.value(
+        row = self.db.value(
             "SELECT branches.id FROM sessions JOIN branches ON session = sessions.id "
             "WHERE ref = ? AND ordinal = coalesce(?, main)",
             (match[1], match[2] and int(match[2])),
         )
-        if branch is None:
+        if row is None:
             return None
-        session = Session(self.db, branch)
-        session.writer.recover()
-        return session
+        branch = Branch(self.db, row)
+        branch.writer.recover()
+        return branch
 
-    def open_session(self, ref: str) -> Session:
-        if session := self.find_session(ref):
-            return session
+    def open_session(self, ref: str) -> Branch:
+        if branch := self.find_session(ref):
+            return branch
         raise InputError(f"There is no session {clean_text(ref)!r} in {self.path}; `workbench sessions` lists them")
 
     def sessions(self) -> list[SessionInfo]:
@@ -95,21 +104,21 @@ class Store:
         The last part of erasing keeps other writers out. With `finish` off, it is left for `erasing.finish`.
         """
         with self.db.writing(durable=True):
-            for session in sorted(map(self.open_session, refs), key=lambda session: -session.id):
-                self._delete(session)
+            for branch in sorted(map(self.open_session, refs), key=lambda branch: -branch.id):
+                self._delete(branch)
         (erasing.finish if finish else erasing.erase_rows)(self.db)
 
-    def _delete(self, session: Session) -> None:
-        whole = session.ref == session.root_ref
-        branches = sorted(session.branches(), key=lambda branch: -branch.id)
-        if not whole and (forks := [branch.ref for branch in branches if branch.parent == session.id]):
-            raise InputError(f"{session.ref} has forks that need its steps; delete {', '.join(forks)} first")
-        for branch in [branch for branch in branches if whole or branch.id == session.id]:
-            if pid := Session(self.db, branch.id).writer.leased_by:
-                raise ConflictError(f"A turn is running on {branch.ref} (pid {pid}); stop it first")
-            erasing.delete_branch(self.db, branch.id)
+    def _delete(self, branch: Branch) -> None:
+        whole = branch.ref == branch.session.ref
+        branches = sorted(branch.session.branches(), key=lambda info: -info.id)
+        if not whole and (forks := [info.ref for info in branches if info.parent == branch.id]):
+            raise InputError(f"{branch.ref} has forks that need its steps; delete {', '.join(forks)} first")
+        for info in [info for info in branches if whole or info.id == branch.id]:
+            if pid := Branch(self.db, info.id).writer.leased_by:
+                raise ConflictError(f"A turn is running on {info.ref} (pid {pid}); stop it first")
+            erasing.delete_branch(self.db, info.id)
         if whole:
-            self.db.run("DELETE FROM sessions WHERE id = ?", (session.session_id,))
+            self.db.run("DELETE FROM sessions WHERE id = ?", (branch.session.id,))
 
     def setting(self, key: str) -> Any:
         if self.db.blank:

@@ -7,40 +7,40 @@ from workbench.core.recording import BranchRecord, Recording
 from workbench.core.steps import is_turn, message_of
 from workbench.core.values import encode
 from workbench.store import catalog
+from workbench.store.branch import Branch
 from workbench.store.connection import Connection
 from workbench.store.merging import Merge, batches, find_copy
-from workbench.store.session import Session
 from workbench.store.store import Store
 
 
-def export_recording(session: Session) -> Recording:
+def export_recording(branch: Branch) -> Recording:
     """The whole session, with this branch in focus."""
-    db = session.db
-    uid, created = db.row("SELECT uid, created FROM sessions WHERE id = ?", (session.session_id,))
-    branches = sorted(session.branches(), key=lambda branch: branch.id)
-    places = {branch.id: place for place, branch in enumerate(branches)}
+    db = branch.db
+    uid, created = db.row("SELECT uid, created FROM sessions WHERE id = ?", (branch.session.id,))
+    branches = sorted(branch.session.branches(), key=lambda each: each.id)
+    places = {each.id: place for place, each in enumerate(branches)}
     records = []
-    for branch in branches:
-        stored = Session(db, branch.id)
+    for each in branches:
+        stored = Branch(db, each.id)
         records.append(
             BranchRecord(
-                name=db.safe(branch.name),
-                parent=None if branch.parent is None else places[branch.parent],
-                at=branch.at,
-                subagent=branch.subagent,
-                notes={number: db.safe(text) for number, text in stored.notes().items() if number > branch.at},
-                steps=[db.redactor.conceal(step) for step in stored.steps(branch.at + 1, branch.head)],
+                name=db.safe(each.name),
+                parent=None if each.parent is None else places[each.parent],
+                at=each.at,
+                subagent=each.subagent,
+                notes={number: db.safe(text) for number, text in stored.notes().items() if number > each.at},
+                steps=[db.redactor.conceal(step) for step in stored.steps(each.at + 1, each.head)],
             )
         )
-    info = session.info
+    info = branch.session.info
     return Recording(
         id=uid,
         title=db.safe(info.title),
         agent=db.safe(info.agent),
         format=info.format,
         created=created,
-        ignore=[db.safe(rule) for rule in session.ignore],
-        focus=places[session.id],
+        ignore=[db.safe(rule) for rule in branch.session.ignore],
+        focus=places[branch.id],
         branches=records,
     )
 
@@ -53,7 +53,7 @@ def import_recording(
     file: str = "",
     position: int = 0,
     grouped: bool = False,
-) -> Session:
+) -> Branch:
     """Store a recording, and return its branch in focus.
 
     `position` counts the conversations before it in its file that have the same `identity`.
@@ -91,5 +91,5 @@ def _begin(db: Connection, recording: Recording, source: str, native: bool, coll
     )
     first = recording.branches[0]
     branch = catalog.insert_branch(db, session, first.name, subagent=first.subagent)
-    Session(db, branch).append(next(batches(first.steps), []))
+    Branch(db, branch).append(next(batches(first.steps), []))
     return session

@@ -15,7 +15,7 @@ from PySide6.QtCore import QMessageLogContext, QtMsgType, qInstallMessageHandler
 from PySide6.QtWidgets import QApplication
 
 from workbench.core.errors import InputError, StoreError
-from workbench.store import Store, erasing, search
+from workbench.store import Store, upkeep
 from workbench.ui.bench import Bench
 from workbench.ui.chat import markup
 from workbench.ui.chores import do_chores_when_idle
@@ -53,10 +53,10 @@ def _application() -> QApplication:
 def run(store: Store, opening: Opening) -> int:
     app = _application()
     app.setQuitOnLastWindowClosed(False)
-    with search.deferred(store.db), asyncio.Runner(loop_factory=lambda: qasync.QEventLoop(app)) as runner:
+    with upkeep.indexing_deferred(store), asyncio.Runner(loop_factory=lambda: qasync.QEventLoop(app)) as runner:
         runner.run(_live(app, store, opening))
     try:
-        erasing.finish(store.db)
+        upkeep.finish_erasing(store)
     except StoreError as error:
         raise InputError(str(error)) from error
     return 0
@@ -122,7 +122,7 @@ async def _open_first(window: MainWindow, opening: Opening) -> None:
     bench, driver, wanted = window.bench, window.driver, opening.launch
     await _painted(window)
     try:
-        bench.store.db.create()
+        bench.store.create_tables()
     except StoreError:  # `run` meets the same fault, and ends with it.
         window.close()
         return
@@ -135,14 +135,14 @@ async def _open_first(window: MainWindow, opening: Opening) -> None:
         await _painted(window)  # Starting the agent's process would hold up this frame.
     if opening.files:
         await transfer.import_sources(window, [path.absolute() for path in opening.files])
-    elif bench.session is None and wanted.runnable:
+    elif bench.branch is None and wanted.runnable:
         await driver.new_session(replace(wanted, python=wanted.python or bench.recall("python") or ""))
         return
-    elif bench.session is None and (stored := bench.store.sessions()):
+    elif bench.branch is None and (stored := bench.store.sessions()):
         bench.open(bench.store.open_session(stored[0].ref))
-    elif bench.session is None:
+    elif bench.branch is None:
         await agents.open_example(window)
-    if bench.session and not wanted.target and (wanted.model or wanted.options or wanted.python):
+    if bench.branch and not wanted.target and (wanted.model or wanted.options or wanted.python):
         launch = bench.launch.with_model(wanted.model) if wanted.model else bench.launch
         await driver.use(
             replace(launch, options=launch.options | wanted.options, python=wanted.python or launch.python)

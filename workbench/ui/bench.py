@@ -19,7 +19,7 @@ from workbench.debugger import forks
 from workbench.debugger.activity import Activity
 from workbench.debugger.debugger import Debugger, Options
 from workbench.debugger.pauses import Pause
-from workbench.store import Session, Store
+from workbench.store import Branch, Store
 
 _FRAME_MS = 25
 _POLL_MS = 300
@@ -73,7 +73,7 @@ class Bench(QObject):
             ),
         )
         self.tasks = Tasks()
-        self.session: Session | None = None
+        self.branch: Branch | None = None
         self.launch = Launch()
         self.notice: Notice | None = None
         self.status = ""
@@ -92,7 +92,7 @@ class Bench(QObject):
 
     @property
     def activity(self) -> Activity | None:
-        return self.debugger.activity(self.session) if self.session else None
+        return self.debugger.activity(self.branch) if self.branch else None
 
     @property
     def pause(self) -> Pause | None:
@@ -113,20 +113,20 @@ class Bench(QObject):
     @property
     def step(self) -> Step | None:
         """The selected step."""
-        return self.session.shared_step(self.selected) if self.session and self.length else None
+        return self.branch.shared_step(self.selected) if self.branch and self.length else None
 
-    def open(self, session: Session | None, at: int | None = None) -> None:
-        if session is None or self.session is None or session.ref != self.session.ref:
+    def open(self, branch: Branch | None, at: int | None = None) -> None:
+        if branch is None or self.branch is None or branch.ref != self.branch.ref:
             # A branch that is running already has its Session, whose writer holds it.
-            running = getattr(self.debugger.activity(session), "session", None) if session else None
-            self.session = running or session
+            running = getattr(self.debugger.activity(branch), "branch", None) if branch else None
+            self.branch = running or branch
             self._pinned, self._selected, self.length = at, None, -1
             self.status = ""
             self._read()
             self.opened.emit()
             self.moved.emit()
-            if session:
-                self.remember("last", session.ref)
+            if branch:
+                self.remember("last", branch.ref)
         if at is None:
             self.go_to(None)
         else:
@@ -156,7 +156,7 @@ class Bench(QObject):
 
     def refresh(self) -> None:
         self._frame.stop()
-        if self.session and self.session.name is None:  # It has been deleted.
+        if self.branch and self.branch.name is None:  # It has been deleted.
             self.open(None)
             return
         if self._read():
@@ -164,12 +164,12 @@ class Bench(QObject):
         self.changed.emit()
 
     def _read(self) -> bool:
-        session, before = self.session, (self.length, self.cursor)
-        self.length = session.length if session else 0
+        branch, before = self.branch, (self.length, self.cursor)
+        self.length = branch.length if branch else 0
         self.head = max(self.length - 1, 0)
         self.cursor = self.head if self._pinned is None else min(self._pinned, self.head)
-        self.launch = Launch.decode(session.launch) if session else Launch()
-        self.held_elsewhere = bool(session and not self.activity and session.writer.leased_by)
+        self.launch = Launch.decode(branch.launch) if branch else Launch()
+        self.held_elsewhere = bool(branch and not self.activity and branch.writer.leased_by)
         if self.length != before[0]:
             self._can_go_on = None
         return (self.length, self.cursor) != before
@@ -177,16 +177,16 @@ class Bench(QObject):
     @property
     def can_go_on(self) -> bool:
         """Whether the branch has an open turn to finish, or later messages to resend."""
-        if self._can_go_on is None and (session := self.session):
-            self._can_go_on = forks.can_go_on(session)
-        return bool(self.session and self._can_go_on)
+        if self._can_go_on is None and (branch := self.branch):
+            self._can_go_on = forks.can_go_on(branch)
+        return bool(self.branch and self._can_go_on)
 
     def poll(self) -> None:
         """Take in what this or another process has written."""
         with suppress(StoreError):
-            if self.held_elsewhere and self.session:
-                self.session.writer.recover()
-            version = self.store.db.version
+            if self.held_elsewhere and self.branch:
+                self.branch.writer.recover()
+            version = self.store.version
             if version != self._version or self.held_elsewhere:
                 self._version = version
                 self.refresh()

@@ -14,7 +14,7 @@ from workbench.core.messages import ToolCall
 from workbench.core.values import Tree
 from workbench.debugger import forks
 from workbench.debugger.edits import Edit
-from workbench.store import Session
+from workbench.store import Branch
 from workbench.ui.bench import Bench
 
 if TYPE_CHECKING:
@@ -38,10 +38,10 @@ class Driver(QObject):
         self._watch.start()
 
     @property
-    def session(self) -> Session:
-        if self.bench.session is None:
+    def branch(self) -> Branch:
+        if self.bench.branch is None:
             raise InputError("No session is open; start one with File > New session")
-        return self.bench.session
+        return self.bench.branch
 
     @property
     def opening(self) -> bool:
@@ -52,7 +52,7 @@ class Driver(QObject):
         async with self._opening:
             bench.say(f"Loading {launch.label}…")
             try:
-                session = await self.debugger.new_session(launch, state)
+                branch = await self.debugger.new_session(launch, state)
             except AgentLoadError as error:
                 self._unloaded = launch, state
                 bench.fail(error, ("Retry", lambda: self.new_session(launch, state)), topic="load")
@@ -63,23 +63,23 @@ class Driver(QObject):
             bench.withdraw("load")
             if launch.target:
                 bench.remember_recent("agents", launch.encode())
-            bench.open(session)
+            bench.open(branch)
             if messages:
-                await self._play_through(session, messages)
+                await self._play_through(branch, messages)
 
-    async def _play_through(self, session: Session, messages: Sequence[str]) -> None:
+    async def _play_through(self, branch: Branch, messages: Sequence[str]) -> None:
         """Send prepared messages, past any breakpoints that the agent has from before."""
-        run = self.debugger.run(session)
+        run = self.debugger.run(branch)
         breakpoints, run.gate.breakpoints = run.gate.breakpoints, None
         try:
             for message in messages:
-                self._check(await self.debugger.send(session, message))
+                self._check(await self.debugger.send(branch, message))
         finally:
             run.gate.breakpoints = breakpoints
 
     async def use(self, launch: Launch) -> None:
         """Go on with another agent or model in the open branch."""
-        self.session.launch = launch.encode()
+        self.branch.launch = launch.encode()
         self.bench.withdraw()
         self.bench.refresh()
         await self.load()
@@ -125,29 +125,29 @@ class Driver(QObject):
         if self.bench.launch.encode() not in self.debugger.agents.problems:
             self.bench.say(f"Reloaded {self.bench.launch.label}")
 
-    def _at_cursor(self) -> Session:
+    def _at_cursor(self) -> Branch:
         """The branch to go on with: this one, or a fork if the cursor is in the past."""
-        session = self.session
+        branch = self.branch
         if not self.bench.launch.runnable:
             raise InputError("This conversation has no agent or model yet; choose one in the toolbar to go on")
-        if not self.bench.at_head and forks.call_end(session, self.bench.cursor) < session.head:
-            return forks.fork(session, self.bench.cursor)
-        return session
+        if not self.bench.at_head and forks.call_end(branch, self.bench.cursor) < branch.head:
+            return forks.fork(branch, self.bench.cursor)
+        return branch
 
-    async def send(self, text: str, give_back: Callable[[str, Session | None], object]) -> None:
+    async def send(self, text: str, give_back: Callable[[str, Branch | None], object]) -> None:
         """Send a message. If it does not get as far as being stored, it is given back with its branch."""
-        turns, session = None, None
+        turns, branch = None, None
         self.bench.withdraw()
         try:
             async with self._opening:
-                session = self.debugger.branch_for_message(self._at_cursor())
-            self.bench.open(session)
+                branch = self.debugger.branch_for_message(self._at_cursor())
+            self.bench.open(branch)
             self.bench.say("")
-            turns = session.totals().turns
-            self._check(await self.debugger.send(session, text))
+            turns = branch.totals().turns
+            self._check(await self.debugger.send(branch, text))
         finally:
-            if session is None or turns is None or session.name is None or session.totals().turns == turns:
-                give_back(text, session)
+            if branch is None or turns is None or branch.name is None or branch.totals().turns == turns:
+                give_back(text, branch)
 
     async def go_on(self, decision: Decision | None = None, *, step: bool = False) -> None:
         bench = self.bench
@@ -156,12 +156,12 @@ class Driver(QObject):
             bench.go_to(None)
             activity.gate.release(decision, step=step)
             return
-        bench.open(session := self._at_cursor())
-        for outcome in await self.debugger.go_on(session, step=step):
+        bench.open(branch := self._at_cursor())
+        for outcome in await self.debugger.go_on(branch, step=step):
             self._check(outcome)
 
     async def finish_turn(self) -> None:
-        self._check(await self.debugger.finish_turn(self.session))
+        self._check(await self.debugger.finish_turn(self.branch))
 
     def _check(self, outcome: "Outcome") -> None:
         """The model's and the agent's failures are steps, and show in the chat; others are raised."""
@@ -172,12 +172,12 @@ class Driver(QObject):
         """Store something that the user typed. If the database refuses, keep it for them to try again."""
         from workbench.conversation.handlers import fire
 
-        bench, session = self.bench, self.session
+        bench, branch = self.bench, self.branch
         at = None if bench.at_head else bench.cursor
 
         async def again() -> None:
             bench.post(None)
-            bench.open(session, at)
+            bench.open(branch, at)
             await self.saving(write)
 
         try:
@@ -186,23 +186,23 @@ class Driver(QObject):
             bench.fail(error, ("Try again", again))
 
     async def edit(self, edit: Edit) -> None:
-        session, bench = self.session, self.bench
+        branch, bench = self.branch, self.bench
         bench.withdraw()
         if bench.activity and not bench.pause and bench.at_head:
             bench.say("The edit applies before the next model or tool call")
-        branch = await self.debugger.edit(session, edit, None if bench.at_head else bench.cursor)
+        edited = await self.debugger.edit(branch, edit, None if bench.at_head else bench.cursor)
         bench.say("")
-        if bench.session is session:
-            bench.open(branch)
+        if bench.branch is branch:
+            bench.open(edited)
 
     async def edit_message(self, number: int, text: str | None, calls: Sequence[ToolCall] | None = None) -> None:
         """Change a message, or with None remove it. An attached program's held request goes on with the change."""
-        if self.recorder and self.recorder.can_edit_history(self.session):
-            self.bench.open(self.recorder.edit_history(self.session, number, text, calls))
+        if self.recorder and self.recorder.can_edit_history(self.branch):
+            self.bench.open(self.recorder.edit_history(self.branch, number, text, calls))
         elif text is None:
-            await self.rewrite(lambda session: forks.remove_message(session, number))
+            await self.rewrite(lambda branch: forks.remove_message(branch, number))
         else:
-            await self.rewrite(lambda session: forks.edit_message(session, number, text, calls))
+            await self.rewrite(lambda branch: forks.edit_message(branch, number, text, calls))
 
-    async def rewrite(self, change: Callable[[Session], Session]) -> None:
-        self.bench.open(await self.debugger.rewrite(self.session, change))
+    async def rewrite(self, change: Callable[[Branch], Branch]) -> None:
+        self.bench.open(await self.debugger.rewrite(self.branch, change))

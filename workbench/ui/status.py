@@ -38,12 +38,12 @@ class StatusBar(QStatusBar):
         self.doing.show_spans([state, note(f"    {bench.status}", "text")])
 
     def _count(self) -> None:
-        session, cursor = self._bench.session, self._bench.cursor
-        number = session and next_step(session, cursor + 1, "assistant", backwards=True)
-        reply = step if session and number and isinstance(step := session.shared_step(number), ModelReplied) else None
+        branch, cursor = self._bench.branch, self._bench.cursor
+        number = branch and next_step(branch, cursor + 1, "assistant", backwards=True)
+        reply = step if branch and number and isinstance(step := branch.shared_step(number), ModelReplied) else None
         used = context_use(reply)
         context = [] if used is None else [f"Context {used:,} tokens"]
-        cost = [f"spent on this branch: {money(spent(session, cursor))}"] if session and reply else []
+        cost = [f"spent on this branch: {money(spent(branch, cursor))}"] if branch and reply else []
         self.spending.show_spans([note(" · ".join([*context, *cost]))])
 
     @contextmanager

@@ -2,6 +2,7 @@
 
 from workbench.core.steps import MessageStep, Step, ToolStarted
 from workbench.debugger.forks import call_end
+from workbench.store.calls import tool_start
 from workbench.ui.bench import Bench
 
 
@@ -14,13 +15,13 @@ class Subject:
         self._steps: tuple[Step | None, Step | None] = (None, None)
 
     def _read(self) -> tuple[Step | None, Step | None]:
-        bench, session = self._bench, self._bench.session
-        if (key := (session and session.ref, bench.selected, bench.length)) != self._key:
+        bench, branch = self._bench, self._bench.branch
+        if (key := (branch and branch.ref, bench.selected, bench.length)) != self._key:
             self._key, step = key, bench.step
-            if session and step:
+            if branch and step:
                 self._steps = (
-                    session.tool_start(step) or step,
-                    session.shared_step(call_end(session, step.number)),
+                    tool_start(branch, step) or step,
+                    branch.shared_step(call_end(branch, step.number)),
                 )
             else:
                 self._steps = None, None

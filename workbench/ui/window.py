@@ -156,24 +156,24 @@ class MainWindow(QMainWindow):
         """Wait for a dialog about this step. If something else opens meanwhile, an answer comes back here."""
         bench = self.bench
         self.playback.stop()
-        session, at = bench.session, None if bench.at_head else bench.cursor
+        branch, at = bench.branch, None if bench.at_head else bench.cursor
         answer = await question
-        if answer not in (None, []) and session and bench.session is not session:
-            bench.open(bench.store.open_session(session.ref), at)
+        if answer not in (None, []) and branch and bench.branch is not branch:
+            bench.open(bench.store.open_session(branch.ref), at)
         return answer
 
     def _moved(self) -> None:
         bench = self.bench
-        self.totals = bench.session.totals(bench.head) if bench.session else Totals()
+        self.totals = bench.branch.totals(bench.head) if bench.branch else Totals()
         self._at_step.show_spans(
-            [note(f"at step {bench.cursor:,}", "muted" if bench.at_head else "amber")] if bench.session else []
+            [note(f"at step {bench.cursor:,}", "muted" if bench.at_head else "amber")] if bench.branch else []
         )
 
     def _retitle(self) -> None:
-        session = self.bench.session
+        branch = self.bench.branch
         parts = (
-            [clip(session.title or "Untitled", 60), session.name if session.ref != session.root_ref else ""]
-            if session
+            [clip(branch.session.title or "Untitled", 60), branch.name if branch.ref != branch.session.ref else ""]
+            if branch
             else []
         )
         self.setWindowTitle(window_title(" · ".join(filter(None, [*parts, "Workbench"]))))
@@ -182,7 +182,7 @@ class MainWindow(QMainWindow):
         bench = self.bench
         if bench.starting:
             return ""
-        if bench.session is None:
+        if bench.branch is None:
             return (
                 "Loading the agent…"
                 if self.driver.opening
@@ -191,7 +191,7 @@ class MainWindow(QMainWindow):
         if bench.head:
             return "No step of the kinds shown. View > Show in the chat brings them back."
         tip = "\nTry: I want to return order A-1001." if bench.launch.target == "example" else ""
-        return f"Send a message to {bench.session.agent or 'the agent'}.{tip}"
+        return f"Send a message to {bench.branch.session.agent or 'the agent'}.{tip}"
 
     def _offers_for(self, notice: Notice) -> list[Offer]:
         offers: list[Offer] = []

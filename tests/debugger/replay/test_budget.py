@@ -34,7 +34,7 @@ def test_a_call_whose_input_passes_the_cap_is_not_made(store, model_server, tmp_
     result = cli("replay", ref, *model, *extra, "--max-cost", "0.01")
     assert not model_server.requests
     assert result.code == 1 and "would pass the cap of $0.0100" in result.out + result.err
-    assert len(store.open_session(ref).branches()) == 2
+    assert len(store.open_session(ref).session.branches()) == 2
 
 
 @pytest.mark.parametrize("model", ["gpt-4.1", "openai/gpt-4.1", "openai/responses/gpt-4.1"])

@@ -13,7 +13,7 @@ GET = 'get {"key": "tenant"}'
 
 
 async def begin(store, shop, *messages, breakpoints=(), **plan):
-    replay = replaying(store, await Bench(store).session(*messages), shop, interactive=True, **plan)
+    replay = replaying(store, await Bench(store).branch(*messages), shop, interactive=True, **plan)
     replay.gate.breakpoints.set(breakpoints)
     running = asyncio.ensure_future(replay.run())
     return replay, running, await paused(replay)
@@ -28,14 +28,14 @@ async def test_going_live_keeps_the_new_result_and_asks_the_model(store):
     assert (pause.cause, pause.detail.path, replay.busy) == ("difference", "a", True)
     await replay.go_live()
     assert not (await running).same and not replay.busy
-    assert said(replay.session)[1:] == ["changed", "re: changed", "bye", "re: bye"]
+    assert said(replay.branch)[1:] == ["changed", "re: changed", "bye", "re: bye"]
 
 
 async def test_the_recorded_answer_replaces_a_live_result_and_its_writes(store):
     replay, running, _ = await begin(store, shop := other_put(), put("a", 1), live_tools=True)
     replay.policy.use_recorded()
     assert len((await running).differences) == 1 and shop.requests == []
-    assert said(replay.session) == said(replay.recording) and replay.session.state()["a"] == 1
+    assert said(replay.branch) == said(replay.recording) and replay.branch.state()["a"] == 1
 
 
 async def test_an_answer_by_hand_changes_the_next_request(store):
@@ -45,23 +45,23 @@ async def test_an_answer_by_hand_changes_the_next_request(store):
     assert (pause.point.at, pause.detail.recorded, pause.detail.actual) == ("before_model", "stored", "mine")
     replay.gate.release(pause.answer_model("my reply"))
     await running
-    assert said(replay.session)[1:] == ["mine", "my reply"]
+    assert said(replay.branch)[1:] == ["mine", "my reply"]
 
 
 async def test_ignoring_saves_a_rule(store):
     replay, running, _ = await begin(store, Shop(system_prompt="New"), "a", "b")
     assert replay.policy.ignore() == "system_prompt"
-    assert (await running).same and replay.recording.ignore == ["system_prompt"]
+    assert (await running).same and replay.recording.session.ignore == ["system_prompt"]
     assert (await replayed(store, replay.recording, Shop(system_prompt="Newer"))).same
 
 
 async def test_a_bare_release_neither_serves_nor_goes_live(store):
     replay, running, _ = await begin(store, shop := Shop(system_prompt="New"), "a", "b")
     replay.gate.release()
-    assert (await paused(replay)).cause == "difference" and said(replay.session) == ["a"]
+    assert (await paused(replay)).cause == "difference" and said(replay.branch) == ["a"]
     replay.policy.use_recorded()
     await running
-    assert said(replay.session) == said(replay.recording) and shop.requests == []
+    assert said(replay.branch) == said(replay.recording) and shop.requests == []
 
 
 async def test_a_call_that_was_never_recorded_can_go_live(store):
@@ -85,7 +85,7 @@ async def test_breakpoints_stepping_and_edits_work(store):
     with pytest.raises(InputError, match="choose an agent"):
         await replay.go_live()
     await replay.stop()
-    assert (await running).inconclusive and replay.session.writer.leased_by is None
+    assert (await running).inconclusive and replay.branch.writer.leased_by is None
 
 
 async def test_other_arguments_get_no_recorded_result(store):
@@ -93,4 +93,4 @@ async def test_other_arguments_get_no_recorded_result(store):
     replay.gate.release(pause.run({"key": "items"}))
     assert (await paused(replay)).detail.path == "args.key"
     replay.gate.suspend()
-    assert not (await running).same and said(replay.session) == [GET]
+    assert not (await running).same and said(replay.branch) == [GET]

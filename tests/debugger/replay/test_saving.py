@@ -18,7 +18,7 @@ def writing(update):
 
 async def test_a_corrected_write_is_expected_and_any_other_edit_is_reapplied(store):
     bench = Bench(store)
-    session = await bench.session(put("a", '{"fee": 50, "n": 1}'))
+    session = await bench.branch(put("a", '{"fee": 50, "n": 1}'))
     await bench.debugger.edit(session, Edit.setting([("a.fee", 20), ("tenant", "t2")]))
     await bench.debugger.edit(session, Edit.setting([("a.fee", 15)]))
     await bench.send(session, 'get {"key": "a"}; get {"key": "tenant"}; book {}')
@@ -34,7 +34,7 @@ async def test_a_corrected_write_is_expected_and_any_other_edit_is_reapplied(sto
 
 async def test_a_write_that_the_user_undid_must_not_be_made(store):
     bench = Bench(store)
-    session = await bench.session(put("tenant", '"wrong"'), 'get {"key": "items"}')
+    session = await bench.branch(put("tenant", '"wrong"'), 'get {"key": "items"}')
     await bench.debugger.edit(session, Edit.setting([("tenant", "t1")]))
     assert preview_test(store, session.ref).corrections[0].stale == ("get",)
     assert (await run_test(store, session.ref, Shop())).first_difference.actual == "wrong"
@@ -43,7 +43,7 @@ async def test_a_write_that_the_user_undid_must_not_be_made(store):
 
 async def test_a_corrected_result_is_expected_in_a_test_and_reapplied_in_a_replay(store):
     bench = Bench(store)
-    session = await bench.session('get {"key": "tenant"}')
+    session = await bench.branch('get {"key": "tenant"}')
     session = forks.edit_message(session, numbers(session, "tool_result")[0], '{"tenant": "t9"}')
     await bench.go_on(session)
     assert (await replayed(store, session, Shop(), live_tools=True)).same
@@ -54,6 +54,6 @@ async def test_a_corrected_result_is_expected_in_a_test_and_reapplied_in_a_repla
 async def test_a_test_holds_no_credential_and_still_passes(store):
     key = "sk-ant-" + "k" * 24
     shop = changed("get", lambda ctx, key, secret=key: {"key": secret})
-    session = await Bench(store, shop).session('get {"key": "x"}')
+    session = await Bench(store, shop).branch('get {"key": "x"}')
     assert key.encode() not in build_test(store, session.ref)
     assert (await run_test(store, session.ref, shop)).same

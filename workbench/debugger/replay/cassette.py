@@ -12,7 +12,7 @@ from workbench.core.history import History, Prompt
 from workbench.core.messages import Message, ToolCall
 from workbench.core.recording import FORMAT
 from workbench.core.steps import MAIN, PROGRAM, USER, ModelReplied, StateChanged, Step, ToolFinished, ToolStarted
-from workbench.store import Session
+from workbench.store import Branch
 
 S = TypeVar("S", bound=Step)
 
@@ -208,8 +208,8 @@ class Cassette:
                     return
 
 
-async def read_cassette(recording: Session, start: int = 0, end: int | None = None) -> Cassette:
-    cassette = Cassette(start, foreign=recording.info.format not in ("", FORMAT))
+async def read_cassette(recording: Branch, start: int = 0, end: int | None = None) -> Cassette:
+    cassette = Cassette(start, foreign=recording.session.info.format not in ("", FORMAT))
     for step in recording.revealed_steps(0, recording.head if end is None else end):
         cassette.take(step)
         if step.number % 500 == 0:

@@ -10,7 +10,7 @@ from workbench.debugger.pauses import Pause
 from workbench.debugger.replay.differences import Comparer, Difference
 from workbench.debugger.replay.plan import Plan
 from workbench.debugger.replay.report import Report
-from workbench.store import Session
+from workbench.store import Branch
 
 Choice: TypeAlias = Literal["live", "recorded", "ignore"]
 _EVERY: tuple[Choice, ...] = ("live", "recorded", "ignore")
@@ -28,9 +28,9 @@ class Policy:
     `live_model` and `live_tools` say what is live just now. `given` are the steps of replies that are never compared.
     """
 
-    def __init__(self, recording: Session, plan: Plan, gate: DebugGate, report: Report) -> None:
+    def __init__(self, recording: Branch, plan: Plan, gate: DebugGate, report: Report) -> None:
         self.plan, self.gate, self.report = plan, gate, report
-        self.comparer = Comparer([*recording.ignore, *plan.ignore], recording.redactor)
+        self.comparer = Comparer([*recording.session.ignore, *plan.ignore], recording.redactor)
         self.live_model, self.live_tools = plan.live_model, plan.live_tools
         self.given: Collection[int] = ()
         self._recording = recording
@@ -117,6 +117,6 @@ class Policy:
         difference = self.offered("ignore")
         rule = rule or difference.rule()
         self.comparer.rules.add(rule)
-        self._recording.ignore = list(dict.fromkeys([*self._recording.ignore, rule]))
+        self._recording.session.ignore = list(dict.fromkeys([*self._recording.session.ignore, rule]))
         self._choose("ignore", step)
         return rule

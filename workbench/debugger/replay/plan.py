@@ -8,7 +8,7 @@ from workbench.agent.launch import Launch
 from workbench.core.errors import InputError
 from workbench.core.values import Tree
 from workbench.debugger.replay.budget import Budget as Budget
-from workbench.store import Session
+from workbench.store import Branch
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -59,7 +59,7 @@ def needs_agent(plan: Plan) -> bool:
     return plan.live_model or has_prompt(plan.launch) or has_tools(plan.launch)
 
 
-def check_plan(plan: Plan, recording: Session) -> None:
+def check_plan(plan: Plan, recording: Branch) -> None:
     """Refuse what cannot be done, before any branch is made."""
     if plan.start != recording.length:
         recording.step(plan.start)

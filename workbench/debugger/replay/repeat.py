@@ -9,7 +9,7 @@ from workbench.debugger.debugger import Debugger
 from workbench.debugger.replay.plan import Plan, check_plan
 from workbench.debugger.replay.replay import Replay
 from workbench.debugger.replay.report import Report, total_cost
-from workbench.store import Session
+from workbench.store import Branch
 
 CONCURRENCY = 4
 
@@ -41,7 +41,7 @@ def group(reports: list[Report]) -> list[Group]:
 
 async def repeat(
     debugger: Debugger,
-    recording: Session,
+    recording: Branch,
     plan: Plan,
     times: int,
     *,

@@ -32,7 +32,7 @@ from workbench.debugger.replay.plan import Plan, check_plan, has_prompt, has_too
 from workbench.debugger.replay.player import Player
 from workbench.debugger.replay.report import Report
 from workbench.debugger.replay.stand_in import StandIn
-from workbench.store import Session
+from workbench.store import Branch
 from workbench.store.figures import spent
 
 _STOPPED = "The replay was stopped"
@@ -41,26 +41,26 @@ _STOPPED = "The replay was stopped"
 class Replay:
     """An Activity on `session`, a new branch of the recording, which exists as soon as the Replay does."""
 
-    def __init__(self, debugger: Debugger, recording: Session, plan: Plan | None = None) -> None:
+    def __init__(self, debugger: Debugger, recording: Branch, plan: Plan | None = None) -> None:
         self.recording, self.plan = recording, (plan := plan or Plan())
         check_plan(plan, recording)
         protect_project_keys(debugger.store)
-        Rules([*recording.ignore, *plan.ignore])
+        Rules([*recording.session.ignore, *plan.ignore])
         with recording.transaction():
-            self.session = recording.fork(forks.call_end(recording, max(plan.start - 1, 0)), plan.name)
+            self.branch = recording.fork(forks.call_end(recording, max(plan.start - 1, 0)), plan.name)
             if plan.launch.runnable:
-                self.session.launch = plan.launch.encode()
-        foreign = recording.from_elsewhere and not plan.live_tools
+                self.branch.launch = plan.launch.encode()
+        foreign = recording.session.from_elsewhere and not plan.live_tools
         permissions = Permissions(foreign=foreign, derived=True, allowed=debugger.options.allowed_tools)
-        self.gate = debugger.new_gate(debugger.breakpoints(self.session), permissions)
+        self.gate = debugger.new_gate(debugger.breakpoints(self.branch), permissions)
         self.stream = Stream(debugger.store.redactor)
         if not plan.breakpoints:
             self.gate.breakpoints = None
-        self.report = Report(self.session.ref, recording.ref)
+        self.report = Report(self.branch.ref, recording.ref)
         self.policy = Policy(recording, plan, self.gate, self.report)
         self._debugger, self._launch, self._agent = debugger, plan.launch, StandIn(self.policy)
         self._agent.keeps_prompt = plan.system_prompt is not None
-        self._host = Host(Journal([self.session.writer], []), report=self.stream.report)
+        self._host = Host(Journal([self.branch.writer], []), report=self.stream.report)
         self._player = Player(self._host, self.policy, Cassette())
         self._edits = LiveEdits(self._host.view, self._host.add_steps, debugger.store.redactor)
         self.gate.on_reach = self._edits.on_reach
@@ -68,7 +68,7 @@ class Replay:
         self._task: asyncio.Task[None] | None = None
         self._idle = asyncio.Event()
         self._idle.set()
-        debugger.activities[self.session.ref] = self
+        debugger.activities[self.branch.ref] = self
 
     @property
     def busy(self) -> bool:
@@ -79,7 +79,7 @@ class Replay:
         if self._task:
             raise InputError("A replay runs once")
         self._idle.clear()
-        self._debugger.activities[self.session.ref] = self
+        self._debugger.activities[self.branch.ref] = self
         task = self._task = self._tasks.spawn(self._play(), "replay")
         task.add_done_callback(lambda _: self._idle.set())
         try:
@@ -90,7 +90,7 @@ class Replay:
             self.report.inconclusive = _STOPPED
         else:
             task.result()
-        self.report.cost = spent(self.session, self.session.head)
+        self.report.cost = spent(self.branch, self.branch.head)
         self.report.mask(self._debugger.store.redactor)
         return self.report
 
@@ -99,10 +99,10 @@ class Replay:
             if needs_agent(self.plan):
                 await self._load(self.plan.launch)
             await self._host.journal.catch_up()
-            cassette = await read_cassette(self.recording, self.session.forked_at + 1, self.plan.end)
+            cassette = await read_cassette(self.recording, self.branch.forked_at + 1, self.plan.end)
             self._host.gate = self._player = Player(self._host, self.policy, cassette)
             await supply(self._player, self._agent)
-            self.gate.watch_from(self.session.length)
+            self.gate.watch_from(self.branch.length)
             await self._play_turns(cassette)
         except HaltedError:
             pass
@@ -114,7 +114,7 @@ class Replay:
             self.stream.clear()
             await self._edits.flush()
             try:
-                self.session.writer.sync()
+                self.branch.writer.sync()
             except StoreError as error:
                 self.report.error = self.report.error or error
 
@@ -142,7 +142,7 @@ class Replay:
 
     async def _load(self, launch: Launch) -> None:
         agent = self._agent
-        agent.real = await self._debugger.agent_for(self.session, launch)
+        agent.real = await self._debugger.agent_for(self.branch, launch)
         self._launch, agent.has_prompt, agent.has_tools = launch, has_prompt(launch), has_tools(launch)
 
     async def wait(self) -> None:
@@ -181,5 +181,5 @@ class Replay:
             raise InputError("To go live from here, choose an agent that has this tool, or for a reply a model")
         if self._agent.real is None or launch != self._launch:
             await self._load(launch)
-            self.session.launch = launch.encode()
+            self.branch.launch = launch.encode()
         self.policy.go_live(tools=has_tools(launch), step=step)

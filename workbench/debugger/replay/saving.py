@@ -43,8 +43,10 @@ def preview_test(store: Store, ref: str, keep: Collection[int] = ()) -> Preview:
 def build_test(store: Store, ref: str, keep: Collection[int] = ()) -> bytes:
     """The file: a native export of this branch alone, with its corrections folded in and credentials masked."""
     protect_project_keys(store)
-    session = store.open_session(ref)
-    steps, info = list(map(store.redactor.conceal, session.steps())), session.info
-    branch = BranchRecord(name="main", steps=list(Folding(steps, _with_side_effects(steps), keep).steps()))
-    test = Recording(title=info.title, agent=info.agent, format=info.format, ignore=session.ignore, branches=[branch])
+    branch = store.open_session(ref)
+    steps, info = list(map(store.redactor.conceal, branch.steps())), branch.session.info
+    record = BranchRecord(name="main", steps=list(Folding(steps, _with_side_effects(steps), keep).steps()))
+    test = Recording(
+        title=info.title, agent=info.agent, format=info.format, ignore=branch.session.ignore, branches=[record]
+    )
     return formats.export([store.redactor.masked(test)], FORMAT).data

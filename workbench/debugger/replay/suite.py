@@ -43,7 +43,7 @@ class Suite:
                 self._accept(file, reports)
             return reports
         finally:
-            self._store.delete(*(session.ref for session in self._store.sessions()))
+            self._store.delete(*(branch.ref for branch in self._store.sessions()))
 
     def _accept(self, file: Path, reports: list[Report]) -> None:
         if len(reports) > 1:

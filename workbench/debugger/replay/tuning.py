@@ -11,7 +11,7 @@ from workbench.debugger.replay.plan import Plan, check_plan
 from workbench.debugger.replay.replay import Replay
 from workbench.debugger.replay.report import Report, total_cost
 from workbench.debugger.summaries import plural
-from workbench.store import Session
+from workbench.store import Branch
 
 
 @dataclass(frozen=True, slots=True)
@@ -43,7 +43,7 @@ class Tuning:
         return self.report.as_json() | self.columns | names | {"turns": [turn.ref for turn in self.turns]}
 
 
-async def tune(debugger: Debugger, recording: Session, plan: Plan) -> Tuning:
+async def tune(debugger: Debugger, recording: Branch, plan: Plan) -> Tuning:
     """An inconclusive turn does not stop the later ones; an error or the end of the budget does."""
     check_plan(plan, recording)
     cassette = await read_cassette(recording, forks.call_end(recording, max(plan.start - 1, 0)) + 1, plan.end)

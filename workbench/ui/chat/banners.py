@@ -74,17 +74,17 @@ class Hint(QFrame):
         self.refresh()
 
     def refresh(self) -> None:
-        session = self._bench.session
-        words = self._words() if session and session.root_ref == self._tour and session.totals().turns > 1 else ""
+        branch = self._bench.branch
+        words = self._words() if branch and branch.session.ref == self._tour and branch.totals().turns > 1 else ""
         self.text.setText(words)
         self.setVisible(bool(words))
 
     def _words(self) -> str:
-        bench, session = self._bench, self._bench.session
-        if session is None:
+        bench, branch = self._bench, self._bench.branch
+        if branch is None:
             return ""
-        fee = lookup(session.trees(bench.cursor).state, FEE)
-        replies = session.latest("assistant", bench.cursor, 50)
+        fee = lookup(branch.trees(bench.cursor).state, FEE)
+        replies = branch.latest("assistant", bench.cursor, 50)
         if any(isinstance(reply, ModelReplied) and "170.00" in reply.message.content for reply in replies):
             return (
                 "Fixed, and no earlier tool ran again. Replay > Save as test keeps this as a test. "

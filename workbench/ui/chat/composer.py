@@ -6,7 +6,7 @@ from PySide6.QtCore import QMimeData, Qt
 from PySide6.QtGui import QKeyEvent, QPainter, QPaintEvent, QResizeEvent, QTextCursor
 
 from workbench.core.errors import StoreError
-from workbench.store import Session
+from workbench.store import Branch
 from workbench.ui import spans, theme
 from workbench.ui.driver import Driver
 from workbench.ui.widgets import TextEdit, timer
@@ -19,7 +19,7 @@ class Composer(TextEdit):
         super().__init__("Message")
         self.setObjectName("composer")
         self._driver, self._bench = driver, driver.bench
-        self._owner: Session | None = None
+        self._owner: Branch | None = None
         self._unsaved: dict[str, str] = {}
         self._saver = timer(self, 400, self.save)
         self.textChanged.connect(self._saver.start)
@@ -33,7 +33,7 @@ class Composer(TextEdit):
         if self._owner:
             self._keep(self._owner, self.text())
 
-    def _keep(self, owner: Session, text: str) -> None:
+    def _keep(self, owner: Branch, text: str) -> None:
         """A draft that the store refuses stays in memory."""
         self._unsaved[owner.ref] = text
         with suppress(StoreError):
@@ -41,13 +41,13 @@ class Composer(TextEdit):
                 owner.unsent = text
             del self._unsaved[owner.ref]
 
-    def _draft_of(self, owner: Session | None) -> str:
+    def _draft_of(self, owner: Branch | None) -> str:
         return self._unsaved.get(owner.ref, owner.unsent or "") if owner else ""
 
     def _reopen(self) -> None:
         self.save()
         typed_early = "" if self._owner else self.text()
-        self._owner = self._bench.session
+        self._owner = self._bench.branch
         if (draft := self._draft_of(self._owner)) or not typed_early:
             self._show("\n".join(filter(None, [draft, typed_early])))
 
@@ -57,7 +57,7 @@ class Composer(TextEdit):
 
     def _describe(self) -> None:
         bench = self._bench
-        if bench.session and not bench.launch.runnable and not bench.activity:
+        if bench.branch and not bench.launch.runnable and not bench.activity:
             words = "Choose a model or an agent to go on with this conversation"
         elif bench.activity or bench.held_elsewhere:
             words = "Write the next message; it can be sent when this turn ends"
@@ -78,7 +78,7 @@ class Composer(TextEdit):
             self.save()
             bench.spawn(self._driver.send(text, self._take_back), "send a message")
 
-    def _take_back(self, text: str, owner: Session | None) -> None:
+    def _take_back(self, text: str, owner: Branch | None) -> None:
         if owner and owner.name is not None and owner.ref != (self._owner and self._owner.ref):
             self._keep(owner, "\n".join(filter(None, [text, self._draft_of(owner)])))
         else:

@@ -8,7 +8,7 @@ from PySide6.QtWidgets import QFrame
 
 from workbench.core.steps import Step, ToolStarted, message_of
 from workbench.debugger.summaries import step_line
-from workbench.store import Session
+from workbench.store import Branch
 from workbench.store.search import text_of
 from workbench.ui import theme
 from workbench.ui.bench import Bench
@@ -68,20 +68,20 @@ class FindBar(QFrame):
     def find_next(self, *, backwards: bool = False) -> None:
         if self._searching:
             self._searching.cancel()
-        if (session := self._bench.session) and self.box.text():
-            self._searching = self._bench.spawn(self._search(session, self.box.text().casefold(), backwards), "find")
+        if (branch := self._bench.branch) and self.box.text():
+            self._searching = self._bench.spawn(self._search(branch, self.box.text().casefold(), backwards), "find")
 
-    async def _search(self, session: Session, text: str, backwards: bool) -> None:
+    async def _search(self, branch: Branch, text: str, backwards: bool) -> None:
         """Read the branch a page at a time from the last hit, and then round from its other end."""
-        end, here = session.head, (0 if self._hit is None else self._hit)
+        end, here = branch.head, (0 if self._hit is None else self._hit)
         for first, last in [(1, here - 1), (here, end)] if backwards else [(here + 1, end), (1, here)]:
-            for page in session.lineage.pages(max(first, 1), last, backwards=backwards):
+            for page in branch.pages(max(first, 1), last, backwards=backwards):
                 if found := next((step for step in page if text in _words(step).casefold()), None):
                     self._show(found.number)
                     return
                 self.verdict.setText("Searching…")
                 await asyncio.sleep(0)
-                if session is not self._bench.session:
+                if branch is not self._bench.branch:
                     return
         self.verdict.setText("No matches")
 

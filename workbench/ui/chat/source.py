@@ -9,7 +9,8 @@ from workbench.core.messages import Message, Reasoning, ToolCall
 from workbench.core.steps import Step, message_of
 from workbench.debugger import forks
 from workbench.debugger.summaries import plural
-from workbench.store import Session
+from workbench.store import Branch
+from workbench.store.calls import call_of, parts_of
 from workbench.store.figures import next_step
 from workbench.store.lineage import END, Kind
 from workbench.store.recent import Recent
@@ -50,14 +51,14 @@ class RowSource:
         self.junctions: dict[int, forks.Junction] = {}
         self._streamed: tuple[object, int, Chunks] = (None, 0, Chunks())
         self._stream_rows: list[Row] = []
-        session = self._bench.session
-        self._forked_at = session.forked_at if session else -1
-        self._mixed = bool(session and (self._forked_at >= 0 or session.from_elsewhere))
+        branch = self._bench.branch
+        self._forked_at = branch.forked_at if branch else -1
+        self._mixed = bool(branch and (self._forked_at >= 0 or branch.session.from_elsewhere))
         self.annotate()
 
     def annotate(self) -> None:
-        session = self._bench.session
-        found = (session.notes(), forks.junctions(session)) if session else ({}, {})
+        branch = self._bench.branch
+        found = (branch.notes(), forks.junctions(branch)) if branch else ({}, {})
         if found != (self._notes, self.junctions):
             self._notes, self.junctions = found
             self.forget()
@@ -72,8 +73,8 @@ class RowSource:
     def update(self) -> None:
         """Take in the reply that is streaming, if there is one."""
         bench, self._stream_rows = self._bench, []
-        activity, session = bench.activity, bench.session
-        if session is None or not bench.at_head or bench.pause:
+        activity, branch = bench.activity, bench.branch
+        if branch is None or not bench.at_head or bench.pause:
             return
         if activity and (agent := (stream := activity.stream).agent) is not None and agent < bench.length:
             _, taken, chunks = self._streamed if self._streamed[0] is stream.text else (None, 0, Chunks())
@@ -87,7 +88,7 @@ class RowSource:
             self._stream_rows[0].meta = [note("writing…" if stream.text else "thinking…", "amber")]
             self._nest(self._stream_rows, draft)
         elif bench.held_elsewhere and isinstance(
-            saved := next(iter(session.writer.read_drafts()), None), steps.ModelReplied
+            saved := next(iter(branch.writer.read_drafts()), None), steps.ModelReplied
         ):
             draft = steps.MessageAdded(number=bench.length, message=saved.message)
             self._stream_rows = rows.reply_rows(draft, Chunks(saved.message.content).pieces, False)
@@ -102,9 +103,9 @@ class RowSource:
         self._rows.pop(number, None)
 
     def step(self, number: int) -> Step:
-        if self._bench.session is None:
+        if self._bench.branch is None:
             raise LookupError("No session is open")
-        return self._bench.session.shared_step(number)
+        return self._bench.branch.shared_step(number)
 
     def _following(self, number: int) -> Iterator[Step]:
         return islice(map(self.step, range(number + 1, self._bench.cursor + 1)), _MOST_PARTS)
@@ -126,10 +127,10 @@ class RowSource:
 
     def neighbour(self, after: int, direction: int) -> int | None:
         """The nearest step after or before another that has a row."""
-        session, number = self._bench.session, after
+        branch, number = self._bench.branch, after
         kinds = [kind for name, kinds in FILTERS.items() if name not in self.hidden for kind in kinds]
-        while session:
-            found = next_step(session, number, *kinds, backwards=direction < 0) if self.hidden else number + direction
+        while branch:
+            found = next_step(branch, number, *kinds, backwards=direction < 0) if self.hidden else number + direction
             if found is None or not 0 < found <= self._bench.cursor:
                 break
             if self.home(number := found) == number:
@@ -199,25 +200,25 @@ class RowSource:
         return Row(END, [Span("Continue from here", "amber", bold=True, link="retry"), note("  F5")])
 
     def _rows_of(self, number: int) -> list[Row]:
-        session = self._bench.session
-        if number >= self._bench.length or session is None:
+        branch = self._bench.branch
+        if number >= self._bench.length or branch is None:
             return self._stream_rows
         if number not in self._rows:
             if len(self._rows) >= _ROWS_KEPT:
                 del self._rows[next(iter(self._rows))]
             step = self.step(number)
             starts_a_call = isinstance(step, steps.ToolStarted | steps.CallStarted)
-            parts = session.parts_of(number, self._bench.cursor, _MOST_PARTS) if starts_a_call else []
+            parts = parts_of(branch, number, self._bench.cursor, _MOST_PARTS) if starts_a_call else []
             parts = [part for part in parts if self.home(part.number) == number]
-            self._rows[number] = made = self._make(session, step, parts)
+            self._rows[number] = made = self._make(branch, step, parts)
             self._nest(made, step)
             self._decorate(made, [step, *parts])
         return self._rows[number]
 
-    def _make(self, session: Session, step: Step, parts: list[Step]) -> list[Row]:
+    def _make(self, branch: Branch, step: Step, parts: list[Step]) -> list[Row]:
         opened = self._opened.get(step.number)
         if isinstance(step, steps.ToolStarted):
-            return [rows.tool_row(step, self._call_of(session, step), parts, opened, self._waiting(step))]
+            return [rows.tool_row(step, self._call_of(branch, step), parts, opened, self._waiting(step))]
         if isinstance(step, steps.CallStarted):
             return [rows.call_row(step, parts)]
         if isinstance(step, steps.MessageAdded | steps.ModelReplied) and step.message.role == "assistant":
@@ -254,11 +255,11 @@ class RowSource:
         if agent := next((call.name for call in inside if call.type == "agent"), ""):
             rows.name_agent(made[0], step, agent)
 
-    def _call_of(self, session: Session, started: steps.ToolStarted) -> ToolCall:
+    def _call_of(self, branch: Branch, started: steps.ToolStarted) -> ToolCall:
         reply = message_of(self.step(started.number - 1))
         if reply and reply.tool_calls and reply.tool_calls[0].id == started.call_id:
             return reply.tool_calls[0]
-        return session.call_of(started)
+        return call_of(branch, started)
 
     def _unstarted(self, reply: steps.MessageAdded | steps.ModelReplied) -> list[ToolCall]:
         calls = reply.message.tool_calls

@@ -133,7 +133,7 @@ class Transcript(QAbstractScrollArea):
         return widget
 
     def arrange(self) -> None:
-        if (session := self._bench.session) and session.name is None:  # Deleted; the bench closes it shortly.
+        if (branch := self._bench.branch) and branch.name is None:  # Deleted; the bench closes it shortly.
             return
         placed = None if self.following else self._from_anchor()
         if placed is None:

@@ -19,8 +19,8 @@ if TYPE_CHECKING:
 
 async def open_example(w: "MainWindow") -> None:
     await w.driver.new_session(Launch.of("example"), messages=TOUR)
-    if (session := w.bench.session) and w.bench.launch.target == "example":
-        w.hint.follow(session.root_ref)
+    if (branch := w.bench.branch) and w.bench.launch.target == "example":
+        w.hint.follow(branch.session.ref)
 
 
 async def new_session(w: "MainWindow") -> None:
@@ -58,7 +58,7 @@ async def choose_model(w: "MainWindow") -> None:
     if launch := await w.ask_here(dialogs.ask_model(w, start)):
         if launch.model:
             bench.remember("model", Launch(model=launch.model, options=launch.options).encode())
-        await (w.driver.use(launch) if bench.session else w.driver.new_session(launch))
+        await (w.driver.use(launch) if bench.branch else w.driver.new_session(launch))
 
 
 def _wanted_key(launch: Launch, error: str) -> str:
@@ -75,7 +75,7 @@ async def set_key(w: "MainWindow") -> None:
     from workbench.agent.models.saved_keys import save_key
 
     bench = w.bench
-    errors = [step.text for step in bench.session.latest("error") if isinstance(step, Failed)] if bench.session else []
+    errors = [step.text for step in bench.branch.latest("error") if isinstance(step, Failed)] if bench.branch else []
     if answer := await dialogs.ask_key(w, _wanted_key(bench.launch, " ".join(errors))):
         bench.store.redactor.add([Key(*answer)])
         kept = await asyncio.to_thread(save_key, *answer)

@@ -59,7 +59,7 @@ async def attach(w: "MainWindow") -> None:
     )
     bench.withdraw(_TOPIC)
     bench.say("")
-    with w.status.working(f"Attached: {clip(bench.store.db.safe(wanted.command), 40) or 'another shell'}"):
+    with w.status.working(f"Attached: {clip(bench.store.redactor.mask(wanted.command), 40) or 'another shell'}"):
         try:
             await recorder.start()
             w.driver.recorder = recorder
@@ -90,7 +90,7 @@ async def _launch(bench: Bench, recorder: "Recorder", wanted: "dialogs.Attachmen
     words = f"The program exited with code {code} after {plural(counts.requests, 'model request')}{served}."
     bench.say(words)
     if code and not recorder.difference:
-        bench.post(Notice(words, bench.store.db.safe("\n".join(printed)), topic=_TOPIC))
+        bench.post(Notice(words, bench.store.redactor.mask("\n".join(printed)), topic=_TOPIC))
 
 
 async def _listen(bench: Bench, recorder: "Recorder") -> None:

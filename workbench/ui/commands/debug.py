@@ -63,7 +63,7 @@ def commands(w: "MainWindow") -> list[Command]:
         Command(
             "debug.stop",
             "Stop",
-            lambda: bench.debugger.stop(w.driver.session),
+            lambda: bench.debugger.stop(w.driver.branch),
             ["Shift+F5", "Ctrl+Shift+."],
             lambda: bench.activity,
             icon="stop",
@@ -93,7 +93,7 @@ def commands(w: "MainWindow") -> list[Command]:
             "Add breakpoint…",
             partial(edit_breakpoint, w, new=True),
             ["Ctrl+Shift+B"],
-            lambda: bench.session,
+            lambda: bench.branch,
         ),
         Command(
             "debug.edit",
@@ -131,8 +131,8 @@ def commands(w: "MainWindow") -> list[Command]:
             "debug.hooks",
             "Run hooks on this branch",
             partial(toggle_hooks, w),
-            enabled=lambda: bench.session,
-            checked=lambda: bool(bench.session and bench.session.hooks),
+            enabled=lambda: bench.branch,
+            checked=lambda: bool(bench.branch and bench.branch.hooks),
         ),
     ]
 
@@ -151,7 +151,7 @@ async def step(w: "MainWindow") -> None:
 
 
 def pause(w: "MainWindow") -> None:
-    activity = w.bench.activity or w.bench.debugger.run(w.driver.session)
+    activity = w.bench.activity or w.bench.debugger.run(w.driver.branch)
     activity.gate.stepping = True
     w.bench.say("Pausing at the next model or tool call")
 
@@ -208,7 +208,7 @@ async def edit_breakpoint(w: "MainWindow", *, new: bool = False) -> None:
     old = None if new else w.breakpoints.current
     suggested = _breakpoint_here(w) if w.bench.has_selection or w.state.tree.node else None
     tools = {
-        tool.name for step in w.driver.session.latest("prompt", limit=20) for tool in getattr(step, "tools", None) or ()
+        tool.name for step in w.driver.branch.latest("prompt", limit=20) for tool in getattr(step, "tools", None) or ()
     }
     if point := await w.ask_here(
         dialogs.ask_breakpoint(w, old or suggested or Breakpoint("before_tool"), sorted(tools))
@@ -217,7 +217,7 @@ async def edit_breakpoint(w: "MainWindow", *, new: bool = False) -> None:
 
 
 def fork(w: "MainWindow") -> None:
-    w.bench.open(forks.fork(w.driver.session, w.bench.selected))
+    w.bench.open(forks.fork(w.driver.branch, w.bench.selected))
 
 
 async def again(w: "MainWindow", *, choose: bool = False) -> None:
@@ -227,10 +227,10 @@ async def again(w: "MainWindow", *, choose: bool = False) -> None:
         if not (chosen := await w.ask_here(dialogs.ask_model(w, launch, "Regenerate", "Regenerate"))):
             return
         launch = chosen
-    await w.driver.rewrite(lambda session: forks.before(session, number))
+    await w.driver.rewrite(lambda branch: forks.before(branch, number))
     await w.driver.use(launch)
     await w.driver.finish_turn()
 
 
 def toggle_hooks(w: "MainWindow") -> None:
-    w.driver.session.hooks = not w.driver.session.hooks
+    w.driver.branch.hooks = not w.driver.branch.hooks

@@ -13,7 +13,8 @@ from workbench.core.steps import MessageStep, PromptSet, Step, ToolStarted, mess
 from workbench.core.values import parse_state, to_json
 from workbench.debugger import forks
 from workbench.debugger.edits import Edit
-from workbench.store import Session
+from workbench.store import Branch
+from workbench.store.calls import call_of
 from workbench.ui import dialogs
 from workbench.ui.actions import Command
 from workbench.ui.reading import read_object
@@ -35,26 +36,26 @@ def commands(w: "MainWindow") -> list[Command]:
         return w.subject.message_step
 
     def can_undo(redo: bool) -> bool:
-        return bool(bench.session and bench.at_head and debugger.can_undo(bench.session, redo=redo))
+        return bool(bench.branch and bench.at_head and debugger.can_undo(bench.branch, redo=redo))
 
     return [
         Command(
             "edit.undo",
             "Undo state edit",
-            lambda: debugger.undo(w.driver.session),
+            lambda: debugger.undo(w.driver.branch),
             [Standard.Undo],
             partial(can_undo, False),
         ),
         Command(
             "edit.redo",
             "Redo state edit",
-            lambda: debugger.undo(w.driver.session, redo=True),
+            lambda: debugger.undo(w.driver.branch, redo=True),
             [Standard.Redo],
             partial(can_undo, True),
         ),
         Command("edit.value", "Edit value", lambda: w.focus_tree().edit_value(), enabled=node, first=True),
-        Command("edit.json", "Edit as JSON…", partial(edit_json, w), ["Ctrl+J"], lambda: bench.session),
-        Command("edit.add", "Add value…", partial(add_value, w), ["Ins", "Ctrl+I"], lambda: bench.session),
+        Command("edit.json", "Edit as JSON…", partial(edit_json, w), ["Ctrl+J"], lambda: bench.branch),
+        Command("edit.add", "Add value…", partial(add_value, w), ["Ins", "Ctrl+I"], lambda: bench.branch),
         Command(
             "edit.rename",
             "Rename key",
@@ -185,20 +186,20 @@ async def remove_message(w: "MainWindow") -> None:
         await w.driver.edit_message(step.number, None)
 
 
-def _system_prompt(session: Session, at: int) -> str:
+def _system_prompt(branch: Branch, at: int) -> str:
     set_at = [
         step
-        for step in session.steps(0, at, kinds=["prompt"])
+        for step in branch.steps(0, at, kinds=["prompt"])
         if isinstance(step, PromptSet) and step.system is not None
     ]
-    first = next((message for step in session.steps(0, at, kinds=["system"]) if (message := message_of(step))), None)
+    first = next((message for step in branch.steps(0, at, kinds=["system"]) if (message := message_of(step))), None)
     return (set_at[-1].system if set_at else "") or (first.content if first else "")
 
 
 async def edit_prompt(w: "MainWindow") -> None:
     bench = w.bench
     at = bench.selected if isinstance(w.subject.step, PromptSet) else bench.cursor
-    current = _system_prompt(w.driver.session, at)
+    current = _system_prompt(w.driver.branch, at)
     about = f"From step {at} on, this branch uses this prompt, whatever the agent's is."
     text = await w.ask_here(dialogs.ask_text(w, "System prompt", current, str, about=about))
     if text not in (None, current):
@@ -206,19 +207,19 @@ async def edit_prompt(w: "MainWindow") -> None:
 
 
 async def edit_note(w: "MainWindow") -> None:
-    session, number = w.driver.session, w.bench.selected
-    notes = session.notes()
+    branch, number = w.driver.branch, w.bench.selected
+    notes = branch.notes()
     about = "No model sees a note. It travels in native and Markdown exports, and a shared file opens at its first one."
     text = await dialogs.ask_text(w, f"Note on step {number}", notes.get(number, ""), str, about=about)
     if text is not None:
-        await w.driver.saving(partial(session.set_note, number, text))
+        await w.driver.saving(partial(branch.set_note, number, text))
 
 
-def whole_text(session: Session, step: Step, result: MessageStep | None) -> str:
+def whole_text(branch: Branch, step: Step, result: MessageStep | None) -> str:
     """All that a step's row stands for, as text."""
     if isinstance(step, ToolStarted):
-        call = session.call_of(step)
-        writes = [to_json(write, 2) for write in session.steps(step.number, (result or step).number, kinds=["state"])]
+        call = call_of(branch, step)
+        writes = [to_json(write, 2) for write in branch.steps(step.number, (result or step).number, kinds=["state"])]
         return "\n\n".join([f"{call.name}({call.arguments})", *([result.message.content] if result else []), *writes])
     if message := message_of(step):
         others = [to_json(part, 2) for part in message.parts if not hasattr(part, "text")]
@@ -230,5 +231,5 @@ def copy_step(w: "MainWindow") -> None:
     step, said = w.subject.step, w.subject.message_step
     if step:
         _copy(
-            w.transcript.selected_text() or (said and said.message.content) or whole_text(w.driver.session, step, said)
+            w.transcript.selected_text() or (said and said.message.content) or whole_text(w.driver.branch, step, said)
         )

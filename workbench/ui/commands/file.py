@@ -37,10 +37,10 @@ def commands(w: "MainWindow") -> list[Command]:
     bench, sessions = w.bench, [w.sessions.list]
 
     def idle() -> bool:
-        return bool(bench.session and not bench.activity)
+        return bool(bench.branch and not bench.activity)
 
     def chosen() -> bool:
-        return bool(bench.session or w.sessions.chosen_key)
+        return bool(bench.branch or w.sessions.chosen_key)
 
     return [
         Command("file.new", "New session", partial(new_session, w), [Standard.New], icon="plus"),
@@ -95,24 +95,24 @@ def fill_recent(w: "MainWindow", menu: QMenu, *, files: bool) -> None:
 
 
 async def rename(w: "MainWindow") -> None:
-    session, *others = w.sessions.targets()
+    branch, *others = w.sessions.targets()
     key = w.sessions.chosen_key
-    attribute = "name" if session.ref != session.root_ref or (key and key[0] == "branch") else "title"
     if others:
         raise InputError("A group is named after its file; rename the sessions in it instead")
-    if name := await dialogs.ask_line(
-        w, "Rename branch" if attribute == "name" else "Rename session", getattr(session, attribute)
-    ):
-        setattr(session, attribute, name)
+    if branch.ref != branch.session.ref or (key and key[0] == "branch"):
+        if name := await dialogs.ask_line(w, "Rename branch", branch.name):
+            branch.name = name
+    elif title := await dialogs.ask_line(w, "Rename session", branch.session.title):
+        branch.session.title = title
 
 
 async def delete(w: "MainWindow") -> None:
     bench, targets = w.bench, w.sessions.targets()
-    first, count = targets[0], len(targets[0].branches())
+    first, count = targets[0], len(targets[0].session.branches())
     if targets[1:]:
-        what = f"all {len(targets)} conversations from {first.info.collection}"
-    elif first.ref == first.root_ref:
-        what = f"“{first.title or 'New session'}”" + (f" with its {count} branches" if count > 1 else "")
+        what = f"all {len(targets)} conversations from {first.session.info.collection}"
+    elif first.ref == first.session.ref:
+        what = f"“{first.session.title or 'New session'}”" + (f" with its {count} branches" if count > 1 else "")
     else:
         what = f"the branch “{first.name}”"
     if not await dialogs.confirm(
@@ -122,15 +122,15 @@ async def delete(w: "MainWindow") -> None:
     roots = {target.ref for target in targets}
     for ref in [ref for ref in bench.debugger.activities if ref in roots or ref.partition(".")[0] in roots]:
         await bench.debugger.activities[ref].stop()
-    was = bench.session if bench.session and {bench.session.ref, bench.session.root_ref} & roots else None
+    was = bench.branch if bench.branch and {bench.branch.ref, bench.branch.session.ref} & roots else None
     if was:
-        bench.open(None if was.root_ref in roots else was.parent or bench.store.open_session(was.root_ref))
+        bench.open(None if was.session.ref in roots else was.parent or bench.store.open_session(was.session.ref))
     try:
         with w.status.working("Deleting", cancels=False):
             await Job(bench.store).run(Store.delete, *roots, finish=False)
     finally:
         if was and was.name is not None:
             bench.open(was)
-    if bench.session is None and (left := bench.store.sessions()):
+    if bench.branch is None and (left := bench.store.sessions()):
         bench.open(bench.store.open_session(left[0].ref))
     await upkeep.catch_up(bench.store)

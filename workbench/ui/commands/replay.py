@@ -87,9 +87,9 @@ async def replay(w: "MainWindow", plan: "Plan | None" = None) -> None:
 
     bench = w.bench
     plan = plan or Plan(launch=bench.launch)
-    running = Replay(bench.debugger, w.driver.session, plan)
+    running = Replay(bench.debugger, w.driver.branch, plan)
     bench.withdraw(_TOPIC)
-    bench.open(running.session)
+    bench.open(running.branch)
     report = await running.run()
     lacked = [f"The recording lacks: {', '.join(report.lacked)}"] if report.lacked else []
     lacked += [_NO_CODE] if not plan.launch.runnable else []
@@ -97,17 +97,17 @@ async def replay(w: "MainWindow", plan: "Plan | None" = None) -> None:
     offers = [("Compare", partial(show_comparison, w, report.recording, report.ref))]
 
     def is_open() -> bool:
-        return bench.session is not None and bench.session.ref == report.ref
+        return bench.branch is not None and bench.branch.ref == report.ref
 
     words = f"Replay: {report.summary}."
-    bench.post(Notice(words, bench.store.db.safe(details), offers, bool(report.error), _TOPIC, is_open))
+    bench.post(Notice(words, bench.store.redactor.mask(details), offers, bool(report.error), _TOPIC, is_open))
 
 
 async def replay_with(w: "MainWindow") -> None:
-    bench, session = w.bench, w.driver.session
-    if answer := await dialogs.ask_replay(w, session, _chosen_start(w, 0)):
-        plan, session.ignore = answer
-        bench.open(session)
+    bench, branch = w.bench, w.driver.branch
+    if answer := await dialogs.ask_replay(w, branch, _chosen_start(w, 0)):
+        plan, branch.session.ignore = answer
+        bench.open(branch)
         await replay(w, plan)
 
 
@@ -120,9 +120,9 @@ def _chosen_start(w: "MainWindow", otherwise: int) -> int:
 async def rerun(w: "MainWindow") -> None:
     from workbench.debugger.replay.repeat import repeat
 
-    bench, session = w.bench, w.driver.session
-    last_turn = max((step.number for step in session.latest("user")), default=0)
-    answer = await dialogs.ask_repeat(w, session, _chosen_start(w, bench.length if bench.can_go_on else last_turn))
+    bench, branch = w.bench, w.driver.branch
+    last_turn = max((step.number for step in branch.latest("user")), default=0)
+    answer = await dialogs.ask_repeat(w, branch, _chosen_start(w, bench.length if bench.can_go_on else last_turn))
     if answer is None:
         return
     plan, times = answer
@@ -141,9 +141,9 @@ async def rerun(w: "MainWindow") -> None:
     def follow(run: "Replay") -> None:
         """Only a live tool can ask a question, so only then must the user see the run."""
         if plan.live_tools:
-            bench.open(run.session)
+            bench.open(run.branch)
 
-    groups = await repeat(bench.debugger, session, plan, times, on_start=follow, on_progress=show)
+    groups = await repeat(bench.debugger, branch, plan, times, on_start=follow, on_progress=show)
     outcomes.finish(plan.budget.refusal() if plan.budget and sum(each.count for each in groups) < times else "")
 
 
@@ -175,9 +175,9 @@ async def ignore(w: "MainWindow") -> None:
 
 
 async def compare_with(w: "MainWindow") -> None:
-    session = w.driver.session
-    if other := await dialogs.ask_other(w, w.bench, session):
-        await show_comparison(w, other, session.ref)
+    branch = w.driver.branch
+    if other := await dialogs.ask_other(w, w.bench, branch):
+        await show_comparison(w, other, branch.ref)
 
 
 async def show_comparison(w: "MainWindow", left: str, right: str) -> None:
@@ -191,9 +191,9 @@ async def show_comparison(w: "MainWindow", left: str, right: str) -> None:
 async def save_test(w: "MainWindow") -> None:
     from workbench.debugger.replay.saving import SUFFIX, build_test, preview_test
 
-    session, job = w.driver.session, Job(w.bench.store)
-    keep = await dialogs.ask_test(w, await job.run(preview_test, session.ref))
+    branch, job = w.driver.branch, Job(w.bench.store)
+    keep = await dialogs.ask_test(w, await job.run(preview_test, branch.ref))
     if keep is not None:
         await save_as(
-            w, "Save as test", f"{file_stem(session.title)}{SUFFIX}", await job.run(build_test, session.ref, keep)
+            w, "Save as test", f"{file_stem(branch.session.title)}{SUFFIX}", await job.run(build_test, branch.ref, keep)
         )

@@ -11,6 +11,7 @@ from PySide6.QtGui import QGuiApplication
 from workbench.core.errors import InputError
 from workbench.debugger.jobs import Job
 from workbench.debugger.summaries import plural
+from workbench.store.files import refuse_own_files
 from workbench.ui import dialogs
 from workbench.ui.bench import Notice
 from workbench.ui.commands.agents import (
@@ -56,7 +57,7 @@ async def import_sources(w: "MainWindow", sources: Sequence["Path | Pasted"], me
     with w.status.working(f"Reading {sources[0].name}") as advance:
         job = Job(bench.store, lambda name, done, total: advance(f"Importing {name}", done, total))
         try:
-            bench.store.db.refuse_own_files(*(source for source in sources if isinstance(source, Path)))
+            refuse_own_files(bench.store.path, (source for source in sources if isinstance(source, Path)))
             report = await job.run(import_files, sources, messages_at=messages_at)
         except InputError as error:
             bench.fail(
@@ -69,8 +70,8 @@ async def import_sources(w: "MainWindow", sources: Sequence["Path | Pasted"], me
     for source in sources:
         if isinstance(source, Path):
             bench.remember_recent("files", str(source))
-    session = bench.store.open_session(next((each for each in report.sessions if each.title), report.sessions[0]).ref)
-    bench.open(session, min(session.notes(), default=None))
+    branch = bench.store.open_session(next((each for each in report.sessions if each.title), report.sessions[0]).ref)
+    bench.open(branch, min(branch.notes(), default=None))
     bench.say(f"Imported {plural(len(report.sessions), 'conversation')} as {report.sessions[0].format}")
     if report.skipped:
         details = "\n".join(f"{skipped.where}: {skipped.why}" for skipped in report.skipped)
@@ -88,17 +89,17 @@ def file_stem(title: str) -> str:
 
 
 async def export(w: "MainWindow") -> None:
-    session, *others = w.sessions.targets()
+    branch, *others = w.sessions.targets()
     if others:
         raise InputError("Export one conversation at a time here; `workbench export` takes many")
-    if made := await dialogs.ExportForm(w, w.bench, session).prepared():
-        await save_as(w, "Export", f"{file_stem(session.title)}{made[1]}", made[0].data)
+    if made := await dialogs.ExportForm(w, w.bench, branch).prepared():
+        await save_as(w, "Export", f"{file_stem(branch.session.title)}{made[1]}", made[0].data)
 
 
 async def save_as(w: "MainWindow", title: str, name: str, data: bytes) -> None:
     from workbench.formats import write_atomically
 
     for file in await dialogs.pick_files(w, title, save_as=name):
-        w.bench.store.db.refuse_own_files(Path(file))
+        refuse_own_files(w.bench.store.path, [Path(file)])
         await asyncio.to_thread(write_atomically, Path(file), data)
         w.bench.say(f"Saved {file}")

@@ -155,7 +155,7 @@ def palette(w: "MainWindow") -> None:
 
 
 def cursor_here(w: "MainWindow") -> None:
-    w.bench.jump((w.subject.message_step or w.subject.step or w.driver.session.step(0)).number)
+    w.bench.jump((w.subject.message_step or w.subject.step or w.driver.branch.step(0)).number)
 
 
 async def go_to(w: "MainWindow") -> None:
@@ -168,9 +168,9 @@ async def go_to(w: "MainWindow") -> None:
 
 
 def skip_to(w: "MainWindow", what: str, *kinds: Kind) -> None:
-    session, failed = w.driver.session, what == "error"
+    branch, failed = w.driver.branch, what == "error"
     here = w.subject.message_step.number if w.subject.message_step and w.bench.has_selection else w.bench.selected
-    found = next_step(session, here, *kinds, failed=failed) or next_step(session, 0, *kinds, failed=failed)
+    found = next_step(branch, here, *kinds, failed=failed) or next_step(branch, 0, *kinds, failed=failed)
     w.bench.jump(found) if found else w.bench.say(f"This branch has no {what}")
 
 
@@ -188,14 +188,14 @@ def switch_branch(w: "MainWindow", at: int | None, direction: int) -> None:
 
 def show_whole(w: "MainWindow") -> None:
     if step := w.subject.step:
-        dialogs.Viewer(w, f"Step {step.number}", whole_text(w.driver.session, step, w.subject.message_step)).show()
+        dialogs.Viewer(w, f"Step {step.number}", whole_text(w.driver.branch, step, w.subject.message_step)).show()
 
 
 def _traceback(w: "MainWindow") -> str:
     """The selected step's, if its code ran here. A path in someone else's conversation is only text."""
-    step, session = w.subject.message_step or w.subject.step, w.bench.session
+    step, branch = w.subject.message_step or w.subject.step, w.bench.branch
     traceback: str = getattr(step, "traceback", "")
-    return traceback if traceback and session and (w.bench.launch.target or not session.from_elsewhere) else ""
+    return traceback if traceback and branch and (w.bench.launch.target or not branch.session.from_elsewhere) else ""
 
 
 def show_source(w: "MainWindow", traceback: str) -> None:

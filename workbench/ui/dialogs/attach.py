@@ -26,7 +26,7 @@ class Attachment:
 
 
 async def ask_attachment(parent: QWidget, bench: Bench) -> Attachment | None:
-    last, session = bench.recall("attach") or {}, bench.session
+    last, branch = bench.recall("attach") or {}, bench.branch
     about = f"Records a program's OpenAI and Anthropic requests. {TOOLS_REALLY_RUN}"
     form = Form(parent, "Attach a program", "Attach", about, 640)
     hint = "python my_agent.py, or empty for lines to paste into a shell"
@@ -34,7 +34,7 @@ async def ask_attachment(parent: QWidget, bench: Bench) -> Attachment | None:
     folder = form.add("Folder", line_edit("Folder", text=last.get("folder") or str(Path.cwd())))
     upstream = form.add("Upstream", line_edit("Upstream", "The program's own base URL", last.get("upstream", "")))
     modes = ["Record"]
-    if session and session.head:
+    if branch and branch.head:
         modes += ["Replay the open branch", f"Replay it up to step {bench.cursor}, then go live"]
     mode = form.choice("Mode", modes)
     pause_first = form.tick("Pause at the first request")
@@ -46,9 +46,9 @@ async def ask_attachment(parent: QWidget, bench: Bench) -> Attachment | None:
         if not place.is_dir():
             raise InputError(f"There is no folder {place}")
         replay = None
-        if session and mode.currentIndex():
+        if branch and mode.currentIndex():
             live = mode.currentIndex() == 2
-            replay = ReplayOptions(session, bench.cursor + 1 if live else None, live)
+            replay = ReplayOptions(branch, bench.cursor + 1 if live else None, live)
         chosen = upstream.text().strip() or None
         servers = (
             [] if replay and not replay.live else Recorder(bench.debugger, chosen, place).upstreams(command.text())

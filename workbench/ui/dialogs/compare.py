@@ -11,7 +11,7 @@ from workbench.core.errors import InputError
 from workbench.core.paths import format_path
 from workbench.debugger.compare import Comparison, Row, Side
 from workbench.debugger.summaries import duration, plural, total_cost
-from workbench.store import Session
+from workbench.store import Branch
 from workbench.ui import spans, theme
 from workbench.ui.bench import Bench
 from workbench.ui.chat.fragments import change_spans
@@ -25,17 +25,21 @@ _LEAD = 40
 _SIDES = (("removed", "red"), ("added", "green"))
 
 
-async def ask_other(parent: QWidget, bench: Bench, session: Session) -> str | None:
+async def ask_other(parent: QWidget, bench: Bench, branch: Branch) -> str | None:
     """The ref to compare with: this branch's parent first, then its other branches, then other sessions."""
     form = Form(parent, "Compare with", "Compare")
     box = form.add("", line_edit("Filter", "Filter"))
     choices = form.add("", LinesView("Branches and sessions", "There is nothing else to compare with."))
     choices.setMinimumHeight(280)
-    above = forked_from.ref if (forked_from := session.parent) else ""
-    branches = sorted((each for each in session.branches() if each.ref != session.ref), key=lambda b: b.ref != above)
+    above = forked_from.ref if (forked_from := branch.parent) else ""
+    branches = sorted(
+        (each for each in branch.session.branches() if each.ref != branch.ref), key=lambda b: b.ref != above
+    )
     known = [(each.ref, each.name, f"this session · {plural(each.head, 'step')}") for each in branches]
     known += [
-        (i.ref, i.title or "Untitled", i.agent or i.format) for i in bench.store.sessions() if i.ref != session.root_ref
+        (i.ref, i.title or "Untitled", i.agent or i.format)
+        for i in bench.store.sessions()
+        if i.ref != branch.session.ref
     ]
 
     def narrow() -> None:

@@ -10,7 +10,7 @@ from workbench.debugger.files import export_sessions
 from workbench.debugger.jobs import Job
 from workbench.debugger.summaries import plural
 from workbench.formats import WRITERS, Export
-from workbench.store import Session
+from workbench.store import Branch
 from workbench.ui.bench import Bench
 from workbench.ui.dialogs.form import Form
 from workbench.ui.widgets import TextEdit, label, line_edit, timer
@@ -20,9 +20,9 @@ _PREVIEW = 6000
 
 
 class ExportForm(Form):
-    def __init__(self, parent: QWidget, bench: Bench, session: Session) -> None:
+    def __init__(self, parent: QWidget, bench: Bench, branch: Branch) -> None:
         super().__init__(parent, "Export", "Save as…", width=680)
-        self._bench, self._session = bench, session
+        self._bench, self._branch = bench, branch
         self._made: tuple[object, Export] | None = None
         self._wanted: object = None
         self._making: asyncio.Task[None] | None = None
@@ -62,12 +62,12 @@ class ExportForm(Form):
 
     async def _export(self, settings: tuple[str, bool, list[str], bool]) -> None:
         format, branch_only, patterns, masking = settings
-        job, refs = Job(self._bench.store), [self._session.ref]
+        job, refs = Job(self._bench.store), [self._branch.ref]
         made = await job.run(
             export_sessions, refs, format, branch_only=branch_only, redact=patterns, mask_known=masking
         )
         self._made = settings, made
-        branches = 1 if branch_only or format != "workbench" else len(self._session.branches())
+        branches = 1 if branch_only or format != "workbench" else len(self._branch.session.branches())
         masked = ", ".join(f"{count} {kind}" for kind, count in made.masked.items()) or "nothing"
         self.summary.setText(
             f"{branches} branch{'es' * (branches > 1)}, {plural(len(made.data), 'byte')}. Masked: {masked}."

@@ -7,7 +7,7 @@ from workbench.core.errors import InputError
 from workbench.debugger.replay.differences import Rules
 from workbench.debugger.replay.plan import Budget, Plan, check_plan, has_tools
 from workbench.debugger.replay.saving import Preview
-from workbench.store import Session
+from workbench.store import Branch
 from workbench.ui.dialogs.form import Form
 from workbench.ui.dialogs.models import ModelFields, read_number
 from workbench.ui.widgets import TextEdit, label, line_edit
@@ -18,9 +18,9 @@ _MOST_RUNS = 200
 class _PlanForm(Form):
     """What is live, from where, and at what cost."""
 
-    def __init__(self, parent: QWidget, title: str, about: str, session: Session, start: int, *, repeats: bool) -> None:
+    def __init__(self, parent: QWidget, title: str, about: str, branch: Branch, start: int, *, repeats: bool) -> None:
         super().__init__(parent, title, title, about, 600)
-        self._session, launch = session, Launch.decode(session.launch)
+        self._branch, launch = branch, Launch.decode(branch.launch)
         self.times = self.add("Times", line_edit("Times", text="5"))
         self.fields.setRowVisible(self.times, repeats)
         self.start = self.add("From step", line_edit("From step", "0", str(start)))
@@ -50,15 +50,15 @@ class _PlanForm(Form):
             start=int(read_number(self.start.text(), "The step", int, 0) or 0),
             budget=None if cap is None else Budget(cap),
         )
-        check_plan(plan, self._session)
+        check_plan(plan, self._branch)
         return plan
 
 
-async def ask_replay(parent: QWidget, session: Session, start: int) -> tuple[Plan, list[str]] | None:
+async def ask_replay(parent: QWidget, branch: Branch, start: int) -> tuple[Plan, list[str]] | None:
     """The plan, and the ignore rules to keep with the session."""
     about = "Runs the conversation again on a new branch. What is recorded is free and has no side effects."
-    form = _PlanForm(parent, "Replay", about, session, start, repeats=False)
-    rules = form.add("Ignore", TextEdit("Ignore rules", "\n".join(session.ignore), mono=True))
+    form = _PlanForm(parent, "Replay", about, branch, start, repeats=False)
+    rules = form.add("Ignore", TextEdit("Ignore rules", "\n".join(branch.session.ignore), mono=True))
     rules.setPlaceholderText("Paths or regular expressions, one to a line")
     rules.setFixedHeight(64)
 
@@ -70,9 +70,9 @@ async def ask_replay(parent: QWidget, session: Session, start: int) -> tuple[Pla
     return await form.ask(answer)
 
 
-async def ask_repeat(parent: QWidget, session: Session, start: int) -> tuple[Plan, int] | None:
+async def ask_repeat(parent: QWidget, branch: Branch, start: int) -> tuple[Plan, int] | None:
     about = "Reruns from a step several times, each on a branch of its own, and groups the outcomes."
-    form = _PlanForm(parent, "Rerun", about, session, start, repeats=True)
+    form = _PlanForm(parent, "Rerun", about, branch, start, repeats=True)
 
     def answer() -> tuple[Plan, int]:
         times = int(read_number(form.times.text(), "Times", int, 1) or 0)

@@ -36,7 +36,7 @@ class BreakpointsPanel(LinesView):
 
     @property
     def breakpoints(self) -> Breakpoints | None:
-        return self._bench.debugger.breakpoints(self._bench.session) if self._bench.session else None
+        return self._bench.debugger.breakpoints(self._bench.branch) if self._bench.branch else None
 
     @property
     def current(self) -> Breakpoint | None:

@@ -9,7 +9,7 @@ from workbench.core.messages import Message
 from workbench.core.steps import ModelReplied, Usage
 from workbench.core.totals import Totals
 from workbench.debugger.summaries import duration, total_cost
-from workbench.store import Session
+from workbench.store import Branch
 from workbench.store.connection import PAGE_BYTES
 from workbench.store.figures import latest_replies
 from workbench.store.recent import Recent
@@ -98,12 +98,12 @@ class MetricsPanel(QScrollArea):
     def refresh(self) -> None:
         if not self.isVisible():
             return
-        session, cursor = self._bench.session, self._bench.cursor
-        calls = self._recent_calls(session, cursor) if session else []
-        totals = session.totals(cursor) if session else Totals()
+        branch, cursor = self._bench.branch, self._bench.cursor
+        calls = self._recent_calls(branch, cursor) if branch else []
+        totals = branch.totals(cursor) if branch else Totals()
         last = calls[-1] if calls else None
         untimed = last is not None and last.origin == "imported" and not last.seconds
-        seconds = max(totals.seconds, _elapsed(session, cursor) if session and untimed else 0)
+        seconds = max(totals.seconds, _elapsed(branch, cursor) if branch and untimed else 0)
         for name, text in _figures(totals, seconds, calls).items():
             self.values[name].setText(text)
         self.details.show_spans(_details(totals, last))
@@ -111,24 +111,24 @@ class MetricsPanel(QScrollArea):
         self.latency.show_bars([_time_bar(call) for call in calls])
         self._fit_charts()
 
-    def _recent_calls(self, session: Session, cursor: int) -> list[ModelReplied]:
+    def _recent_calls(self, branch: Branch, cursor: int) -> list[ModelReplied]:
         """The replies without their text. Heavy ones are read over several frames, the newest first."""
         calls, budget = [], PAGE_BYTES
-        for branch, number, size in latest_replies(session, cursor, _CALLS_CHARTED):
-            if (call := self._calls.get((branch, number))) is None:
+        for owner, number, size in latest_replies(branch, cursor, _CALLS_CHARTED):
+            if (call := self._calls.get((owner, number))) is None:
                 if budget < 0:
                     self._read_on.start()
                     break
                 budget -= size
-                self._calls.put((branch, number), call := replace(session.shared_step(number), message=_NO_TEXT))
+                self._calls.put((owner, number), call := replace(branch.shared_step(number), message=_NO_TEXT))
             calls.append(call)
         return [call for call in reversed(calls) if isinstance(call, ModelReplied)]
 
 
-def _elapsed(session: Session, cursor: int) -> float:
+def _elapsed(branch: Branch, cursor: int) -> float:
     numbers = range(1, cursor + 1)
     first, last = (
-        next((time for number in end[:5] if (time := session.shared_step(number).time)), 0.0)
+        next((time for number in end[:5] if (time := branch.shared_step(number).time)), 0.0)
         for end in (numbers, numbers[::-1])
     )
     return max(last - first, 0) if first and last else 0

@@ -9,7 +9,7 @@ from PySide6.QtWidgets import QComboBox, QWidget
 from workbench.core.steps import ModelReplied
 from workbench.debugger import forks
 from workbench.debugger.jobs import Job
-from workbench.store import Session
+from workbench.store import Branch
 from workbench.store.figures import stored_bytes
 from workbench.ui import dialogs, theme
 from workbench.ui.bench import Bench
@@ -53,14 +53,14 @@ class RequestPanel(QWidget):
     def showEvent(self, event: QShowEvent) -> None:
         self.refresh()
 
-    def _call(self, session: Session) -> tuple[int, str]:
+    def _call(self, branch: Branch) -> tuple[int, str]:
         """The selected reply; else the call that is about to be made; else the last reply before the selection."""
         bench, step = self._bench, self._bench.step
-        tools_first = (bench.activity or bench.launch.target) and forks.open_calls(session)
+        tools_first = (bench.activity or bench.launch.target) and forks.open_calls(branch)
         if bench.at_head and not bench.has_selection and (bench.pause or bench.can_go_on) and not tools_first:
             answered = bench.pause and bench.pause.point.at in ("after_model", "model_error")
             return bench.length, "The call just made" if answered else "The next call"
-        replies = [step] if isinstance(step, ModelReplied) else session.latest("assistant", bench.selected)
+        replies = [step] if isinstance(step, ModelReplied) else branch.latest("assistant", bench.selected)
         return (
             (replies[0].number, f"The call at step {replies[0].number}")
             if replies
@@ -68,21 +68,21 @@ class RequestPanel(QWidget):
         )
 
     def refresh(self) -> None:
-        session = self._bench.session
+        branch = self._bench.branch
         if not self.isVisible() or (
             self._bench.activity and not self._bench.pause and self._bench.length > _READ_IN_PLACE
         ):
             return
-        number, title = self._call(session) if session and self._bench.head else (0, "")
+        number, title = self._call(branch) if branch and self._bench.head else (0, "")
         self.title.show_spans([Span(title, bold=True)])
         agent = pause.point.view.agent if (pause := self._bench.pause) else 0
-        if (wanted := (session.ref if session else "", number, agent)) != self._shown:
+        if (wanted := (branch.ref if branch else "", number, agent)) != self._shown:
             self._shown, self.report = wanted, None
             if self._loading:
                 self._loading.cancel()
-            if session and (number > _READ_IN_PLACE or stored_bytes(session, number) > _BYTES_IN_PLACE):
+            if branch and (number > _READ_IN_PLACE or stored_bytes(branch, number) > _BYTES_IN_PLACE):
                 self._loading = self._bench.spawn(self._load(*wanted), "read the request")
-            elif session and number:
+            elif branch and number:
                 from workbench.debugger.requests import describe_call
 
                 self.report = describe_call(self._bench.store, *wanted, _SHOWN)

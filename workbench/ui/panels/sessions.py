@@ -10,7 +10,7 @@ from PySide6.QtGui import QKeyEvent
 from PySide6.QtWidgets import QWidget
 
 from workbench.debugger.summaries import plural
-from workbench.store import Session
+from workbench.store import Branch
 from workbench.store.catalog import BranchInfo, SessionInfo
 from workbench.ui import theme
 from workbench.ui.bench import Bench
@@ -55,8 +55,8 @@ class SessionsPanel(QWidget):
         bench.changed.connect(self._follow_activity)
 
     def _opened(self) -> None:
-        if session := self._bench.session:
-            self._groups[session.info.collection] = True
+        if branch := self._bench.branch:
+            self._groups[branch.session.info.collection] = True
         self._just_opened = True
         self._soon.start(0)
 
@@ -75,8 +75,8 @@ class SessionsPanel(QWidget):
         self._just_opened = False
 
     def _list(self) -> None:
-        text, session = self.filter.text().strip().casefold(), self._bench.session
-        if self._bench.starting or (session and session.name is None):
+        text, branch = self.filter.text().strip().casefold(), self._bench.branch
+        if self._bench.starting or (branch and branch.name is None):
             return
         self.list.empty = (
             "Nothing matches."
@@ -86,8 +86,8 @@ class SessionsPanel(QWidget):
         self.list.lines.show(self._lines(text))
         # While the user is in the list their row stays current, since Rename and Delete act on it.
         key = self.list.current_key if self.list.hasFocus() else None
-        if session and (not key or (self._just_opened and key[:2] != ("hit", session.ref))):
-            self.list.select_key(("branch" if len(session.branches()) > 1 else "session", session.ref))
+        if branch and (not key or (self._just_opened and key[:2] != ("hit", branch.ref))):
+            self.list.select_key(("branch" if len(branch.session.branches()) > 1 else "session", branch.ref))
 
     def _lines(self, text: str) -> Iterator[Line]:
         shown = (
@@ -115,8 +115,8 @@ class SessionsPanel(QWidget):
             yield from self._finder.lines()
 
     def _session_lines(self, info: SessionInfo, indent: int) -> Iterator[Line]:
-        session = self._bench.session
-        branches = session.branches() if session and session.root_ref == info.ref and info.forks > 1 else []
+        branch = self._bench.branch
+        branches = branch.session.branches() if branch and branch.session.ref == info.ref and info.forks > 1 else []
         about = " · ".join(filter(None, [_FOLDERS.sub("", info.agent) or info.format, ago(info.updated)]))
         title = Span(info.title or "Untitled", "text" if info.title else "muted")
         state = self._state(info.ref) if len(branches) < 2 else []
@@ -162,11 +162,11 @@ class SessionsPanel(QWidget):
         """The current row's, while the list has the keyboard or has lent it to a menu."""
         return self.list.current_key if self.window().focusWidget() is self.list else None
 
-    def targets(self) -> list[Session]:
+    def targets(self) -> list[Branch]:
         """What the File menu acts on: the row that has the keyboard, else the open branch."""
         key, store = self.chosen_key, self._bench.store
         if key is None:
-            return [self._bench.session] if self._bench.session else []
+            return [self._bench.branch] if self._bench.branch else []
         refs = [info.ref for info in self._sessions if info.collection == key[1]] if key[0] == "group" else [key[1]]
         return [store.open_session(ref) for ref in refs]
 

@@ -40,12 +40,12 @@ class Timeline(QWidget):
         self.update()
 
     def _sample(self) -> None:
-        session, head, room = self._bench.session, self._bench.head, max(self.width() - _LABELS - 2, _LEAST_SLOT)
-        if (wanted := (session and session.ref, head, room)) == self._sampled:
+        branch, head, room = self._bench.branch, self._bench.head, max(self.width() - _LABELS - 2, _LEAST_SLOT)
+        if (wanted := (branch and branch.ref, head, room)) == self._sampled:
             return
         self._sampled, slots = wanted, min(head, room // _LEAST_SLOT)
         self._numbers = [head * slot // slots for slot in range(slots + 1)] if slots else [0]
-        self._totals = sampled_totals(session, self._numbers) if session and slots else []
+        self._totals = sampled_totals(branch, self._numbers) if branch and slots else []
         times = [max(b.seconds - a.seconds, 0) if slots == head else 0 for a, b in pairwise(self._totals)]
         slowest = max([*times, 0.5])
         weights = [1 + 5 * (seconds / slowest) ** 0.5 for seconds in times]

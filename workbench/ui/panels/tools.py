@@ -43,6 +43,6 @@ class ToolsPanel(LinesView):
 
     def refresh(self) -> None:
         if self.isVisible():
-            tools = tool_figures(self._bench.session, self._bench.cursor) if self._bench.session else []
+            tools = tool_figures(self._bench.branch, self._bench.cursor) if self._bench.branch else []
             heading = [Line(None, [code("tool", "muted")], _columns("calls", "errors", "time"))] if tools else []
             self.lines.show([*heading, *map(_line, tools)])

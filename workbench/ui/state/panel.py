@@ -9,8 +9,8 @@ from PySide6.QtWidgets import QSplitter, QWidget
 from workbench.core.changes import Change
 from workbench.core.paths import Path, format_path, parse_path
 from workbench.core.steps import USER, Scope
-from workbench.store import Session
-from workbench.store.blame import Write, blame
+from workbench.store import Branch
+from workbench.store.blame import Write
 from workbench.ui import theme
 from workbench.ui.chat.fragments import change_spans
 from workbench.ui.driver import Driver
@@ -65,27 +65,27 @@ class StatePanel(QWidget):
         self._bench.changed.emit()
 
     def _mark_breakpoints(self) -> None:
-        session = self._bench.session
-        points = self._bench.debugger.breakpoints(session).all if session and self.tree.scope == "state" else []
+        branch = self._bench.branch
+        points = self._bench.debugger.breakpoints(branch).all if branch and self.tree.scope == "state" else []
         watched = (point.subject for point in points if point.when == "state" and point.enabled)
         self.tree.watch({format_path(parse_path(path)) for path in watched})
 
     def _list_history(self) -> None:
-        session, path = self._bench.session, self.tree.path
-        listed = (session.ref, session.totals().writes, path) if session else None
+        branch, path = self._bench.branch, self.tree.path
+        listed = (branch.ref, branch.totals().writes, path) if branch else None
         if listed != self._listed:
             self._listed = listed
-            self.history.lines.show(self._lines(session, path) if session and path and session.length else ())
+            self.history.lines.show(self._lines(branch, path) if branch and path and branch.length else ())
             self.history.select_first()
         name = format_path(path) if path and self.history.lines.lines else ""
         self._title.show_spans(
             [Span("HISTORY" + (" OF  " if name else ""), "muted", bold=True, small=True), code(name, "muted")]
         )
 
-    def _lines(self, session: Session, path: Path) -> Iterator[Line]:
+    def _lines(self, branch: Branch, path: Path) -> Iterator[Line]:
         """The whole branch's writes, also those after the cursor, fetched as the list is scrolled."""
         shown, limit = 0, _FIRST_PAGE
-        while writes := blame(session.lineage, path, self.tree.scope, session.head, limit)[shown:]:
+        while writes := branch.shared_blame(path, self.tree.scope, branch.head, limit)[shown:]:
             yield from (_line(write, path) for write in writes)
             shown, limit = shown + len(writes), limit * 2
             if shown < limit // 2:

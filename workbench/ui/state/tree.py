@@ -13,6 +13,7 @@ from workbench.core.steps import USER, Scope, StateChanged
 from workbench.core.values import EMPTY, Tree
 from workbench.debugger.edits import Edit
 from workbench.debugger.summaries import brief
+from workbench.store.calls import parts_of, tool_start
 from workbench.ui import spans, theme
 from workbench.ui.driver import Driver
 from workbench.ui.lines import Index, paint_empty
@@ -81,8 +82,8 @@ class StateTree(QTreeView):
         self.refresh(force=True)
 
     def refresh(self, *, force: bool = False) -> None:
-        bench, session = self._bench, self._bench.session
-        tree = getattr(session.trees(bench.cursor), self.scope) if session else EMPTY
+        bench, branch = self._bench, self._bench.branch
+        tree = getattr(branch.trees(bench.cursor), self.scope) if branch else EMPTY
         self._mark_changes()
         if force or tree is not self.tree:
             self.tree, self._updating = tree, True
@@ -101,12 +102,12 @@ class StateTree(QTreeView):
 
     def _mark_changes(self) -> None:
         """Mark what the step at the cursor changed; for a tool's result, all that the call did."""
-        session, cursor, self._marks = self._bench.session, self._bench.cursor, {}
-        if session is None or not cursor:
+        branch, cursor, self._marks = self._bench.branch, self._bench.cursor, {}
+        if branch is None or not cursor:
             return
-        here = session.shared_step(cursor)
-        started = session.tool_start(here)
-        for step in session.parts_of(started.number, cursor, 200) if started else [here]:
+        here = branch.shared_step(cursor)
+        started = tool_start(branch, here)
+        for step in parts_of(branch, started.number, cursor, 200) if started else [here]:
             if isinstance(step, StateChanged) and step.scope == self.scope:
                 for change in step.changes[:_MOST_MARKS]:
                     self._marks |= {change.path[:depth]: (step, None) for depth in range(1, len(change.path))}
@@ -217,7 +218,7 @@ class StateTree(QTreeView):
         if not (self.nodes.root.size or self._bench.starting):
             nothing = (
                 f"No {self.scope} at this step. Edit > Add value puts some here."
-                if self._bench.session
+                if self._bench.branch
                 else "Open a session to see this."
             )
             paint_empty(self, "No key or value matches." if self._filter and self.tree else nothing)

@@ -1,0 +1,40 @@
+"""The store's slow work, which callers can put off: erasing what was deleted, and indexing for search."""
+
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, contextmanager
+
+from workbench.store import erasing, search
+from workbench.store.store import Store
+
+
+def indexing_deferred(store: Store) -> AbstractContextManager[None]:
+    """Keep indexing out of the writes made inside. The next search catches up."""
+    return search.deferred(store.db)
+
+
+def search_if_light(store: Store, text: str, limit: int) -> list[search.Hit] | None:
+    """None where the search would have much to index or to read."""
+    return search.search_if_light(store.db, text, limit)
+
+
+def is_due(store: Store) -> bool:
+    """Whether there is slow work that this process has not handed to anyone."""
+    return not store.db.on_locked and (erasing.is_unfinished(store.db) or search.is_behind(store.db))
+
+
+def finish_erasing(store: Store) -> None:
+    erasing.finish(store.db)
+
+
+def finish_indexing(store: Store) -> None:
+    search.index_backlog(store.db, at_least=1)
+
+
+@contextmanager
+def handed_over(store: Store, call_off: Callable[[], None]) -> Iterator[None]:
+    """Another process is doing the work. `call_off` is called when a write from here has to wait for it."""
+    store.db.on_locked = call_off
+    try:
+        yield
+    finally:
+        store.db.on_locked = None
