@@ -114,14 +114,18 @@ def _bracketed(subagent: Strand, parent: Strand, caller: int) -> list[_Item]:
 
 
 def _with_callers_started(strand: Strand) -> list[Step]:
-    """A log tells of a tool call when it ends, but one that runs a sub-agent starts with the reply that made it."""
+    """A log tells of a tool call when it ends, but one that runs a sub-agent starts with the reply that made it.
+
+    It also takes that reply's time, unless the log says how long it ran.
+    """
     wanted = {subagent.call_id for subagent in strand.subagents if _has_times(subagent.steps)}
     starts = {step.call_id: step for step in strand.steps if isinstance(step, ToolStarted)}
     unanswered = {subagent.call_id for subagent in strand.subagents} - starts.keys()
+    timed = {step.call for step in strand.steps if isinstance(step, ToolFinished) and step.seconds}
     began: dict[int, float] = {}
     steps: list[Step] = []
     for step in strand.steps:
-        if isinstance(step, ToolFinished) and began.get(step.call) and step.time:
+        if isinstance(step, ToolFinished) and step.call not in timed and began.get(step.call) and step.time:
             step = replace(step, seconds=max(0.0, round(step.time - began[step.call], 4)))
         if step.number not in began:
             steps.append(step)
@@ -130,7 +134,7 @@ def _with_callers_started(strand: Strand) -> list[Step]:
                 missing = ToolStarted(call_id=call.id, name=call.name, by=call.name, call=step.call, origin="imported")
                 start = starts.get(call.id) or replace(missing, number=-len(steps))
                 began[start.number] = step.time
-                steps.append(replace(start, time=step.time))
+                steps.append(start if start.number in timed else replace(start, time=step.time))
                 wanted, unanswered = wanted - {call.id}, unanswered - {call.id}
     return steps
 
