@@ -1,5 +1,6 @@
 from tests.support.framework_logs import read_one, view_of
 from tests.support.sample_files import of_kind, said, subagents
+from workbench.core.calls import summarise_calls
 from workbench.core.messages import Image
 from workbench.core.steps import Usage
 
@@ -40,4 +41,43 @@ def test_sub_agents_are_apart_and_other_files_are_only_named():
     )
     recording = read_one(log, "atif")
     assert (said(recording), subagents(recording)) == ([("user", "Go")], {"searcher": [("user", "Search")]})
+    assert "b.json" in of_kind(recording, "remark")[0].text
+
+
+def step_at(second, source="agent", **fields):
+    return {"source": source, "message": "…", "timestamp": 1_700_000_000 + second, **fields}
+
+
+def delegating(second, to):
+    call = {"tool_call_id": "c1", "function_name": "delegate", "arguments": {}}
+    result = {"source_call_id": "c1", "subagent_trajectory_ref": [{"trajectory_id": to, "trajectory_path": "b.json"}]}
+    return step_at(second, tool_calls=[call], observation={"results": [result]})
+
+
+def tree(recording):
+    return [(" " * call.depth + call.name, call.seconds) for call in summarise_calls(recording.lineage())]
+
+
+def test_a_sub_agent_is_under_its_call_whether_embedded_or_given_beside():
+    copied = step_at(-500, is_copied_context=True, metrics={"prompt_tokens": 1000})
+    answer = step_at(9, metrics={"prompt_tokens": 7})
+    inner = trajectory(copied, step_at(3, "user"), answer, name="searcher", trajectory_id="inner")
+    outer = trajectory(step_at(0, "user"), delegating(2, "inner"), step_at(10), step_at(900, "user"), step_at(901))
+    for log in (outer | {"subagent_trajectories": [inner]}, [inner, outer]):
+        recording = read_one(log, "atif")
+        assert tree(recording) == [
+            ("m", 2),
+            ("delegate", 7),
+            (" searcher", 6),
+            ("  m", 0),
+            ("  m", 6),
+            ("m", 1),
+            ("m", 1),
+        ]
+        assert (view_of(recording).totals.input_tokens, view_of(recording).totals.seconds) == (7, 11)
+
+
+def test_a_sub_agent_that_was_not_given_names_its_file():
+    recording = read_one(trajectory(delegating(2, "inner")), "atif")
+    assert [name for name, _ in tree(recording)] == ["m", "delegate", " b.json"]
     assert "b.json" in of_kind(recording, "remark")[0].text

@@ -9,10 +9,12 @@ from typing import Any
 from msgspec.structs import replace
 
 from workbench.core.builder import Thread
-from workbench.core.messages import Message, Text
-from workbench.core.steps import Interrupted, Usage
+from workbench.core.messages import Message, Text, ToolReturn
+from workbench.core.steps import MODEL, Failed, Interrupted, Usage
 from workbench.core.wire import responses
+from workbench.formats.readers.codex_tools import ToolRun
 from workbench.formats.readers.common import as_text
+from workbench.formats.readers.frameworks import elapsed
 
 _INJECTED = re.compile(
     r"\s*(?:<(?:environment_context|user_instructions|subagent_notification|turn_aborted|user_shell_command|user_action"
@@ -24,10 +26,6 @@ _AFTER_EDITOR_CONTEXT = "## My request for Codex:"
 _REPEATS = re.compile(
     r"user_message|agent_(message|reasoning).*|(task|turn|item)_(started|completed?)|.*_(begin|end|delta)"
 )
-_EXIT_CODE = re.compile(
-    r'^(?:Process exited with code|Exit code:) (-?\d+)|"metadata": ?\{"exit_code": ?(-?\d+)', re.MULTILINE
-)
-_WALL_TIME = re.compile(r"^Wall time: (\d{1,9}(?:\.\d+)?) seconds", re.MULTILINE)
 _TOKENS = ("input_tokens", "cached_input_tokens", "output_tokens", "reasoning_output_tokens")
 
 
@@ -36,16 +34,20 @@ class _Reply:
     """A reply is known only bit by bit: an item per line, and its usage before or after them."""
 
     message: Message
+    asked: float
     time: float
     details: dict[str, Any]
 
     def __call__(self, thread: Thread) -> None:
-        thread.message(self.message, time=self.time, **self.details)
+        thread.message(self.message, time=self.time, seconds=elapsed(self.asked, self.time), **self.details)
 
 
 @dataclass
 class Rollout:
-    """The turns of a log, each a list of what to add to a thread. `path` holds those that are not undone."""
+    """The turns of a log, each a list of what to add to a thread. `path` holds those that are not undone.
+
+    `latest` is the time of the last item or start of a turn, which is when a model call that follows began.
+    """
 
     turns: list[list[Callable[[Thread], None]]] = field(default_factory=lambda: [[]])
     parents: dict[int, int | None] = field(default_factory=lambda: {0: None})
@@ -57,7 +59,12 @@ class Rollout:
     window: int | None = None
     total: Any = None
     usage: Usage | None = None
-    failed: set[str] = field(default_factory=set)
+    latest: float = 0
+    tools: dict[str, ToolRun] = field(default_factory=dict)
+
+    def continued(self) -> "Rollout":
+        """One with no turns, for the next lines of the same log."""
+        return Rollout(model=self.model, window=self.window, total=self.total, usage=self.usage)
 
     def take(self, kind: str, payload: Any, time: float) -> None:
         if kind == "response_item":
@@ -89,16 +96,13 @@ class Rollout:
             self._add(_from_another_agent(payload), time)
             return
         [message] = responses.read_messages([payload])
-        details: dict[str, Any] = {}
         if message.role == "assistant":
             self._reply_item(message, time)
             return
-        if result := message.result:
-            code = _EXIT_CODE.search(result.text)
-            failed = result.call_id in self.failed or bool(code and (code[1] or code[2]) != "0")
-            message = replace(message, parts=(replace(result, is_error=failed), *message.parts[1:]))
-            details["seconds"] = float(spent[1]) if (spent := _WALL_TIME.search(result.text)) else 0.0
-        elif message.role == "user" and _is_injected(message):
+        if message.result:
+            self._output(message, message.result, time)
+            return
+        if message.role == "user" and _is_injected(message):
             message = replace(message, injected=True)
         elif message.is_turn:
             self._begin_turn()
@@ -106,19 +110,29 @@ class Rollout:
             context, message = _editor_context_apart(message)
             if context:
                 self._add(context, time)
-        self._add(message, time, **details)
+        self._add(message, time)
+
+    def _output(self, message: Message, result: ToolReturn, time: float) -> None:
+        run = self.tools.pop(result.call_id, ToolRun())
+        message = replace(message, parts=(replace(result, is_error=run.failed(result.text)), *message.parts[1:]))
+        end = run.ended or time
+        self._add(message, end, seconds=run.seconds(result.text, end))
+        self.latest = time
 
     def _add(self, message: Message, time: float, **details: Any) -> None:
         self.turns[-1].append(partial(Thread.message, message=message, time=time, **details))
+        self.latest = time
 
     def _reply_item(self, message: Message, time: float) -> None:
         if self.reply and self.turns[-1][-1] is self.reply:
             self.reply.message = replace(message, parts=self.reply.message.parts + message.parts)
             self.reply.time = time
         else:
-            self.reply = _Reply(message, time, {"model": self.model, **self.early_count})
+            self.reply = _Reply(message, self.latest, time, {"model": self.model, **self.early_count})
             self.early_count = {}
             self.turns[-1].append(self.reply)
+        self.tools |= {call.id: ToolRun(call.name, time) for call in message.tool_calls}
+        self.latest = time
 
     def _event(self, event: Any, time: float) -> None:
         info = event.get("info") or {}
@@ -137,13 +151,20 @@ class Rollout:
                 step = Interrupted(reason=as_text(event.get("reason")), time=time)
                 self.turns[-1].append(partial(Thread.add, step=step))
             case "error" | "stream_error":
-                self.turns[-1].append(partial(Thread.error, text=as_text(event.get("message")), time=time))
+                failure = Failed(text=as_text(event.get("message")), time=time, by=MODEL)
+                self.turns[-1].append(partial(Thread.add, step=failure))
+            case "task_started" | "turn_started":
+                self.reply, self.latest = None, time
             case "thread_name_updated":
                 self.title = as_text(event.get("thread_name"))
             case kind if not _REPEATS.fullmatch(kind):
                 self.remark(kind, event, time)
-            case _ if event.get("success") is False or event.get("status") in ("failed", "declined"):
-                self.failed.add(event.get("call_id"))
+            case "item_completed":
+                item = event.get("item") or {}
+                if run := self.tools.get(item.get("id", "")):
+                    run.end(item, time)
+            case kind if kind.endswith("_end") and event.get("call_id") in self.tools:
+                self.tools[event["call_id"]].end(event, time)
 
     def _count(self, tokens: Any) -> None:
         """A count is repeated until the next call. Older versions write it before its reply, newer ones after."""
