@@ -6,13 +6,13 @@ import sys
 
 import pytest
 
-from tests.support.debugging import Bench, put
+from tests.support.debugging import Harness, put
 from tests.support.terminal import COMMAND, cli, import_chat, real
 
 
 @pytest.fixture
 def ref(store):
-    session = asyncio.run(Bench(store).branch("hello", put("fee", 50), 'get {"key": "fee"}'))
+    session = asyncio.run(Harness(store).branch("hello", put("fee", 50), 'get {"key": "fee"}'))
     session.launch = ""
     return session.ref
 

@@ -1,7 +1,7 @@
 from hypothesis import given
 from hypothesis import strategies as st
 
-from tests.support.debugging import Bench, Shop
+from tests.support.debugging import Harness, Shop
 from tests.support.masks import named
 from workbench import function_model
 from workbench.core.keys.finding import Key
@@ -24,10 +24,10 @@ async def test_a_streaming_reply_never_shows_a_key(store):
     async def script(_):
         for piece in ("It is ", KEY[:9], KEY[9:], "."):
             yield piece
-            seen.append("".join(bench.debugger.activity(session).stream.text))
+            seen.append("".join(harness.debugger.activity(session).stream.text))
 
     store.redactor.add([Key("API_KEY", KEY)])
-    bench = Bench(store, Shop(model=function_model(script)))
-    session = await bench.branch()
-    await bench.send(session, "hi")
+    harness = Harness(store, Shop(model=function_model(script)))
+    session = await harness.branch()
+    await harness.send(session, "hi")
     assert list(map(named, seen)) == ["It is ", "It is ", "It is [secret:API_KEY]", "It is [secret:API_KEY]."]

@@ -3,7 +3,7 @@ import pickle
 from hypothesis import given
 from hypothesis import strategies as st
 
-from tests.support.debugging import Bench, put
+from tests.support.debugging import Harness, put
 from tests.support.replays import answer, get, imported
 from workbench.core.changes import Change
 from workbench.debugger.compare import compare
@@ -47,10 +47,10 @@ def test_words():
 
 
 async def test_an_inserted_edit_does_not_shift_the_rest(store):
-    bench = Bench(store)
-    first = await bench.branch(put("fee", 50), 'get {"key": "fee"}', "bye")
-    second = await bench.debugger.edit(first, Edit.setting([("fee", 15)]), 5)
-    await bench.go_on(second)
+    harness = Harness(store)
+    first = await harness.branch(put("fee", 50), 'get {"key": "fee"}', "bye")
+    second = await harness.debugger.edit(first, Edit.setting([("fee", 15)]), 5)
+    await harness.go_on(second)
     comparison = pickle.loads(pickle.dumps(compare(store, first.ref, second.ref)))
     differing = [(row.status, row.a, row.b) for row in comparison.rows if row.status != "same"]
     assert differing == [("added", None, 7), ("changed", 11, 12), ("changed", 12, 13)]

@@ -1,6 +1,6 @@
 import json
 
-from tests.support.debugging import LAUNCH, Bench, Shop, numbers
+from tests.support.debugging import LAUNCH, Harness, Shop, numbers
 from workbench import function_model
 from workbench.core.request import build_request
 from workbench.debugger import forks
@@ -39,9 +39,9 @@ def test_a_prompt_edit_withholds_signed_thinking_and_the_record_keeps_it(store):
 
 async def test_another_model_is_not_sent_signed_thinking_and_its_reply_says_so(store):
     seen = []
-    bench = Bench(store, Shop(model=function_model(lambda request: seen.append(request) or "Hi", name="other")))
+    harness = Harness(store, Shop(model=function_model(lambda request: seen.append(request) or "Hi", name="other")))
     session = imported(store)
     session.launch = LAUNCH.encode()
-    await bench.send(session, "more")
+    await harness.send(session, "more")
     assert reasoning(seen[0].messages) == []
     assert session.step(numbers(session, "assistant")[-1]).repairs and len(reasoning(session.messages())) == 2

@@ -11,7 +11,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from tests.support.debugging import Bench, Shop, numbers, put
+from tests.support.debugging import Harness, Shop, numbers, put
 from tests.support.storage import on_disk
 from tests.support.terminal import cli, real
 from workbench import ToolCall, ToolContext, create_agent, create_conversation_loop, function_model, open_store
@@ -120,16 +120,16 @@ def test_a_key_that_is_gone_or_has_changed_stops_the_run_and_is_named(project, n
 
 async def test_a_mask_in_the_history_goes_to_the_model_only_with_leave_and_never_to_a_tool(store, tmp_path):
     token = f"ghp_{KEY * 2}"
-    session = await Bench(store).branch(put("n", 1), f"My token is {token}")
+    session = await Harness(store).branch(put("n", 1), f"My token is {token}")
     with open_store(tmp_path / "colleague.db") as theirs:
         ref = import_files(theirs, [Pasted(export_sessions(store, [session.ref]).data)]).sessions[0].ref
         copy = theirs.open_session(ref)
         copy.launch = session.launch
-        terminal = Bench(theirs, interactive=False)
+        terminal = Harness(theirs, interactive=False)
         error = (await terminal.send(copy, "What was it?")).error
         assert "holds [redacted]" in str(error) and "--send-masks" in str(error) and not terminal.shop.requests
 
-        window = Bench(theirs, allowed_tools=["put"])
+        window = Harness(theirs, allowed_tools=["put"])
         going = window.go_on(copy)
         assert (await window.pause(copy)).cause == "masked"
         window.gate(copy).release()
@@ -140,8 +140,8 @@ async def test_a_mask_in_the_history_goes_to_the_model_only_with_leave_and_never
 
 async def test_the_users_own_brackets_are_text(store):
     words = '"[secret], [redacted] and [secret:CRM_TOKEN:0123abcd]"'
-    session = await Bench(store).branch(put("words", words))
-    again = Bench(store, interactive=False)
+    session = await Harness(store).branch(put("words", words))
+    again = Harness(store, interactive=False)
     assert (
         await again.send(store.open_session(session.ref), 'get {"key": "words"}')
     ).text == f're: {{"words": {words}}}'
@@ -150,22 +150,22 @@ async def test_the_users_own_brackets_are_text(store):
 
 async def test_what_the_user_edits_keeps_the_keys_that_were_shown_masked(store):
     store.redactor.add([Key("CRM_TOKEN", KEY)])
-    bench = Bench(store, Shop(context={"crm": {KEY: {"token": KEY}}}))
-    session, shown = await bench.branch(f"Use {KEY}"), store.redactor.mask(KEY)
-    bench.debugger.breakpoints(session).set([Breakpoint("before_tool")])
-    sending = bench.send(session, 'get {"key": "crm"}')
-    await bench.pause(session)
-    await bench.debugger.edit(session, Edit.setting([(("crm", shown, "header"), f"Bearer {shown}")]))
-    bench.gate(session).release()
+    harness = Harness(store, Shop(context={"crm": {KEY: {"token": KEY}}}))
+    session, shown = await harness.branch(f"Use {KEY}"), store.redactor.mask(KEY)
+    harness.debugger.breakpoints(session).set([Breakpoint("before_tool")])
+    sending = harness.send(session, 'get {"key": "crm"}')
+    await harness.pause(session)
+    await harness.debugger.edit(session, Edit.setting([(("crm", shown, "header"), f"Bearer {shown}")]))
+    harness.gate(session).release()
     assert json.loads((await sending).text[4:]) == {"crm": {KEY: {"token": KEY, "header": f"Bearer {KEY}"}}}
     fork = forks.edit_message(session, numbers(session, "user")[0], f"Really use {shown}")
-    assert (await bench.debugger.finish_turn(fork)).text == f"re: Really use {KEY}"
+    assert (await harness.debugger.finish_turn(fork)).text == f"re: Really use {KEY}"
     assert KEY.encode() not in on_disk(store.path)
 
 
 async def test_a_key_that_becomes_known_is_put_back_in_a_loop_that_has_stopped_for_it(store):
     store.redactor.add([Key("CRM_TOKEN", KEY)])
-    session = await Bench(store, Shop(context={"token": KEY})).branch()
+    session = await Harness(store, Shop(context={"token": KEY})).branch()
     with open_store(store.path) as later:
         loop = create_conversation_loop(agent=Shop().agent, handlers=later.open_session(session.ref).handlers)
         with pytest.raises(MaskedValueError, match="CRM_TOKEN"):

@@ -3,7 +3,7 @@ from pathlib import Path
 
 import pytest
 
-from tests.support.debugging import LAUNCH, Bench
+from tests.support.debugging import LAUNCH, Harness
 from tests.support.storage import dump, say
 from workbench import open_store
 from workbench.agent.launch import Launch
@@ -62,14 +62,14 @@ def released(request, tmp_path):
 
 async def test_a_key_that_version_1_masked_is_shown_and_going_on_names_the_problem(released):
     store, sessions = released
-    session, bench = sessions["masked"], Bench(store, interactive=False, allowed_tools=["get"], send_masks=True)
+    session, harness = sessions["masked"], Harness(store, interactive=False, allowed_tools=["get"], send_masks=True)
     session.launch = LAUNCH.encode()
     assert session.state()["token"] == "[secret]"
-    outcome = await bench.send(session, 'get {"key": "token"}')
+    outcome = await harness.send(session, 'get {"key": "token"}')
     assert "at token, [secret], which Workbench 0.1 stored in place of a key" in str(outcome.error)
-    assert bench.shop.ran == bench.shop.requests == []
-    await bench.debugger.edit(session, Edit.setting([("token", "a new one")]))
-    assert (await bench.go_on(session))[0].text == 're: {"token": "a new one"}'
+    assert harness.shop.ran == harness.shop.requests == []
+    await harness.debugger.edit(session, Edit.setting([("token", "a new one")]))
+    assert (await harness.go_on(session))[0].text == 're: {"token": "a new one"}'
 
 
 def test_a_command_that_version_1_stored_is_in_no_export(released):

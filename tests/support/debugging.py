@@ -71,8 +71,8 @@ class Shop:
         pass
 
 
-class Bench:
-    """Making another Bench on the same store is a restart."""
+class Harness:
+    """Making another Harness on the same store is a restart."""
 
     def __init__(self, store, shop=None, **options):
         self.store, self.shop = store, shop or Shop()

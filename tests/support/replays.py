@@ -7,7 +7,7 @@ from pathlib import Path
 
 from workbench.resources.examples import refund
 
-from tests.support.debugging import LAUNCH, Bench, Shop
+from tests.support.debugging import LAUNCH, Harness, Shop
 from workbench import function_model
 from workbench.agent.launch import Launch
 from workbench.core.messages import Message, Text, ToolCall
@@ -23,8 +23,8 @@ BUG = 'FEE_PCT["sealed" if condition == "sealed" else "damaged"]'
 
 def replaying(store, recording, shop=None, *, interactive=False, allowed_tools=(), **plan):
     """A replay against a shop; with none, it has no agent."""
-    bench = Bench(store, shop, interactive=interactive, allowed_tools=allowed_tools)
-    return Replay(bench.debugger, recording, Plan(launch=LAUNCH if shop else Launch(), **plan))
+    harness = Harness(store, shop, interactive=interactive, allowed_tools=allowed_tools)
+    return Replay(harness.debugger, recording, Plan(launch=LAUNCH if shop else Launch(), **plan))
 
 
 async def replayed(store, recording, shop=None, **plan):

@@ -167,12 +167,12 @@ class LocalAgent:
         copy: Tree = thaw(self.context if self._responded is None else self._responded)
         return copy
 
-    async def respond(self, history: Iterable[MessageLike]) -> Response:
-        """Answer a history without a loop of your own. The agent keeps the state for its next `respond`.
+    async def respond(self, history: str | Iterable[MessageLike]) -> Response:
+        """Answer a history, or one message's text, without a loop of your own. The state is kept for the next call.
 
         Inside a tool it is a sub-agent of that tool's run, and works on that run's state.
         """
-        messages = [as_message(message) for message in history]
+        messages = [text_message("user", history)] if isinstance(history, str) else list(map(as_message, history))
         if not messages or not (messages[-1].role in ("user", "tool") or messages[-1].tool_calls):
             raise InputError(
                 "There is nothing to respond to: end the history with a user's message, a call or a result"
@@ -195,7 +195,7 @@ class LocalAgent:
         """This agent as a tool of another, which gives it `input` and gets its answer."""
 
         async def ask(input: str) -> str:
-            return (await self.respond([text_message("user", input)])).content
+            return (await self.respond(input)).content
 
         tool = define_tool(
             ask, name=name or re.sub(r"[^\w-]+", "_", self.name, flags=re.ASCII), description=description

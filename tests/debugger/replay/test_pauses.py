@@ -2,7 +2,7 @@ import asyncio
 
 import pytest
 
-from tests.support.debugging import Bench, Shop, put, said
+from tests.support.debugging import Harness, Shop, put, said
 from tests.support.replays import changed, get, paused, replayed, replaying, saying
 from workbench import ToolResult
 from workbench.core.errors import InputError
@@ -13,7 +13,7 @@ GET = 'get {"key": "tenant"}'
 
 
 async def begin(store, shop, *messages, breakpoints=(), **plan):
-    replay = replaying(store, await Bench(store).branch(*messages), shop, interactive=True, **plan)
+    replay = replaying(store, await Harness(store).branch(*messages), shop, interactive=True, **plan)
     replay.gate.breakpoints.set(breakpoints)
     running = asyncio.ensure_future(replay.run())
     return replay, running, await paused(replay)

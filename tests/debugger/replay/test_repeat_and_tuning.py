@@ -3,7 +3,7 @@ from itertools import cycle
 
 import pytest
 
-from tests.support.debugging import LAUNCH, Bench, Shop, numbers
+from tests.support.debugging import LAUNCH, Harness, Shop, numbers
 from tests.support.replays import Priced, changed, get
 from workbench import ToolCall, function_model
 from workbench.core.keys.finding import Key
@@ -33,8 +33,8 @@ def live(**plan):
 
 
 async def test_outcomes_are_grouped_and_concurrency_is_bounded(store):
-    recording, crowd, seen = await Bench(store).branch("a", "b"), Crowd("yes", "yes", "no"), []
-    debugger = Bench(store, Shop(model=function_model(crowd.answer))).debugger
+    recording, crowd, seen = await Harness(store).branch("a", "b"), Crowd("yes", "yes", "no"), []
+    debugger = Harness(store, Shop(model=function_model(crowd.answer))).debugger
     plan = live(start=numbers(recording, "user")[1])
     groups = await repeat(debugger, recording, plan, 6, concurrency=2, on_progress=lambda done: seen.append(len(done)))
     assert [(each.answer, each.count) for each in groups] == [("yes", 4), ("no", 2)]
@@ -43,27 +43,27 @@ async def test_outcomes_are_grouped_and_concurrency_is_bounded(store):
 
 
 async def test_live_tools_run_one_at_a_time(store):
-    recording, crowd = await Bench(store).branch(GET), Crowd("same")
-    [group] = await repeat(Bench(store, changed("get", crowd.answer)).debugger, recording, live(live_tools=True), 3)
+    recording, crowd = await Harness(store).branch(GET), Crowd("same")
+    [group] = await repeat(Harness(store, changed("get", crowd.answer)).debugger, recording, live(live_tools=True), 3)
     assert (group.count, group.tools, crowd.most) == (3, ("get",), 1)
 
 
 async def test_a_fresh_edit_is_followed_by_the_users_later_messages(store):
-    bench = Bench(store)
-    edited = await bench.debugger.edit(await bench.branch("hi", GET), Edit.setting([("tenant", "t2")]), 1)
-    [group] = await repeat(bench.debugger, edited, live(live_tools=True, start=edited.length), 2)
+    harness = Harness(store)
+    edited = await harness.debugger.edit(await harness.branch("hi", GET), Edit.setting([("tenant", "t2")]), 1)
+    [group] = await repeat(harness.debugger, edited, live(live_tools=True, start=edited.length), 2)
     assert (group.count, group.answer) == (2, 're: {"tenant": "t2"}')
 
 
 async def test_the_budget_spans_the_runs(store):
-    debugger = Bench(store, Shop(model=Priced(0.25))).debugger
-    [group] = await repeat(debugger, await Bench(store).branch("a"), live(budget=Budget(0.8)), 9)
+    debugger = Harness(store, Shop(model=Priced(0.25))).debugger
+    [group] = await repeat(debugger, await Harness(store).branch("a"), live(budget=Budget(0.8)), 9)
     assert (group.count, group.cost) == (3, 0.75)
 
 
 async def test_cancelling_stops_the_runs_in_hand(store):
-    recording, started = await Bench(store).branch("a"), []
-    debugger = Bench(store, Shop(model=function_model(lambda _: asyncio.Event().wait()))).debugger
+    recording, started = await Harness(store).branch("a"), []
+    debugger = Harness(store, Shop(model=function_model(lambda _: asyncio.Event().wait()))).debugger
     task = asyncio.ensure_future(repeat(debugger, recording, live(), 50, concurrency=2, on_start=started.append))
     await asyncio.sleep(0.02)
     task.cancel()
@@ -73,10 +73,10 @@ async def test_cancelling_stops_the_runs_in_hand(store):
 
 
 async def test_a_new_prompt_starts_each_turn_from_its_recorded_history(store):
-    recording = await Bench(store, Shop(system_prompt="Old")).branch("a", GET, "c")
+    recording = await Harness(store, Shop(system_prompt="Old")).branch("a", GET, "c")
     requests, answers = [], iter(["other words", get("other"), "re: c"])
     shop = Shop(system_prompt="Old", model=function_model(lambda request: requests.append(request) or next(answers)))
-    tuning = await tune(Bench(store, shop).debugger, recording, live(system_prompt="New"))
+    tuning = await tune(Harness(store, shop).debugger, recording, live(system_prompt="New"))
     assert [request.system_prompt for request in requests] == ["New"] * 3
     assert list(requests[-1].messages)[1:] == recording.messages()[:-1]
     assert [turn.verdict for turn in tuning.turns] == ["different", "inconclusive", "same"]
@@ -93,6 +93,6 @@ async def test_a_key_that_a_live_model_echoes_is_in_no_outcome(store, echo):
         return said
 
     store.redactor.add([Key("API_KEY", key := "0q7w2e9r4t1y6u3i8o5")])
-    debugger = Bench(store, Shop(model=function_model(script))).debugger
-    [group] = await repeat(debugger, await Bench(store).branch("a"), live(), 1)
+    debugger = Harness(store, Shop(model=function_model(script))).debugger
+    [group] = await repeat(debugger, await Harness(store).branch("a"), live(), 1)
     assert "[secret:API_KEY:" in repr(group) and key not in repr(group)

@@ -2,7 +2,7 @@ import asyncio
 
 import pytest
 
-from tests.support.debugging import Bench, Shop, numbers, put, said
+from tests.support.debugging import Harness, Shop, numbers, put, said
 from tests.support.replays import Priced, answer, changed, get, imported, paused, replayed, replaying, saying
 from workbench import AgentHooks, ToolCall, ToolResult
 from workbench.core.errors import ConfirmationNeededError, InputError
@@ -21,10 +21,10 @@ def branch(store, report):
 
 
 async def test_everything_recorded_runs_nothing_and_reapplies_writes_and_edits(store):
-    bench = Bench(store)
-    recording = await bench.branch(put("a", 1))
-    await bench.debugger.edit(recording, Edit.setting([("b", 2)]))
-    await bench.send(recording, "book {}")
+    harness = Harness(store)
+    recording = await harness.branch(put("a", 1))
+    await harness.debugger.edit(recording, Edit.setting([("b", 2)]))
+    await harness.send(recording, "book {}")
     for shop in (None, Shop()):
         report = await replayed(store, recording, shop)
         assert report.same and report.cost == 0 and not (shop and (shop.ran or shop.requests))
@@ -52,7 +52,7 @@ async def test_calls_in_another_order_each_get_their_own_result(store):
 
 
 async def test_a_date_in_the_prompt_is_named_and_can_be_ignored(store):
-    recording = await Bench(store, Shop(system_prompt="Today is 2026-01-02. Help.")).branch("hi")
+    recording = await Harness(store, Shop(system_prompt="Today is 2026-01-02. Help.")).branch("hi")
     report = await replayed(store, recording, today := Shop(system_prompt="Today is 2027-03-04. Help."))
     found = report.first_difference
     assert found.path == "system_prompt" and "2026-01-02" in str(found) and "2027-03-04" in str(found)
@@ -63,7 +63,7 @@ async def test_a_date_in_the_prompt_is_named_and_can_be_ignored(store):
 
 
 async def test_a_changed_result_fails_with_its_step_and_values(store):
-    recording = await Bench(store, changed("get", lambda ctx, key: {"eur": 190})).branch(GET, "thanks")
+    recording = await Harness(store, changed("get", lambda ctx, key: {"eur": 190})).branch(GET, "thanks")
     report = await replayed(store, recording, changed("get", lambda ctx, key: {"eur": 100}), live_tools=True)
     [step] = numbers(recording, "tool_result")
     assert report.findings() == [
@@ -74,20 +74,20 @@ async def test_a_changed_result_fails_with_its_step_and_values(store):
 
 @pytest.mark.parametrize(("update", "path"), [({"a": 2}, "a"), ({}, "a"), ({"a": 1, "extra": 0}, "extra")])
 async def test_a_changed_missing_or_extra_write_is_a_difference(store, update, path):
-    recording = await Bench(store).branch(put("a", 1))
+    recording = await Harness(store).branch(put("a", 1))
     shop = changed("put", lambda ctx, path, value: ToolResult("stored", context_update=update))
     found = (await replayed(store, recording, shop, live_tools=True)).first_difference
     assert (found.kind, found.path, found.by) == ("state", path, "put")
 
 
 async def test_a_changed_tool_schema_is_a_difference(store):
-    recording, shop = await Bench(store).branch("hi"), Shop()
+    recording, shop = await Harness(store).branch("hi"), Shop()
     del shop.agent.tools["fail"]
     assert (await replayed(store, recording, shop)).first_difference.path == "tools.fail"
 
 
 async def test_replaying_four_calls_and_running_one_spends_one(store):
-    recording = await Bench(store, Shop(model=Priced(0.25))).branch(*"abcde")
+    recording = await Harness(store, Shop(model=Priced(0.25))).branch(*"abcde")
     model = Priced(0.25)
     report = await replayed(store, recording, Shop(model=model), live_model=True, start=numbers(recording, "user")[-1])
     assert report.same and (report.cost, len(model.requests)) == (0.25, 1)
@@ -108,7 +108,7 @@ async def test_replaying_four_calls_and_running_one_spends_one(store):
 
 
 async def test_from_the_second_call_the_first_does_not_run_again(store):
-    recording, shop = await Bench(store).branch(f"book {{}}; {GET}"), Shop()
+    recording, shop = await Harness(store).branch(f"book {{}}; {GET}"), Shop()
     report = await replayed(store, recording, shop, live_tools=True, start=numbers(recording, "tool_started")[1])
     assert report.same and shop.ran == ["get"] and said(branch(store, report)) == said(recording)
 
@@ -126,18 +126,18 @@ async def test_side_effects_need_permission_even_where_the_recording_does_not_ma
 async def test_hooks_do_not_run_and_their_writes_are_reapplied(store):
     loads = []
     hooks = AgentHooks(before_respond=lambda _: loads.append(1) or {"n": len(loads)})
-    recording = await Bench(store, Shop(hooks=hooks)).branch('get {"key": "n"}')
+    recording = await Harness(store, Shop(hooks=hooks)).branch('get {"key": "n"}')
     report = await replayed(store, recording, Shop(hooks=hooks), live_model=True, live_tools=True)
     assert report.same and loads == [1] and branch(store, report).state()["n"] == 1
 
 
 async def test_the_users_answers_arguments_and_prompt_come_from_the_recording(store):
-    bench = Bench(store)
-    recording = forks.edit_system_prompt(session := await bench.branch(), session.head, "Mine")
-    bench.debugger.breakpoints(recording).set([Breakpoint("before_tool")])
-    sending = bench.send(recording, f"{GET}; {put('a', 1)}")
-    bench.gate(recording).release((await bench.pause(recording)).answer_tool("by hand"))
-    bench.gate(recording).release((await bench.pause(recording)).run({"path": "a", "value": 7}))
+    harness = Harness(store)
+    recording = forks.edit_system_prompt(session := await harness.branch(), session.head, "Mine")
+    harness.debugger.breakpoints(recording).set([Breakpoint("before_tool")])
+    sending = harness.send(recording, f"{GET}; {put('a', 1)}")
+    harness.gate(recording).release((await harness.pause(recording)).answer_tool("by hand"))
+    harness.gate(recording).release((await harness.pause(recording)).run({"path": "a", "value": 7}))
     await sending
     recording = forks.edit_message(recording, recording.head, "My words")
     report = await replayed(store, recording, shop := Shop(), live_model=True, live_tools=True)
@@ -147,13 +147,13 @@ async def test_the_users_answers_arguments_and_prompt_come_from_the_recording(st
 
 
 async def test_a_stopped_turn_replays_as_it_was(store):
-    bench = Bench(store)
-    recording = await bench.branch()
-    sending = bench.send(recording, f"wait {{}}; {GET}")
-    await bench.shop.waiting.wait()
-    await bench.debugger.stop(recording)
+    harness = Harness(store)
+    recording = await harness.branch()
+    sending = harness.send(recording, f"wait {{}}; {GET}")
+    await harness.shop.waiting.wait()
+    await harness.debugger.stop(recording)
     await sending
-    await bench.send(recording, "hi")
+    await harness.send(recording, "hi")
     for live in (False, True):
         report = await replayed(store, recording, shop := Shop(), live_model=live, live_tools=live)
         assert report.same and shop.ran == [] and said(branch(store, report)) == said(recording)
@@ -175,13 +175,13 @@ async def test_what_an_import_lacks_is_listed_and_supplied(store):
 
 
 async def test_other_state_than_the_recordings_gets_no_recorded_result(store):
-    report = await replayed(store, await Bench(store).branch(GET), state={"tenant": "t2"})
+    report = await replayed(store, await Harness(store).branch(GET), state={"tenant": "t2"})
     assert (report.first_difference.path, report.first_difference.actual) == ("tenant", "t2")
     assert numbers(branch(store, report), "tool_result") == []
 
 
 async def test_a_live_model_goes_on_until_a_result_was_never_recorded(store):
-    recording = await Bench(store).branch("hi", GET, "bye")
+    recording = await Harness(store).branch("hi", GET, "bye")
     shop = saying("Hello there", get("other"))
     report = await replayed(store, recording, shop, live_model=True)
     assert [each.path for each in report.differences] == ["content", "args.key"]
@@ -194,27 +194,27 @@ async def test_a_live_model_is_not_asked_where_the_recording_has_no_reply(store)
 
 
 async def test_a_live_model_that_had_nothing_to_answer_proves_nothing(store):
-    recording = await Bench(store).branch("hi")
+    recording = await Harness(store).branch("hi")
     report = await replayed(store, recording, Shop(), live_model=True, start=recording.length)
     assert "never called" in report.inconclusive
 
 
 async def test_a_model_that_never_stops_calling_is_stopped(store):
-    recording = await Bench(store).branch("hi")
+    recording = await Harness(store).branch("hi")
     report = await replayed(store, recording, saying(*[get("a")] * 99), live_model=True, live_tools=True)
     assert "still calling tools" in report.inconclusive and report.live_replies < 30
 
 
 @pytest.mark.parametrize(("price", "calls", "why"), [(0.25, 2, "cap of"), (None, 1, "price is unknown")])
 async def test_the_spend_is_capped(store, price, calls, why):
-    recording, model = await Bench(store).branch(*"abcde"), Priced(price)
+    recording, model = await Harness(store).branch(*"abcde"), Priced(price)
     report = await replayed(store, recording, Shop(model=model), live_model=True, budget=Budget(0.6))
     assert len(model.requests) == calls and why in report.inconclusive and report.cost == (price and price * calls)
 
 
 @pytest.mark.parametrize("plan", [{"live_model": True}, {"live_tools": True}, {"start": 99}, {"ignore": ["("]}])
 async def test_a_plan_that_cannot_work_makes_no_branch(store, plan):
-    recording = await Bench(store).branch("hi")
+    recording = await Harness(store).branch("hi")
     with pytest.raises(InputError):
         replaying(store, recording, **plan)
     assert len(recording.session.branches()) == 1
@@ -226,7 +226,7 @@ async def test_a_step_costs_the_same_however_long_the_history(store, monkeypatch
     monkeypatch.setattr(differences, "same", lambda a, b: compared.append(1) or same(a, b))
     counts = []
     for turns in (10, 20, 30):
-        recording = await Bench(store).branch(*[GET] * turns)
+        recording = await Harness(store).branch(*[GET] * turns)
         compared.clear()
         assert (await replayed(store, recording, Shop(), live_tools=True)).same
         counts.append(len(compared))

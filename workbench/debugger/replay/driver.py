@@ -16,6 +16,7 @@ from workbench.core import steps
 from workbench.core.messages import Message
 from workbench.core.steps import MAIN, USER, CallEnded, CallStarted, StateChanged, Step, ToolFinished, ToolStarted
 from workbench.debugger.replay.cassette import RecordedReply, RecordedTool, Track, as_recorded
+from workbench.debugger.replay.order import Order
 from workbench.debugger.replay.player import Player
 from workbench.debugger.replay.playhead import Playhead
 from workbench.debugger.replay.stand_in import StandIn
@@ -28,14 +29,14 @@ class Driver:
     its own. `_open` has the calls that are under way, by their recorded ids.
     """
 
-    def __init__(self, player: Player, turn: Turn, track: Track, applied: set[int] | None = None) -> None:
+    def __init__(self, player: Player, turn: Turn, track: Track, order: Order | None = None) -> None:
         self._player, self._host, self._cassette = player, turn.host, player.cassette
         self._turn, self._track = dataclasses.replace(turn, conduct=self._conduct), track
         self._turns = {track.id: self._turn}
         self._open: dict[int, Call | None] = {track.id: turn.call}
         self._answers: dict[int, ToolFinished] = {}
         self._running: dict[int, asyncio.Task[ToolFinished]] = {}
-        self._applied = set() if applied is None else applied
+        self._order = order or Order()
         self._tasks = Tasks()
         self.head = self._attach(self._turn, track)
 
@@ -60,22 +61,26 @@ class Driver:
         with nullcontext() if self._turn.call else self._host.journal.holding():
             try:
                 for step in recorded:
+                    self._order.reach(self, step.number)
                     await self._take(step)
                 await self._finish_running()
                 if head.on_script and open_ended and self._player.is_live(head):
                     await self._turn.run_rounds()
             finally:
+                self._order.leave(self)
                 await self._tasks.aclose()
         while head.upcoming:
             head.next += 1
 
     async def _take(self, step: Step) -> None:
         is_edit = isinstance(step, StateChanged) and step.by == USER and not step.call
-        if step.number in self._applied or not (is_edit or step.call in self._open):
+        if step.number in self._order.applied or not (is_edit or step.call in self._open):
             return
         recorded = self._cassette.calls.get(step.number)
         if not (self.head.on_script or _outlasts_its_turn(step)):
             return
+        if isinstance(step, StateChanged | ToolStarted) and step.call not in self._running:
+            await self._order.wait_for(step.number)
         if isinstance(step, ToolFinished):
             await self._finish_tool(step)
         elif isinstance(recorded, RecordedTool):
@@ -92,18 +97,19 @@ class Driver:
 
     async def _finish_running(self) -> None:
         for task in list(self._running.values()):
+            self._order.leave(self)
             await task
 
     async def _give(self, step: Step) -> None:
-        if step.call not in self._answers:
+        if step.agent in (MAIN, self._track.id) and step.call not in self._answers:
             await self._finish_running()
         turn = self._turns.get(step.agent, self._turn)
         head, inside = self._player.head(turn.view.agent), self._open.get(step.call)
-        if step.number in self._applied or (
+        if step.number in self._order.applied or (
             isinstance(step, steps.Failed | steps.Interrupted) and self._player.is_live(head)
         ):
             return
-        self._applied.add(step.number)
+        self._order.applied.add(step.number)
         if isinstance(step, StateChanged):
             await self._host.rewrite(as_recorded(step), inside)
         elif not isinstance(step, steps.PromptSet):
@@ -164,11 +170,16 @@ class Driver:
             if decision.answer == as_recorded(tool.result):
                 self._answers[start.number] = as_recorded(tool.result)
             else:
+                if call.tool and call.tool.is_agent:  # Keep its agent's place until that has a driver.
+                    self._order.reach(call, start.number)
                 self._running[start.number] = self._tasks.spawn(self._run_tool(turn, call, decision), "run a tool")
 
     async def _run_tool(self, turn: Turn, call: Call, decision: Decision) -> ToolFinished:
-        async with self._host.attending(call):
-            return await turn.finish_tool(call, decision)
+        try:
+            async with self._host.attending(call):
+                return await turn.finish_tool(call, decision)
+        finally:
+            self._order.leave(call)
 
     async def _finish_tool(self, step: ToolFinished) -> None:
         call = self._open[step.call]
@@ -198,11 +209,15 @@ class Driver:
         """The turn of an agent that a tool has really started."""
         turn = dataclasses.replace(live, agent=StandIn.of(self._player.policy, live.agent))
         track = self._track_of(turn)
+        self._order.leave(turn.call and turn.call.parent)
         if track is None:
             self._attach(turn, None)
             await turn.run_rounds()
         else:
-            track.used, driver = True, Driver(self._player, turn, track, self._applied)
+            # A call that was made out of turn has no place in the recorded order.
+            in_place = self._cassette.steps[track.id].call in self._running
+            order = self._order if in_place else Order(self._order.applied)
+            track.used, driver = True, Driver(self._player, turn, track, order)
             await driver.play(self._steps_of(track, driver), track.id, float("inf"), open_ended=True)
         return await live.parsed(Response(turn.view.history.last or Message("assistant")))
 
