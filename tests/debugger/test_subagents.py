@@ -133,7 +133,7 @@ async def test_a_subagent_that_fails_is_an_error_of_its_tool_and_the_run_goes_on
 async def test_parallel_calls_overlap_count_their_time_once_and_a_race_is_flagged(team):
     meet = "meet", {"place": "a", "write": "count"}
     branch = await team.run(meet, sub("clerk", meet), ("put", {"path": "other", "value": 1}))
-    writes = [step for step in branch.steps(kinds=["state"])]
+    writes = list(branch.steps(kinds=["state"]))
     assert [step.races for step in writes if step.by == "meet"] == [(), (("count", "meet"),)]
     assert not any(step.races for step in writes if step.by == "put")
     calls = summarise_calls(branch.steps())
