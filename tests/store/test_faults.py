@@ -153,6 +153,12 @@ def unprivileged():
             os.seteuid(0)
 
 
+@pytest.fixture
+def old_store(store):
+    """Read, like the modules that `store` imports, while the process still may."""
+    return (Path(__file__).parent.parent / "fixtures" / "store-v1.sqlite").read_bytes()
+
+
 def test_a_read_only_file_can_be_read_and_refuses_writes(store, unprivileged):
     path = unprivileged / "a.db"
     with open_store(path) as writable:
@@ -169,6 +175,17 @@ def test_a_read_only_file_can_be_read_and_refuses_writes(store, unprivileged):
     unprivileged.chmod(0o500)
     with pytest.raises(StoreError, match="Permission denied"):
         open_store(unprivileged / "b.db")
+
+
+def test_a_read_only_file_of_version_1_is_read_and_left_as_it_is(old_store, unprivileged):
+    (path := unprivileged / "old.db").write_bytes(old_store)
+    path.chmod(0o400)
+    with open_store(path) as readable:
+        branch = readable.open_session(readable.sessions()[0].ref)
+        assert "100.00 EUR" in branch.messages()[-1].content and branch.blame("refund.fee_pct")
+        with pytest.raises(StoreError, match="read-only"):
+            say(branch, "more")
+    assert path.read_bytes() == old_store
 
 
 def test_whichever_write_of_a_delete_fails_the_session_is_whole_or_the_next_delete_erases_it(store):

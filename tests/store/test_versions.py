@@ -1,13 +1,19 @@
 import shutil
+import sqlite3
+import subprocess
+import sys
+from contextlib import closing
 from pathlib import Path
 
 import pytest
 
-from tests.support.debugging import LAUNCH, Harness
+from tests.support.debugging import LAUNCH, Harness, Shop
+from tests.support.replays import changed, replayed
 from tests.support.storage import dump, say
 from workbench import open_store
 from workbench.agent.launch import Launch
 from workbench.core import recording
+from workbench.core.calls import summarise_calls
 from workbench.core.errors import FormatError
 from workbench.debugger.debugger import Debugger
 from workbench.debugger.edits import Edit
@@ -83,3 +89,61 @@ def test_a_program_keeps_its_command_and_its_breakpoints(tmp_path):
         session = store.open_session(next(info.ref for info in store.sessions() if info.title == "lead"))
         assert Launch.decode(session.launch).command == ("python", "support.py", "--customer", "Zoë Adler")
         assert [each.when for each in Debugger(store).breakpoints(session).all] == ["before_model"]
+
+
+def places(path):
+    """Every step's ref, number and kind, read without Workbench."""
+    sql = (
+        "SELECT ref, ordinal, number, kind FROM steps JOIN branches ON branches.id = branch "
+        "JOIN sessions ON sessions.id = session ORDER BY steps.id"
+    )
+    with closing(sqlite3.connect(path)) as connection:
+        return connection.execute(sql).fetchall()
+
+
+DYING = """
+import itertools, os, shutil, signal, sqlite3, sys
+import sqlite_utils
+from workbench import open_store
+
+def connect(*args, real=sqlite3.connect, **options):
+    connection = real(*args, **options)
+    connection.set_trace_callback(lambda _: next(statements) < nth or os.kill(os.getpid(), signal.SIGKILL))
+    return connection
+
+sqlite3.connect = connect
+for nth in itertools.count(step=3):
+    statements, copy = itertools.count(), shutil.copyfile(sys.argv[1], f"{sys.argv[2]}/{nth:04}.db")
+    if not os.fork():
+        open_store(copy).close()
+        os._exit(0)
+    if not os.wait()[1]:
+        break
+"""
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="needs fork")
+def test_a_migration_that_is_killed_at_any_statement_is_made_whole_by_the_next_opening(tmp_path):
+    original = shutil.copyfile(FIXTURES / "store-v1-more.sqlite", tmp_path / "original.sqlite")
+    subprocess.run([sys.executable, "-c", DYING, original, tmp_path], check=True)
+    *killed, finished = sorted(tmp_path.glob("*.db"))
+    assert len(killed) > 20 and places(finished) == places(original)
+    for path in killed:
+        open_store(path).close()
+        assert dump(path) == dump(finished)
+
+
+async def test_a_test_that_version_1_saved_still_gives_its_verdicts(store):
+    test = store.open_session(import_files(store, [FIXTURES / "shop-v1.replay.json"]).sessions[0].ref)
+    assert [call.name for call in summarise_calls(test.steps()) if call.kind == "tool"] == ["get", "push", "push"]
+    assert [write.by for write in test.blame("items")][:2] == ["push", "push"]
+    context = {"tenant": "t1", "items": [], "token": "sk-ant-" + "k" * 24}
+    assert (await replayed(store, test, Shop(context=context), live_tools=True, as_test=True)).same
+    broken = changed("push", lambda ctx, item: 1, context=context)
+    assert (await replayed(store, test, broken, live_tools=True, as_test=True)).first_difference.by == "push"
+
+
+def test_a_subagent_that_version_1_kept_as_a_branch_keeps_its_ref(released):
+    store, sessions = released
+    (info,) = [info for branch in sessions.values() for info in branch.session.branches() if info.subagent]
+    assert info.ref.endswith(".2") and store.open_session(info.ref).messages()

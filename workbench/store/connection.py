@@ -80,7 +80,7 @@ class Connection:
 
     def _prepare(self) -> None:
         self._set("fullfsync = ON")  # On macOS a plain sync stops at the drive's cache. This covers checkpoints too.
-        if 0 < self._version() < VERSION and not os.access(self.path, os.W_OK):
+        if 0 < self._version() < VERSION and not os.access(self.path, os.W_OK, effective_ids=os.name == "posix"):
             self._read_a_migrated_copy()
         if outdated := self._version() < VERSION:
             self.run("PRAGMA journal_mode = WAL")
