@@ -80,11 +80,13 @@ class Player:
         ):
             return upcoming
         unused = [reply for reply in self.candidates if not reply.used]
-        alike = (reply for reply in unused if reply.length == len(head.sent.slots))
+        alike = [reply for reply in unused if reply.length == len(head.sent.slots)]
+        # With the prompt ignored, requests of different agents can match.
+        alike.sort(key=lambda reply: _words_apart(reply.system, view.history.system_prompt))
         if found := next((reply for reply in alike if not self._mismatch(head, reply, view)), None):
             return found
         following = [upcoming] if upcoming in unused else [reply for reply in unused if not (head.track or reply.place)]
-        return min(filter(None, following), key=lambda reply: reply.system != view.history.system_prompt, default=None)
+        return min(filter(None, following), key=lambda reply: _distance(reply, view), default=None)
 
     async def _decide(self, head: Playhead, point: Point, reply: RecordedReply | None, view: View) -> Decision:
         policy = self.policy
@@ -172,6 +174,17 @@ class Player:
     def _reworded(self, reply: RecordedReply, message: Message) -> Difference | None:
         recorded = reply.step.message.content
         return self.policy.comparer.values(reply.step.number, recorded, message.content, "reply", ("content",))
+
+
+def _words_apart(one: str, other: str) -> int:
+    return 0 if one == other else 1 + len(set(one.split()) ^ set(other.split()))
+
+
+def _distance(reply: RecordedReply, view: View) -> int:
+    """How unlike a request is to the recorded one, by their system prompts and last messages."""
+    recorded, actual = reply.slots[reply.length - 1].message if reply.length else None, view.history.last
+    messages = _words_apart(recorded.content if recorded else "", actual.content if actual else "")
+    return messages + _words_apart(reply.system, view.history.system_prompt)
 
 
 def _prompts(reply: RecordedReply, view: View) -> tuple[object, ...]:
