@@ -21,6 +21,7 @@ from workbench.core.steps import (
     ModelReplied,
     Origin,
     Remark,
+    Step,
     ToolFinished,
     now,
 )
@@ -53,7 +54,8 @@ class Entry:
 
 @dataclass(eq=False, slots=True)
 class Conversation:
-    """`call` is None for the run's main agent. `tools` are the calls that the program is running for it.
+    """`call` is None for the run's main agent. `tools` are the calls that the program is running for it, and
+    `subagents` says under which of them each of its sub-agents is.
 
     `system` is the program's latest system prompt, and `base` names a history from before the recording. Sealed
     reasoning in the first `stale` entries predates an edit. `answers` are to replace the results of its calls.
@@ -66,7 +68,7 @@ class Conversation:
     transcript: Transcript = field(default_factory=Transcript)
     entries: list[Entry] = field(default_factory=list)
     tools: list[Call] = field(default_factory=list)
-    subagents: list["Conversation"] = field(default_factory=list)
+    subagents: dict["Conversation", Call] = field(default_factory=dict)
     system: list[Message] = field(default_factory=list)
     base: Tree = field(default_factory=dict)
     stale: int = 0
@@ -76,6 +78,7 @@ class Conversation:
     reply: ModelReplied | None = None
     delivered: bool = False
     next_answer: ModelReplied | None = None
+    ended: bool = False
 
     @property
     def agent(self) -> int:
@@ -84,6 +87,10 @@ class Conversation:
     @property
     def view(self) -> View:
         return self.host.view(self.call)
+
+    def steps(self, start: int) -> list[Step]:
+        """Its own, among those of the run from `start` on."""
+        return [step for step in self.view.steps(start) if step.agent == self.agent]
 
     def replace(self, index: int, seen: Message | None) -> None:
         self.entries[index] = dataclasses.replace(self.entries[index], seen=seen)
@@ -108,7 +115,8 @@ class Conversation:
             await host.add(MessageAdded(message=item) if isinstance(item, Message) else item, self.call)
         try:
             for key, sent in zip(seen.keys[fit.known :], seen.history[fit.known :], strict=True):
-                await self._take_message(key, sent, self.answers.pop(sent.tool_call_id or "", edits.pop(key, sent)))
+                edited = edits.pop(key, sent)
+                await self._take_message(key, sent, self.answers.pop(sent.tool_call_id or "", edited))
         finally:  # A stop at a result's pause leaves the rest for the next request.
             self.transcript.take(dataclasses.replace(seen, keys=[entry.key for entry in self.entries]), fit)
         await self.leave_tools()
@@ -126,15 +134,14 @@ class Conversation:
                     result, ToolFinished(message=seen, origin=origin, original=None if seen is sent else sent)
                 )
             elif seen.role == "assistant":
-                await host.add(ModelReplied(message=seen, by=PROGRAM, cost=0.0, origin=origin), self.call)
+                await host.add(MessageAdded(message=seen, by=PROGRAM, origin=origin), self.call)
             else:
                 by = USER if seen.is_turn and self.call is None else seen.name
                 await host.add(MessageAdded(message=seen, by=by, origin=origin), self.call)
         finally:
-            own = (step for step in reversed(self.view.steps(length)) if step.agent == self.agent)
-            if step := next(
-                (step for step in own if isinstance(step, MessageAdded | ModelReplied | ToolFinished | Remark)), None
-            ):
+            stored = [step for step in self.steps(length) if isinstance(step, MessageAdded | ToolFinished | Remark)]
+            if stored:
+                step = stored[-1]
                 if isinstance(step, ToolFinished) and step.origin != "live":
                     seen = step.message
                 self.entries.append(Entry(key, sent, seen, step.number))
@@ -148,7 +155,8 @@ class Conversation:
             step = replace(step, seconds=max(0.0, round(now() - self.view.trail[call.id].time, 3)))
         else:
             request = self.view.history.open_call(result.call_id) or ToolCall(result.name, id=result.call_id)
-            await self.host.begin(call := self.tool_call(request, delivered=True))
+            call = self.tool_call(request, delivered=True)
+            await self.host.begin(call)
         named = replace(step.message, parts=(replace(result, name=result.name or call.name), *step.message.parts[1:]))
         async with self.host.attending(call):
             await self.host.end(call, replace(step, message=named))
@@ -157,8 +165,8 @@ class Conversation:
         return Call("tool", request.name, self.call, request, delivered=delivered, runs_here=False)
 
     async def _end_subagents(self, tool: Call) -> None:
-        for subagent in [each for each in self.subagents if each.call and each.call.parent is tool]:
-            self.subagents.remove(subagent)
+        for subagent in [each for each, call in self.subagents.items() if call is tool]:
+            del self.subagents[subagent]
             await subagent.end()
 
     async def leave_tools(self) -> None:
@@ -168,6 +176,7 @@ class Conversation:
             self.host.forget(call)
 
     async def end(self) -> None:
+        self.ended = True
         await self.leave_tools()
         if self.call and self.call.id:
             await self.host.end(self.call, CallEnded())

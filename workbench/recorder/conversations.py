@@ -5,18 +5,17 @@ from typing import NamedTuple
 
 from workbench.agent.launch import Launch
 from workbench.conversation.calls import Call
-from workbench.core.assembler import Fit, SeenRequest, best_fit
+from workbench.core.assembler import Fit, best_fit
 from workbench.core.commands import ATTACHED, program_name
 from workbench.debugger.debugger import Debugger
 from workbench.debugger.gate import Permissions
 from workbench.debugger.summaries import clip
+from workbench.recorder.callers import find_caller
 from workbench.recorder.conversation import Conversation, Entry
 from workbench.recorder.incoming import Incoming
 from workbench.recorder.ledger import BufferedLedger
 from workbench.recorder.run import Run
 from workbench.store import Branch
-
-_SHORTEST_QUOTE = 4
 
 
 class _Named(NamedTuple):
@@ -47,6 +46,7 @@ class Conversations:
         self._agent = program_name(launch.command) or ATTACHED
         self._on_run, self._on_session, self._on_problem = on_run, on_session, on_problem
         self._first_ref = ""
+        self._side_by_side = False
         self._named: dict[str, _Named] = {}
 
     def name(self, conversation: Conversation, *ids: str) -> None:
@@ -64,10 +64,15 @@ class Conversations:
         else:
             candidates = [each for each in reversed(self.runs) if each.base == request.links or not request.link]
         idle = {each.transcript: each for each in candidates if not each.asking}
-        if found := best_fit(idle, request.seen):
-            return idle[found[0]], found[1]
-        unused = (each for each in idle.values() if not each.view.history.count)
-        return next(unused, None) or self.open(request.seen), Fit()
+        transcript, fit = best_fit(idle, request.seen) or (None, Fit())
+        if transcript is None:
+            unused = (each for each in idle.values() if each.call is None and not each.view.history.count)
+            return self._open_subagent(request) or next(unused, None) or self._open_top_level(request), fit
+        known = idle[transcript]
+        if known.ended and (again := self._open_subagent(request)):
+            again.entries, again.base = known.entries, known.base  # So that the user's edits are made again.
+            return again, Fit(continues=False)
+        return known, fit
 
     def _follow(self, request: Incoming) -> Conversation:
         """Put the history that the upstream keeps before a request's own messages."""
@@ -80,39 +85,32 @@ class Conversations:
         request.follows = True
         return conversation
 
-    def open(self, request: SeenRequest | None = None) -> Conversation:
-        if request and (found := self._caller_of(request)):
-            caller, tool = found
-            run, call = self.runs[caller], Call("agent", tool.name, tool)
-            caller.subagents.append(conversation := Conversation(run.host, call))
-        elif request and self.runs and self._launch.command:
-            run, name = next(iter(self.runs.values())), clip(request.prompt, 40) or f"agent {len(self.runs) + 1}"
-            conversation = Conversation(run.host, Call("agent", name))
-        else:
-            conversation = Conversation((run := self._new_run()).host)
+    def _open_subagent(self, request: Incoming) -> Conversation | None:
+        """Once conversations have run side by side, that one begins during a tool call no longer says enough."""
+        found = find_caller(request.seen, self.runs, needs_quote=self._side_by_side)
+        if found is None:
+            return None
+        caller, tool = found
+        subagent = self._add(self.runs[caller], Call("agent", tool.name, tool))
+        caller.subagents[subagent] = tool
+        return subagent
+
+    def _open_top_level(self, request: Incoming) -> Conversation:
+        self._side_by_side |= any(each.asking for each in self.runs)
+        if not (self.runs and self._launch.command):
+            return self.open_run()
+        name = clip(request.seen.prompt, 40) or f"agent {len(self.runs) + 1}"
+        return self._add(next(iter(self.runs.values())), Call("agent", name))
+
+    def open_run(self) -> Conversation:
+        """The main agent of a new run."""
+        return self._add(self._new_run(), None)
+
+    def _add(self, run: Run, call: Call | None) -> Conversation:
+        conversation = Conversation(run.host, call)
         run.conversations.append(conversation)
         self.runs[conversation] = run
         return conversation
-
-    def _caller_of(self, request: SeenRequest) -> tuple[Conversation, Call] | None:
-        """The running tool call whose arguments a request quotes, else the newest of an agent with another prompt."""
-        text = "\n".join(message.content for message in (*request.system, *request.history))
-        best, found = (0, False), None
-        for conversation in self.runs:
-            is_peer = conversation.transcript.prompt == request.prompt
-            for tool in conversation.tools if conversation.delivered else ():
-                arguments = tool.request.args.values() if tool.request else ()
-                quoted = [len(each) for each in arguments if isinstance(each, str) and each in text]
-                longest = max((size for size in quoted if size >= _SHORTEST_QUOTE), default=0)
-                score = (
-                    longest,
-                    tool.last_child_ended is None
-                    and all(each.call and each.call.parent is not tool for each in conversation.subagents),
-                )
-                repeats_its_opening = conversation.transcript.keys[:1] == request.keys[:1]
-                if (not is_peer or (longest and not repeats_its_opening)) and score >= best:
-                    best, found = score, (conversation, tool)
-        return found
 
     def _new_run(self) -> Run:
         debugger = self._debugger

@@ -26,6 +26,11 @@ from workbench.recorder.run import Run
 _SAVE_AFTER = 0.01
 
 
+def _failure(error: ModelError | FormatError) -> Failed:
+    text = str(error) if isinstance(error, ModelError) else f"The reply was passed on, but cannot be read: {error}"
+    return Failed(text=text, code=getattr(error, "code", "model_error"), by=MODEL)
+
+
 class Exchange:
     """A pause outlasts a program that gives up waiting, and its retry takes the place of `client`."""
 
@@ -89,19 +94,21 @@ class Exchange:
         try:
             async with host.attending(call):
                 given = answer or (await host.begin(call)).answer
-                if reply := given if isinstance(given, ModelReplied) else await self._ask_upstream(call):
+                reply = given if isinstance(given, ModelReplied) else await self._ask_upstream(call)
+                if reply:
                     call.delivered = self.client.started
                     await host.end(call, replace(reply, model=reply.model or self._request.seen.model))
         finally:
-            own = (step for step in conversation.view.steps(length) if step.agent == conversation.agent)
-            if stored := next((step for step in own if isinstance(step, ModelReplied)), None):
+            if stored := next((step for step in conversation.steps(length) if isinstance(step, ModelReplied)), None):
                 await self._deliver(stored)
 
     async def _deliver(self, reply: ModelReplied) -> None:
         """Begin the reply's tool calls. Until the program has it, their arguments can be changed."""
-        conversation, upstream = self._conversation, self._from_upstream if reply.origin == "live" else None
+        conversation = self._conversation
+        upstream = self._from_upstream if reply.origin == "live" else None
         message = upstream.message if upstream else reply.message
-        local, ending = upstream is None, bool(self._task and self._task.cancelling()) or self._run.gate.suspended
+        local = upstream is None
+        ending = bool(self._task and self._task.cancelling()) or self._run.gate.suspended
         try:
             for place, request in enumerate(reply.message.tool_calls):
                 call = conversation.tool_call(request, delivered=self.client.started or ending)
@@ -127,7 +134,7 @@ class Exchange:
             raise asyncio.CancelledError
         request, run = self._request, self._run
         body, repairs = self._conversation.outgoing(request)
-        held = run.could_pause("after_model", "error", *["before_tool"] * bool(request.seen.tools))
+        held = run.could_pause("after_model", "error") or (request.seen.tools and run.could_pause("before_tool"))
         await self._host.report(Progress("thinking", agent=call.agent))
         self._sent_at, self._relay = time.perf_counter(), self._connect(body)
         saving = asyncio.get_running_loop().call_later(_SAVE_AFTER, run.save)
@@ -135,12 +142,7 @@ class Exchange:
             reply = await self._relay.read(WIRES[request.wire], on_delta, None if held else self.client)
         except (ModelError, FormatError) as error:
             call.delivered = self.client.started
-            text = (
-                str(error) if isinstance(error, ModelError) else f"The reply was passed on, but cannot be read: {error}"
-            )
-            return await self._host.rescue(
-                call, Failed(text=text, code=getattr(error, "code", "model_error"), by=MODEL)
-            )
+            return await self._host.rescue(call, _failure(error))
         except asyncio.CancelledError:
             await self._keep_what_came(call, self._relay)
             raise

@@ -36,23 +36,20 @@ class Playback:
 
     def __init__(self, options: ReplayOptions) -> None:
         branch = self._recording = options.branch
-        Rules(options.ignore)
+        Rules(options.ignore)  # A bad rule is refused before the program starts.
         self.report, self.stopped = Report("", branch.ref), ""
         self._plan = Plan(live_model=options.live, live_tools=True, ignore=options.ignore, of_program=True)
         self._given = range(branch.step(options.start).number if options.start else 0)
         self._policies: list[Policy] = []
-        cassettes = {each: Cassette.of(each.revealed_steps()) for each in branch.recorded_together()}
-        self._cassette = next(iter(cassettes.values()))
-        shared_once = {
-            (each.owner(reply.step.number), reply.step.number): reply
-            for each, cassette in reversed(cassettes.items())
-            for reply in cassette.replies
-        }
-        distinct = set(shared_once.values())
-        replies = [reply for cassette in cassettes.values() for reply in cassette.replies if reply in distinct]
+        cassettes = [(each, Cassette.of(each.revealed_steps())) for each in branch.recorded_together()]
+        self._cassette = cassettes[0][1]
+        replies: dict[tuple[int, int], RecordedReply] = {}
+        for each, cassette in cassettes:
+            for reply in cassette.replies:  # A step that branches share is served once.
+                replies.setdefault((each.owner(reply.step.number), reply.step.number), reply)
         if not replies:
             raise InputError(f"{branch.ref} has no replies to serve")
-        self._candidates = [reply for reply in replies if not options.live or reply.step.number in self._given]
+        self._candidates = [each for each in replies.values() if not options.live or each.step.number in self._given]
 
     @property
     def live(self) -> bool:

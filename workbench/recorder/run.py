@@ -82,7 +82,10 @@ class Run:
             yield
         finally:
             self._tasks.discard(task)
-            self.ledger.save() if self._tasks else self._hold.close()
+            if self._tasks:
+                self.ledger.save()
+            else:
+                self._hold.close()
             if not (self._tasks or any(each.tools and each.delivered for each in self.conversations)):
                 self._idle.set()
             self._on_change()

@@ -49,7 +49,7 @@ class ProgramState:
     def _choose(self, name: str) -> Conversation:
         conversations = self._conversations
         if not name:
-            conversations.latest = conversations.latest or conversations.open()
+            conversations.latest = conversations.latest or conversations.open_run()
             return conversations.latest
         if conversation := conversations.named(name):
             return conversation
