@@ -25,8 +25,7 @@ from workbench.formats.registry import READERS, reader
 from workbench.store import Store, open_store
 from workbench.ui import theme
 from workbench.ui.app import open_window
-from workbench.ui.commands.transfer import import_sources
-from workbench.ui.start import Opening
+from workbench.ui.opening import Opening
 from workbench.ui.window import MainWindow
 
 PATIENCE_SECONDS = 120
@@ -56,15 +55,15 @@ def expect(holds: object, what: str) -> None:
 
 
 def last_message(window: MainWindow) -> str:
-    messages = window.bench.branch.messages() if window.bench.branch else ()
+    messages = window.navigator.branch.messages() if window.navigator.branch else ()
     return messages[-1].content if messages else ""
 
 
 async def until(window: MainWindow, condition: Callable[[], object]) -> None:
-    while not condition() or window.bench.activity or window.driver.opening:
-        expect(window.bench.notice is None, f"no error, but the window says: {window.bench.notice}")
+    while not condition() or window.navigator.activity or window.driver.opening:
+        expect(window.notices.current is None, f"no error, but the window says: {window.notices.current}")
         await asyncio.sleep(0.05)
-    window.bench.refresh()
+    window.navigator.refresh()
 
 
 def draws(icon: QIcon) -> bool:
@@ -74,7 +73,9 @@ def draws(icon: QIcon) -> bool:
 
 async def the_example_runs_in_the_worker(window: MainWindow) -> None:
     await until(window, lambda: "100.00 EUR" in last_message(window))
-    expect(window.bench.debugger.agents.get(window.bench.launch).pid not in (None, os.getpid()), "a worker process")
+    expect(
+        window.navigator.debugger.agents.get(window.navigator.launch).pid not in (None, os.getpid()), "a worker process"
+    )
 
 
 async def the_window_paints_with_icons_and_themes(window: MainWindow) -> None:
@@ -87,8 +88,8 @@ async def the_window_paints_with_icons_and_themes(window: MainWindow) -> None:
 
 
 async def the_fee_edit_and_continue_give_170(window: MainWindow) -> None:
-    session = window.driver.branch
-    window.bench.go_to(next(at for at in range(session.length) if session.state(at)["refund"]["fee_pct"] == 50))
+    branch = window.driver.branch
+    window.navigator.go_to(next(at for at in range(branch.length) if branch.state(at)["refund"]["fee_pct"] == 50))
     await window.driver.edit(Edit.setting([("refund.fee_pct", 15)]))
     window.commands["debug.continue"].trigger()
     await until(window, lambda: "170.00 EUR" in last_message(window))
@@ -98,8 +99,8 @@ async def an_import_job_runs(window: MainWindow) -> None:
     file = Path("chat.json").absolute()
     messages = [{"role": "user", "content": "Hello"}, {"role": "assistant", "content": "Grüß dich"}]
     file.write_text(json.dumps({"messages": messages}, ensure_ascii=False), "utf-8")
-    await import_sources(window, [file])
-    expect(last_message(window) == "Grüß dich", f"the imported conversation; the window says: {window.bench.notice}")
+    await window.transfer.import_sources([file])
+    expect(last_message(window) == "Grüß dich", f"the imported conversation; the window says: {window.notices.current}")
 
 
 async def litellm_reaches_a_loopback_server(window: MainWindow) -> None:
@@ -108,9 +109,9 @@ async def litellm_reaches_a_loopback_server(window: MainWindow) -> None:
         options = {"api_base": f"http://127.0.0.1:{server.server_port}/v1", "api_key": "not-a-real-key"}
         await window.driver.new_session(Launch(model="openai/gpt-4.1-mini", options=options), messages=["Zoë"])
         server.shutdown()
-    session = window.driver.branch
-    expect(last_message(window) == "Heard Zoë", f"the server's reply, not {session.step(session.head)}")
-    expect(session.totals().cost, "a cost, from litellm's tokenizer and prices")
+    branch = window.driver.branch
+    expect(last_message(window) == "Heard Zoë", f"the server's reply, not {branch.step(branch.head)}")
+    expect(branch.totals().cost, "a cost, from litellm's tokenizer and prices")
 
 
 async def the_readers_and_examples_are_there(window: MainWindow) -> None:
@@ -137,7 +138,7 @@ async def check(store: Store) -> None:
             print("ok")
     finally:
         window.close()
-        await window.bench.aclose()
+        await window.aclose()
 
 
 def main() -> None:

@@ -23,9 +23,8 @@ from workbench.debugger.jobs import Job
 from workbench.debugger.replay.plan import Plan
 from workbench.store import Store, open_store
 from workbench.ui import app
-from workbench.ui.commands import replay, transfer
+from workbench.ui.opening import Opening
 from workbench.ui.playback import SPEEDS
-from workbench.ui.start import Opening
 from workbench.ui.window import MainWindow
 
 STALL_MS = 50
@@ -70,10 +69,10 @@ async def until(condition):
 
 
 async def opened(w, ref):
-    w.bench.open(w.bench.store.open_session(ref))
+    w.navigator.open_ref(ref)
     await w.driver.load()
     await asyncio.sleep(0.3)
-    return w.bench.branch
+    return w.navigator.branch
 
 
 def say_spread(name, times, most):
@@ -83,12 +82,12 @@ def say_spread(name, times, most):
 
 
 async def browse(w, ref):
-    bench, anywhere = w.bench, random.Random(0)
-    say((await drawn(lambda: bench.open(bench.store.open_session(ref)))).row("open", 200))
+    navigator, anywhere = w.navigator, random.Random(0)
+    say((await drawn(lambda: navigator.open_ref(ref))).row("open", 200))
     await opened(w, ref)
-    moves = [await drawn(bench.go_to, anywhere.randrange(bench.length)) for _ in range(100)]
+    moves = [await drawn(navigator.go_to, anywhere.randrange(navigator.length)) for _ in range(100)]
     say_spread("move the cursor", moves, 50)
-    await drawn(bench.go_to, None)
+    await drawn(navigator.go_to, None)
     say_spread("scroll a step", [await drawn(w.transcript.scroll_by, -60) for _ in range(300)], 8)
     for name, processes in (("window", [psutil.Process()]), ("worker", psutil.Process().children())):
         memory = sum(process.memory_info().rss for process in processes) / 2**20
@@ -99,18 +98,18 @@ async def list_sessions(w, ref):
     say((await drawn(w.sessions.refresh)).row("show the list", 100))
     await stalls("filter and search it", lambda: w.sessions.filter.setText("ba"), 0.5)
     w.sessions.filter.clear()
-    session = await opened(w, ref)
+    branch = await opened(w, ref)
     await stalls("the palette", lambda: in_dialog(w, "view.palette", "bake"))
-    await stalls("rename a session", lambda: setattr(session, "title", "Another"), 2)
-    w.bench.open(None)
+    await stalls("rename a session", lambda: setattr(branch.session, "title", "Another"), 2)
+    w.navigator.open(None)
     await stalls("delete a session", lambda: delete(w, ref), 2)
     await w.driver.new_session(Launch.of(str(Path(__file__).with_name("scripted.py"))))
-    await stalls("chatting during a delete", lambda: chat_during(w, delete(w, w.bench.store.sessions()[-1].ref)))
+    await stalls("chatting during a delete", lambda: chat_during(w, delete(w, w.navigator.store.sessions()[-1].ref)))
 
 
 async def delete(w, ref):
-    await Job(w.bench.store).run(Store.delete, ref, finish=False)
-    await upkeep.catch_up(w.bench.store)
+    await Job(w.navigator.store).run(Store.delete, ref, finish=False)
+    await upkeep.catch_up(w.navigator.store)
 
 
 def send(w, text):
@@ -118,18 +117,18 @@ def send(w, text):
 
 
 async def work(w, ref, export):
-    session = await opened(w, ref)
+    branch = await opened(w, ref)
     await stalls("first send", lambda: send(w, "1"))
     await stalls("streaming 2,000 chunks a second", lambda: send(w, "stream"))
     await stalls("a CPU-bound tool", lambda: send(w, "crunch"))
-    await stalls("replaying", lambda: replay.replay(w, Plan()))
-    await stalls("comparing", lambda: replay.show_comparison(w, session.ref, w.bench.branch.ref))
-    await stalls("importing 50 MB", lambda: transfer.import_sources(w, [Path(export)]))
+    await stalls("replaying", lambda: w.replays.replay(Plan()))
+    await stalls("comparing", lambda: w.replays.show_comparison(branch.ref, w.navigator.branch.ref))
+    await stalls("importing 50 MB", lambda: w.transfer.import_sources([Path(export)]))
 
 
 async def chat_during(w, work):
     """Start sessions, type and send, for as long as some work goes on."""
-    launch, task = w.bench.launch, asyncio.ensure_future(work)
+    launch, task = w.navigator.launch, asyncio.ensure_future(work)
     while not task.done():
         await w.driver.new_session(launch)
         w.composer.put("A draft")
@@ -141,7 +140,7 @@ async def chat_during(w, work):
 
 async def meanwhile(w, ref, export):
     await opened(w, ref)
-    store = w.bench.store
+    store = w.navigator.store
     await stalls("chatting during an import", lambda: chat_during(w, Job(store).run(import_files, [Path(export)])))
     await stalls("chatting during a delete", lambda: chat_during(w, delete(w, ref)))
     await stalls("a tool that writes 100,000 objects and returns 5 MB", lambda: send(w, "load_table"))
@@ -154,7 +153,7 @@ async def send_each(w, texts):
 
 
 async def find(w, text):
-    w.find_bar.summon()
+    w.find_bar.activate()
     w.find_bar.box.setText(text)
     await until(lambda: w.find_bar.verdict.text() == "No matches")
     w.find_bar.dismiss()
@@ -167,7 +166,7 @@ async def request_tab(w):
 
 
 async def export(w):
-    await Job(w.bench.store).run(export_sessions, [w.bench.branch.ref])
+    await Job(w.navigator.store).run(export_sessions, [w.navigator.branch.ref])
 
 
 async def in_dialog(w, command, typed=""):
@@ -195,12 +194,12 @@ async def play_back(w):
     w.playback.toggle()
     await asyncio.sleep(1)
     w.playback.stop()
-    w.bench.go_to(None)
+    w.navigator.go_to(None)
 
 
 async def use(w, ref):
-    session = await opened(w, ref)
-    bench, middle, tree = w.bench, session.head // 2, w.state.tree
+    branch = await opened(w, ref)
+    navigator, middle, tree = w.navigator, branch.head // 2, w.state.tree
     await stalls("blame", lambda: tree.choose(("big" if "big" in tree.tree else "data",)))
     await stalls("filter the state", lambda: tree.set_filter("99"))
     await stalls("filter it for a common key", lambda: tree.set_filter("k"))
@@ -219,14 +218,14 @@ async def use(w, ref):
     await stalls("first send", lambda: send(w, "1"))
     await stalls("next send", lambda: send(w, "2"))
     await stalls("fork", lambda: w.driver.rewrite(lambda branch: forks.fork(branch, middle)))
-    bench.open(session, middle)
+    navigator.open(branch, middle)
     await stalls("edit", lambda: w.driver.edit(Edit.setting([("data.k0", 1)])))
-    await stalls("compare", lambda: replay.show_comparison(w, session.ref, bench.branch.ref))
-    bench.open(session)
-    if session.head < 10_000:  # The scene `work` replays the long session.
-        await stalls("replay", lambda: replay.replay(w, Plan()))
-    bench.open(None)
-    await stalls("delete", lambda: delete(w, session.session.ref))
+    await stalls("compare", lambda: w.replays.show_comparison(branch.ref, navigator.branch.ref))
+    navigator.open(branch)
+    if branch.head < 10_000:  # The scene `work` replays the long session.
+        await stalls("replay", lambda: w.replays.replay(Plan()))
+    navigator.open(None)
+    await stalls("delete", lambda: delete(w, branch.session.ref))
 
 
 async def play(w, scene, args):
@@ -244,12 +243,12 @@ async def play(w, scene, args):
 def main(scene, database, *args):
     def begin():
         (w,) = (widget for widget in QApplication.topLevelWidgets() if isinstance(widget, MainWindow))
-        w.bench.spawn(play(w, scene, args), "the scene")
+        w.tasks.spawn(play(w, scene, args), "the scene")
 
     application = QApplication(["workbench"])
     QTimer.singleShot(200, application, begin)
     with open_store(database) as store:
-        app.run(store, Opening(ref=store.create_session().ref))
+        app.run(store, Opening(ref=store.create_session().ref), application)
 
 
 if __name__ == "__main__":

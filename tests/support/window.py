@@ -33,10 +33,10 @@ from PySide6.QtWidgets import (
 from tests.support.terminal import import_chat
 from workbench.agent.launch import Launch
 from workbench.store import open_store
-from workbench.ui import spans
+from workbench.ui import segments
 from workbench.ui.app import open_window
 from workbench.ui.dialogs.form import Form
-from workbench.ui.start import Opening
+from workbench.ui.opening import Opening
 
 
 async def until(condition, seconds=30):
@@ -69,7 +69,7 @@ def text_of(widget):
     """What the labels and buttons in a widget say."""
     shown = [each for each in (widget, *widget.findChildren(QWidget)) if each.isVisible()]
     return "\n".join(
-        spans.plain(each.spans) if isinstance(each, spans.SpanLabel) else each.text()
+        segments.plain(each.segments) if isinstance(each, segments.SegmentLabel) else each.text()
         for each in shown
         if isinstance(each, QLabel | QAbstractButton)
     )
@@ -78,7 +78,7 @@ def text_of(widget):
 def row_text(row):
     badges = " ".join(text for text, _ in row.row.badges)
     body = row.body.toPlainText() * row.body.isVisible()
-    return "\n".join(filter(None, [spans.plain(row.row.head), spans.plain(row.row.meta), badges, body]))
+    return "\n".join(filter(None, [segments.plain(row.row.head), segments.plain(row.row.meta), badges, body]))
 
 
 def lines_of(view):
@@ -116,16 +116,21 @@ class Desk:
         self.triggered, self.commands = set(), set()
 
     @property
-    def bench(self):
-        return self.window.bench
+    def navigator(self):
+        return self.window.navigator
 
     @property
     def branch(self):
-        return self.bench.branch
+        return self.navigator.branch
+
+    @property
+    def tree(self):
+        """The state or metadata tree that is showing."""
+        return self.window.state_commands.tree
 
     @property
     def notice(self):
-        return self.bench.notice.text if self.bench.notice else ""
+        return self.window.notices.current.text if self.window.notices.current else ""
 
     def agent(self, source, name="agent.py"):
         (path := self.folder / name).write_text(source)
@@ -169,20 +174,20 @@ class Desk:
         if window := self.window:
             self.window = None
             window.close()
-            await window.bench.aclose()
+            await window.aclose()
             window.deleteLater()
             QApplication.sendPostedEvents(None, QEvent.Type.DeferredDelete)
-            window.bench.store.close()
+            window.navigator.store.close()
 
     async def reopen(self, agent="", **options):
         await self.close()
         return await self.open(agent, **options)
 
     def _waits_for_user(self):
-        running = [activity for activity in self.bench.debugger.activities.values() if activity.busy]
+        running = [activity for activity in self.navigator.debugger.activities.values() if activity.busy]
         if running:
             return all(activity.gate.pause for activity in running)
-        return not self.bench.tasks._running or self.open_dialog() is not None
+        return not self.window.tasks._owned._running or self.open_dialog() is not None
 
     async def settle(self):
         """Wait until all work has ended or waits for the user, and the window shows that."""
@@ -193,7 +198,7 @@ class Desk:
     async def frame(self):
         """Wait for the redraw that is due, if one is."""
         await asyncio.sleep(0.001)
-        await until(lambda: not self.bench._frame.isActive())
+        await until(lambda: not self.navigator._frame.isActive())
         if not self.open_dialog() and not QApplication.activePopupWidget():
             await self.activate()
 
@@ -249,10 +254,10 @@ class Desk:
     async def follow(self, text, **options):
         """Click the link with this text in the chat."""
         row = self.row(text)
-        for label in row.findChildren(spans.SpanLabel):
-            for place, span in enumerate(label.spans):
-                if span.link and text in span.text:
-                    x = spans.width_of(label.spans[:place]) + spans.width_of([span]) // 2
+        for label in row.findChildren(segments.SegmentLabel):
+            for place, segment in enumerate(label.segments):
+                if segment.link and text in segment.text:
+                    x = segments.width_of(label.segments[:place]) + segments.width_of([segment]) // 2
                     return await self.click(label, QPoint(x, label.height() // 2), **options)
         cursor = row.body.document().find(text)
         cursor.setPosition(cursor.selectionStart() + 1)
@@ -267,7 +272,7 @@ class Desk:
 
     async def node(self, *path, column=0, **options):
         """Click a value in the tree that is showing."""
-        tree = self.window.tree
+        tree = self.tree
         tree.scrollTo(index := tree.nodes.index_of(tree.nodes.find(path), column))
         await self.click(tree.viewport(), tree.visualRect(index).center(), **options)
 

@@ -20,7 +20,7 @@ from tests.support.terminal import cli
 from tests.support.window import covers, lines_of, named, text_of, until
 from workbench.store import open_store
 from workbench.ui.app import close_dropped_generators, open_window
-from workbench.ui.start import Opening
+from workbench.ui.opening import Opening
 
 
 @covers("file.rename", "file.quit")
@@ -33,7 +33,7 @@ async def test_the_last_session_is_there_after_a_restart(qt_loop, desk):
     assert not desk.window.isVisible()
     window = await desk.reopen()
     assert "re: stored" in desk.chat()
-    assert (window.windowTitle(), window.tree.tree["a"]) == ("Tea · Workbench", 1)
+    assert (window.windowTitle(), desk.tree.tree["a"]) == ("Tea · Workbench", 1)
     assert window.composer.text() == "half a thou"
 
 
@@ -90,8 +90,8 @@ async def test_a_broken_agent_file_shows_its_traceback_and_loads_once_it_is_save
     good = "from workbench import *\nimport words\nagent = create_agent(name='a', model=function_model(words.say))\n"
     desk.agent("def say(request):\n    return 'one'\n", "words.py")
     window = await desk.open(desk.agent("x = 1\nraise ValueError('no <b>luck</b>')\n"))
-    assert "no <b>luck</b>" in desk.notice and "line 2" in text_of(window.notice)
-    await desk.click(named(window.notice, "Open file at line"))
+    assert "no <b>luck</b>" in desk.notice and "line 2" in text_of(window.notice_bar)
+    await desk.click(named(window.notice_bar, "Open file at line"))
     assert desk.open_dialog().page.textCursor().selectedText() == "raise ValueError('no <b>luck</b>')"
     await desk.press("Esc")
     await desk.send("Hello")
@@ -127,13 +127,13 @@ async def test_failures_of_the_agents_code_show_where_they_happened(qt_loop, des
     await desk.press("Ctrl+8")
     await until(lambda: "Booked <b>it</b>" in window.log.toPlainText())
     await desk.press("F8")
-    assert desk.bench.step.message.content.endswith("out of stock")
+    assert desk.navigator.step.message.content.endswith("out of stock")
 
 
 async def test_what_another_process_does_shows_in_an_idle_window(qt_loop, desk):
     window = await desk.shop("Hello")
     await asyncio.to_thread(cli, "edit", desk.branch.ref, "--set", 'tenant="t2"')
-    await until(lambda: window.tree.tree["tenant"] == "t2")
+    await until(lambda: desk.tree.tree["tenant"] == "t2")
     await desk.send('get {"key": "tenant"}')
     assert "t2" in desk.branch.messages()[-1].content
     await desk.node("tenant")
@@ -160,30 +160,30 @@ async def test_a_store_that_stops_taking_writes_loses_nothing(qt_loop, desk, fau
     first = desk.branch
     await desk.run("file.new")
     await desk.send("Second")
-    db, long = desk.bench.store.db, "word " * 20_000
+    db, long = desk.navigator.store.db, "word " * 20_000
     before = dump(db.path)
     db.run("PRAGMA query_only = ON" if fault == "read-only" else "PRAGMA max_page_count = 1")
 
     await desk.send(long)
     assert fault in desk.notice and window.composer.text() == long.strip()
     second = desk.branch
-    desk.bench.open(first)
-    desk.bench.open(second)
+    desk.navigator.open(first)
+    desk.navigator.open(second)
     assert window.composer.text() == long.strip()
-    desk.bench.post(None)
+    desk.window.notices.post(None)
     await desk.node("tenant")
     await desk.run("edit.json")
     await desk.fill({"Edit tenant": f'"{long}"'})
-    assert fault in desk.notice and window.tree.tree["tenant"] == "t1"
-    desk.bench.post(None)
+    assert fault in desk.notice and desk.tree.tree["tenant"] == "t1"
+    desk.window.notices.post(None)
     await desk.run("edit.note")
-    await desk.fill({f"Note on step {desk.bench.head}": long})
+    await desk.fill({f"Note on step {desk.navigator.head}": long})
     assert fault in desk.notice and "word" not in desk.chat()
     assert dump(db.path)[2:] == before[2:]
 
     for pragma in ("query_only = OFF", "max_page_count = 1000000"):
         db.run(f"PRAGMA {pragma}")
-    await desk.click(named(window.notice, "Try again"))
+    await desk.click(named(window.notice_bar, "Try again"))
     assert list(desk.branch.notes().values()) == [long]
     window.composer.setFocus()
     await desk.press("Return")
@@ -193,7 +193,7 @@ async def test_a_store_that_stops_taking_writes_loses_nothing(qt_loop, desk, fau
 
 async def test_a_session_stays_open_if_it_cannot_be_deleted(qt_loop, desk):
     await desk.show("Keep me", "Kept")
-    with closing(sqlite3.connect(desk.bench.store.path)) as other:
+    with closing(sqlite3.connect(desk.navigator.store.path)) as other:
         other.execute("PRAGMA user_version = 999")
         await desk.run("file.delete")
         await desk.fill()
@@ -204,7 +204,7 @@ async def test_a_session_stays_open_if_it_cannot_be_deleted(qt_loop, desk):
 async def test_help_says_where_things_are(qt_loop, desk):
     await desk.show("Hi", "Hello")
     await desk.run("help.about")
-    assert str(desk.bench.store.path) in desk.notice
+    assert str(desk.navigator.store.path) in desk.notice
     await desk.run("file.copy_ref")
     with open_store() as store:
         assert store.open_session(QApplication.clipboard().text()).session.title == "Hi"
@@ -216,7 +216,7 @@ async def test_a_half_read_stream_is_closed_in_the_loop(qt_loop, desk, request):
     await desk.show("Hi", "Hello")
     hooks, closed = sys.get_asyncgen_hooks(), []
     request.addfinalizer(lambda: sys.set_asyncgen_hooks(*hooks))
-    close_dropped_generators(desk.bench)
+    close_dropped_generators(desk.window.tasks)
 
     async def stream():
         try:

@@ -37,9 +37,9 @@ async def attach(desk, server, *words, **fields):
 
 
 async def exited(desk):
-    await until(lambda: "exited" in desk.bench.status and not desk.window.driver.recorder)
+    await until(lambda: "exited" in desk.window.notices.status and not desk.window.driver.recorder)
     await desk.settle()
-    desk.bench.say("")
+    desk.window.notices.say("")
 
 
 async def test_a_program_is_recorded_paused_edited_and_replayed(qt_loop, desk, model_server):
@@ -50,7 +50,7 @@ async def test_a_program_is_recorded_paused_edited_and_replayed(qt_loop, desk, m
     assert model_server.url in said
     assert "really run" in said
     await until(window.transcript.card.isVisible)
-    desk.bench.select(desk.branch.latest("user")[0].number)
+    desk.navigator.select(desk.branch.latest("user")[0].number)
     await desk.run("edit.message", wait=False)
     await desk.fill({(await desk.dialog()).windowTitle(): "uno"}, wait=False)
     await until(lambda: "uno" in desk.chat())
@@ -61,7 +61,7 @@ async def test_a_program_is_recorded_paused_edited_and_replayed(qt_loop, desk, m
     await until(lambda: "heard echo ['uno', 'two']" in window.log.toPlainText())
 
     await attach(desk, model_server, "one", "three", Mode="Replay the open branch")
-    await until(lambda: desk.bench.pause)
+    await until(lambda: desk.navigator.pause)
     await desk.frame()
     assert text_of(window.transcript.card).count('"three"') == 1
     assert window.commands["replay.go_live"].isEnabled()
@@ -86,7 +86,7 @@ async def test_lines_to_paste_bring_a_conversation_into_the_window(qt_loop, desk
     model_server.queue("Seen live")
     await attach(desk, model_server)
     await until(lambda: "Paste these" in desk.notice)
-    await desk.click(named(window.notice, "Copy the lines"), wait=False)
+    await desk.click(named(window.notice_bar, "Copy the lines"), wait=False)
     url = shlex.split(QApplication.clipboard().text().splitlines()[0])[1].removeprefix("OPENAI_BASE_URL=")
 
     body = {"model": "m", "messages": [{"role": "user", "content": "From my shell"}]}
@@ -107,4 +107,4 @@ async def test_a_program_that_fails_shows_what_it_printed(qt_loop, desk, model_s
     await exited(desk)
 
     assert "code 1 after 0 model requests" in desk.notice
-    assert "no config" in desk.bench.notice.details
+    assert "no config" in desk.window.notices.current.details

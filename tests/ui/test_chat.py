@@ -72,7 +72,7 @@ async def test_wheel_bar_and_keys_reach_every_row_in_order(qt_loop, desk):
     assert place(chat) < places[-1]
 
     await desk.press("End", *["Up"] * 13)
-    assert desk.bench.selected == 188 and desk.row("Message 188.").y() >= 0
+    assert desk.navigator.selected == 188 and desk.row("Message 188.").y() >= 0
 
 
 @covers("edit.find", "edit.find_next", "edit.find_previous", "view.show.*", "edit.copy")
@@ -82,17 +82,17 @@ async def test_find_and_filters(qt_loop, desk, store):
     window, session = desk.window, desk.branch
     await desk.press("Ctrl+F")
     await desk.type("needle")
-    await until(lambda: desk.bench.selected == 2)
+    await until(lambda: desk.navigator.selected == 2)
     await desk.press("F3")
     assert "Needle in the result" in desk.chat()
     await desk.press("Shift+F3")
-    assert desk.bench.selected == 2
+    assert desk.navigator.selected == 2
     put(window.find_bar.box, "Paragraph 41 ")
     await until(lambda: any(row.body.extraSelections() for row in window.transcript.rows if "41" in row.row.markdown))
     put(window.find_bar.box, "absent")
     await until(lambda: "No matches" in text_of(window.find_bar))
 
-    desk.bench.open(session := session.fork(session.head - 1))
+    desk.navigator.open(session := session.fork(session.head - 1))
     write(session, {"key": 1})
     add(session, Failed(text="It broke"))
     await until(lambda: "It broke" in desk.chat())
@@ -163,7 +163,7 @@ async def test_text_stays_text_everywhere(qt_loop, desk, monkeypatch):
     session = desk.branch
     write(session, {(tag,): tag}, by=tag)
     session.set_note(1, text)
-    desk.bench.open(session.fork(session.head, tag))
+    desk.navigator.open(session.fork(session.head, tag))
     await desk.node(tag)
     await desk.press("F9", "Ctrl+7")
     await asyncio.sleep(0.15)
@@ -174,7 +174,7 @@ async def test_text_stays_text_everywhere(qt_loop, desk, monkeypatch):
     await desk.follow("[file]")
     await desk.follow("site")
     assert opened == ["https://example.invalid/"]
-    tip = window.tree.nodes.index(0, 0).data(Qt.ItemDataRole.ToolTipRole)
+    tip = desk.tree.nodes.index(0, 0).data(Qt.ItemDataRole.ToolTipRole)
     assert tag in QTextDocumentFragment.fromHtml(tip).toPlainText()
 
     desk.branch.session.title = "a\0b\u202ec"

@@ -54,9 +54,9 @@ async def test_whatever_is_enabled_can_run(qt_loop, desk):
         assert not window.commands[name].isEnabled()
     for name, action in window.commands.all.items():
         if action.isEnabled() and name not in slow:
-            desk.bench.post(None)
+            desk.window.notices.post(None)
             await desk.run(name)
-            assert not (desk.bench.notice and desk.bench.notice.problem), name
+            assert not (desk.window.notices.current and desk.window.notices.current.problem), name
             if dialog := desk.open_dialog():
                 dialog.reject()
 

@@ -18,7 +18,7 @@ async def note(desk, text):
 def notes(desk):
     """As another process finds them."""
     query = "print(*sqlite3.connect(path).execute('SELECT group_concat(text) FROM notes').fetchone())"
-    return elsewhere(desk.bench.store.path, query)
+    return elsewhere(desk.navigator.store.path, query)
 
 
 async def open_through_the_dialog(desk, text):
@@ -28,7 +28,7 @@ async def open_through_the_dialog(desk, text):
     dialog.setDirectory(str(desk.folder))
     listing = dialog.findChild(QFileSystemModel)
     await until(lambda: listing.rowCount(listing.index(str(desk.folder))) == len(list(desk.folder.iterdir())))
-    await until(lambda: "sqlite" in listing.type(listing.index(str(desk.bench.store.path))).lower())
+    await until(lambda: "sqlite" in listing.type(listing.index(str(desk.navigator.store.path))).lower())
     await desk.pick(file)
 
 
@@ -39,7 +39,7 @@ async def test_nothing_is_lost_when_the_file_dialog_lists_the_database(qt_loop, 
     await note(desk, "kept")
     assert notes(desk) == "kept"
     await open_through_the_dialog(desk, "Again")
-    path = desk.bench.store.path
+    path = desk.navigator.store.path
     await desk.close()
     sessions, *_, stored_notes = dump(path)
     assert (len(sessions), len(stored_notes)) == (3, 1)
@@ -48,7 +48,7 @@ async def test_nothing_is_lost_when_the_file_dialog_lists_the_database(qt_loop, 
 async def test_the_database_dropped_on_the_window_is_refused_and_nothing_is_lost(qt_loop, desk):
     window = await desk.show("Hi", "Hello")
     for ending in ("", "-wal", "-shm"):
-        await drop(desk, f"{desk.bench.store.path}{ending}", window.transcript)
+        await drop(desk, f"{desk.navigator.store.path}{ending}", window.transcript)
         assert f"workbench.db{ending} is" in desk.notice and "database itself" in desk.notice
     assert notes(desk) == "None"
     await note(desk, "kept")
@@ -59,7 +59,7 @@ async def test_the_database_dropped_on_the_window_is_refused_and_nothing_is_lost
 async def test_nothing_is_saved_over_the_log(qt_loop, desk, command):
     await desk.show("Hi", "Hello")
     await note(desk, "kept")
-    (link := desk.folder / "out.replay.json").symlink_to(f"{desk.bench.store.path}-wal")
+    (link := desk.folder / "out.replay.json").symlink_to(f"{desk.navigator.store.path}-wal")
     await desk.run(command)
     await desk.fill()
     (await desk.dialog(QFileDialog)).setOption(QFileDialog.Option.DontConfirmOverwrite)

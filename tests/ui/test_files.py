@@ -49,7 +49,7 @@ async def test_files_are_named_opened_dropped_and_pasted(qt_loop, desk):
     recent = next(action.menu() for action in window.commands.menus["File"].actions() if action.text() == "Recent")
     recent.popup(QPoint())
     await desk.menu("Open a&&b.json")
-    assert "re: Opened" in desk.chat() and len(desk.bench.store.sessions()) == 6
+    assert "re: Opened" in desk.chat() and len(desk.navigator.store.sessions()) == 6
 
 
 async def test_a_bad_file_is_named_and_the_window_goes_on(qt_loop, desk):
@@ -61,7 +61,7 @@ async def test_a_bad_file_is_named_and_the_window_goes_on(qt_loop, desk):
     await desk.run("file.paste")
     assert "clipboard holds no text" in desk.notice
     await drop(desk, desk.file({"data": {"deep": {"log": chat("Wrapped")}}}), window.transcript)
-    await desk.click(named(window.notice, "Say where the messages are…"))
+    await desk.click(named(window.notice_bar, "Say where the messages are…"))
     await desk.fill({"Where are the messages?": "data.deep.log"})
     assert "re: Wrapped" in desk.chat() and not desk.notice
 
@@ -78,14 +78,14 @@ async def test_a_file_of_many_is_one_group_and_a_long_import_can_be_cancelled(qt
     await desk.press("Del")
     assert "all 3 conversations" in text_of(await desk.dialog())
     await desk.fill()
-    assert desk.branch is None and not desk.bench.store.sessions()
+    assert desk.branch is None and not desk.navigator.store.sessions()
 
     await desk.run("file.open")
     await desk.pick(desk.file(many(30_000), "big.jsonl"), wait=False)
     await until(lambda: any(bar.value() > 0 for bar in window.status.findChildren(QProgressBar)))
     assert "of 30,000" in text_of(window.status)
     await desk.click(named(window.status, "Cancel"))
-    assert 0 < len(desk.bench.store.sessions()) < 30_000 and "Cancelled" in text_of(window.status)
+    assert 0 < len(desk.navigator.store.sessions()) < 30_000 and "Cancelled" in text_of(window.status)
 
 
 @covers("file.export", "edit.note")
@@ -112,7 +112,7 @@ async def test_an_export_is_previewed_and_opens_at_its_note(qt_loop, desk):
     await desk.run("file.delete")
     await desk.fill()
     await desk.reopen(files=[file])
-    assert desk.bench.cursor == 2 and "Look <here>" in desk.chat()
+    assert desk.navigator.cursor == 2 and "Look <here>" in desk.chat()
 
 
 @covers("file.open_agent", "file.new", "file.python")
@@ -129,10 +129,10 @@ async def test_an_agent_file_runs_only_when_the_user_says_so(qt_loop, desk):
     await desk.pick(file)
     await desk.press("Ctrl+N")
     await desk.send("Well?")
-    assert "Yes" in desk.chat() and [info.agent for info in desk.bench.store.sessions()][:2] == ["mine", "mine"]
+    assert "Yes" in desk.chat() and [info.agent for info in desk.navigator.store.sessions()][:2] == ["mine", "mine"]
 
     await desk.run("file.python")
     assert "no program" in (await desk.fill({"Python interpreter": "/absent"}, accept=False)).error.text()
     (python := desk.file("#!/bin/sh\necho 'No module named workbench' >&2; exit 1", "python")).chmod(0o700)
     await desk.fill({"Python interpreter": str(python)})
-    assert desk.bench.launch.python == str(python) and "No module named workbench" in text_of(window.notice)
+    assert desk.navigator.launch.python == str(python) and "No module named workbench" in text_of(window.notice_bar)

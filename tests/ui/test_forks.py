@@ -53,21 +53,21 @@ async def test_an_edit_of_the_past_forks_and_one_key_goes_on(qt_loop, desk):
 @covers("debug.step_back", "view.first", "view.last", "view.here", "view.go_to", "view.next_tool")
 async def test_the_cursor_moves_chat_tree_and_metrics_together(qt_loop, desk):
     window = await desk.shop("one", 'put {"path": "k", "value": 1}')
-    bench, main = desk.bench, desk.branch
+    navigator, main = desk.navigator, desk.branch
 
     def shown():
-        return "put(" in desk.chat(), "k" in window.tree.tree, window.metrics.values["Turns"].text()
+        return "put(" in desk.chat(), "k" in desk.tree.tree, window.metrics.values["Turns"].text()
 
     await desk.press("Alt+Home")
-    assert shown() == (False, False, "0") and window.tree.tree["tenant"] == "t1"
+    assert shown() == (False, False, "0") and desk.tree.tree["tenant"] == "t1"
     await desk.press("F7")
-    assert shown() == (True, True, "2") and not bench.at_head
+    assert shown() == (True, True, "2") and not navigator.at_head
     await desk.press("Shift+F10", "Shift+F10")
     assert shown() == (True, False, "2")
     await desk.press("F10")
     assert shown() == (True, True, "2") and desk.ran == ["put"]
     await desk.follow("Go to the end")
-    assert bench.at_head
+    assert navigator.at_head
 
     await desk.press("Ctrl+Shift+L")
     for wrong in ("99", "9" * 5000, "-1"):
@@ -75,14 +75,14 @@ async def test_the_cursor_moves_chat_tree_and_metrics_together(qt_loop, desk):
     await desk.fill({"Go to step": "1"})
     assert shown() == (False, False, "1")
     await desk.click(window.timeline, QPoint(round(window.timeline.x_of(6)) - 3, 20))
-    assert bench.cursor == 6
+    assert navigator.cursor == 6
     await desk.press("Left", "End")
-    assert bench.at_head
+    assert navigator.at_head
 
     await desk.select("re: one")
     await desk.press("Ctrl+.")
     await desk.send("two")
-    assert said(desk) == ["one", "re: one", "two", "re: two"] and "k" not in window.tree.tree
+    assert said(desk) == ["one", "re: one", "two", "re: two"] and "k" not in desk.tree.tree
     assert main.state()["k"] == 1
 
 

@@ -29,13 +29,13 @@ async def test_a_streamed_chat_with_a_tool_an_edit_and_a_stop_survives_a_restart
     assert not window.commands["debug.continue"].isEnabled() and "Running" in text_of(window.status)
     hold.set()
     await desk.settle()
-    assert "Found the jug." in desk.chat() and window.tree.tree["order"]["total"] == 40
+    assert "Found the jug." in desk.chat() and desk.tree.tree["order"]["total"] == 40
     figures = {name: label.text() for name, label in window.metrics.values.items()}
     assert [figures[name] for name in ("Tokens in", "Tokens out")] == ["110", "25"]
     assert text_of(window.metrics.details).split()[2:6] == ["cached", "60", "reasoning", "5"]
 
     await desk.click(window.metrics.tokens, window.metrics.tokens.slot(0).center().toPoint())
-    assert desk.bench.step.message.content == "Let me look." and window.metrics.values["Tokens in"].text() == "10"
+    assert desk.navigator.step.message.content == "Let me look." and window.metrics.values["Tokens in"].text() == "10"
     await desk.press("Ctrl+5")
     await until(lambda: "Where is A-1002?" in window.request.text.toPlainText())
     assert "Let me look" not in window.request.text.toPlainText()
@@ -43,7 +43,7 @@ async def test_a_streamed_chat_with_a_tool_an_edit_and_a_stop_survives_a_restart
     assert "Let me look" in window.request.text.toPlainText()
     await desk.press("Alt+End", "Ctrl+7")
     await desk.choose(window.tools, "lookup_order")
-    assert desk.bench.step.message.tool_name == "lookup_order"
+    assert desk.navigator.step.message.tool_name == "lookup_order"
 
     await desk.press("Alt+End", "Ctrl+3")
     await desk.node("order", "total")
@@ -74,7 +74,7 @@ async def test_a_streamed_chat_with_a_tool_an_edit_and_a_stop_survives_a_restart
 
     window = await desk.reopen(wait=False)
     await until(lambda: "One two" in desk.chat())
-    assert (window.tree.tree["order"]["total"], window.composer.text()) == (45, "Too soon")
+    assert (desk.tree.tree["order"]["total"], window.composer.text()) == (45, "Too soon")
     assert not model_server.rejected
 
 
@@ -95,13 +95,13 @@ async def test_an_import_is_played_back_and_continued_past_each_fault(qt_loop, d
     window = await desk.open(files=[desk.file(messages)])
     for speed in (0.5, 1, 2, 4, 16):
         await desk.run(f"view.speed.{speed}")
-        assert window.transport.speed.text() == f"{speed}×"
+        assert window.playback_bar.speed.text() == f"{speed}×"
     seen = []
-    desk.bench.moved.connect(lambda: seen.append(desk.bench.cursor))
-    await desk.click(window.transport.play, wait=False)
+    desk.navigator.moved.connect(lambda: seen.append(desk.navigator.cursor))
+    await desk.click(window.playback_bar.play, wait=False)
     assert "It rains." not in desk.chat()
     await until(lambda: not window.playback.playing)
-    assert seen == list(range(desk.bench.head + 1)) and "It rains." in desk.chat()
+    assert seen == list(range(desk.navigator.head + 1)) and "It rains." in desk.chat()
 
     await desk.send("And tomorrow?")
     assert "no agent or model" in desk.notice and window.composer.text() == "And tomorrow?"
@@ -155,7 +155,7 @@ async def test_a_session_starts_without_code(qt_loop, desk, model_server, monkey
     await desk.fill({"MCP servers": "", "System prompt": "Be brief."})
     model_server.queue("Yes.")
     await desk.send("Ready?")
-    assert "Yes." in desk.chat() and window.tree.tree == {"a": 1}
+    assert "Yes." in desk.chat() and desk.tree.tree == {"a": 1}
     assert model_server.bodies[0]["messages"][0] == {"role": "system", "content": "Be brief."}
     assert window.metrics.values["Cost"].text() == "unknown"
 

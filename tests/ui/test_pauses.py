@@ -49,7 +49,7 @@ async def test_breakpoints_come_from_a_call_a_node_and_the_panel(qt_loop, desk):
     await desk.send('put {"path": "count", "value": 6}')
     assert "Paused before  put" in card(desk) and len(desk.ran) == 2
     await desk.press("F5")
-    assert not desk.bench.activity and window.tree.tree["count"] == 6
+    assert not desk.navigator.activity and desk.tree.tree["count"] == 6
 
     await desk.click(named(window, "Add breakpoint"))
     await desk.fill({"Pause": "On error", "Tool or path": ""})
@@ -84,7 +84,7 @@ async def test_stepping_offers_every_decision(qt_loop, desk):
     put(editors.json, '{"path": "count", "value": 4}')
     await desk.frame()
     await desk.press("F10")
-    assert "Paused after  put" in card(desk) and window.tree.tree["count"] == 4
+    assert "Paused after  put" in card(desk) and desk.tree.tree["count"] == 4
     put(editors.text, "changed")
     await desk.press("F10")
 
@@ -99,7 +99,7 @@ async def test_stepping_offers_every_decision(qt_loop, desk):
         await desk.press("F10")
     await decide(desk, "Answer for it…")
     await desk.fill({"Text": "All done"})
-    if desk.bench.pause:
+    if desk.navigator.pause:
         await desk.press("F5")
 
     results = [(message.content, message.result.is_error) for message in desk.branch.messages() if message.result]
@@ -116,7 +116,7 @@ async def test_a_pause_takes_a_state_edit_and_outlasts_a_restart(qt_loop, desk):
     await desk.node("count")
     await desk.type("7")
     await desk.press("Return")
-    await until(lambda: desk.window.tree.tree["count"] == 7)
+    await until(lambda: desk.tree.tree["count"] == 7)
 
     await desk.reopen()
     await desk.follow("Continue from here")
@@ -133,7 +133,7 @@ async def test_a_pause_takes_a_state_edit_and_outlasts_a_restart(qt_loop, desk):
     await desk.send("fail {}")
     assert "The tool failed." in card(desk)
     await desk.press("Shift+F5")
-    assert not desk.bench.activity and not card(desk)
+    assert not desk.navigator.activity and not card(desk)
 
 
 @covers("debug.again")
@@ -146,7 +146,7 @@ async def test_a_tool_that_may_have_an_effect_asks_first(qt_loop, desk):
     assert desk.ran == ["put", "book", "book"]
 
     started = next(step for step in desk.branch.steps(kinds=["tool_started"]))
-    desk.bench.open(desk.branch.fork(started.number))
+    desk.navigator.open(desk.branch.fork(started.number))
     await desk.press("F5")
     assert "may already have had its effect" in card(desk)
     await decide(desk, "Run it again")
@@ -162,7 +162,7 @@ async def test_a_tool_that_may_have_an_effect_asks_first(qt_loop, desk):
 @covers("file.use_agent", "debug.hooks")
 async def test_an_imported_conversation_asks_before_each_tools_first_run(qt_loop, desk):
     await desk.shop()
-    desk.bench.open(desk.bench.store.open_session(import_chat(desk.folder, "Hi", "Hello", PUT)))
+    desk.navigator.open(desk.navigator.store.open_session(import_chat(desk.folder, "Hi", "Hello", PUT)))
     await desk.run("file.use_agent")
     await desk.pick(desk.folder / "agent.py")
     await desk.press("F5")
@@ -179,10 +179,10 @@ async def test_stepping_through_a_regenerated_reply_ends_with_its_turn(qt_loop, 
     await desk.select("Assistant")
     await desk.run("debug.again")
     desk.window.breakpoints.breakpoints.set([])
-    while desk.bench.pause:
+    while desk.navigator.pause:
         await desk.press("F10")
     await desk.send("Hello again")
-    assert not desk.bench.activity
+    assert not desk.navigator.activity
 
 
 async def test_a_key_in_what_is_pending_is_not_shown_and_going_on_edits_nothing(qt_loop, desk, monkeypatch):
@@ -191,7 +191,7 @@ async def test_a_key_in_what_is_pending_is_not_shown_and_going_on_edits_nothing(
     await break_at(desk, TITLES["after_model"])
     await desk.send(f'put {{"path": "count", "value": "{key}"}}')
     shown, pauses = [], 0
-    while desk.bench.pause:
+    while desk.navigator.pause:
         editors, pauses = (window.transcript.card.text, window.transcript.card.json), pauses + 1
         shown += [card(desk), *(editor.toPlainText() for editor in editors)]
         await desk.run("debug.answer", wait=False)
@@ -220,6 +220,6 @@ async def test_rewriting_a_reply_leaves_a_masked_key_in_its_call_as_it_was(qt_lo
     await desk.send(f'put {{"path": "count", "value": "{key}"}}')
     await desk.run("debug.answer")
     await desk.fill({"Text": "One moment."})
-    await until(lambda: desk.ran == ["put"] and desk.bench.pause)
-    view = desk.bench.pause.point.view
+    await until(lambda: desk.ran == ["put"] and desk.navigator.pause)
+    view = desk.navigator.pause.point.view
     assert view.state["count"] == key and "One moment." in [message.content for message in view.history.messages]

@@ -34,7 +34,7 @@ async def test_it_takes_four_actions_and_runs_no_earlier_tool_again(qt_loop, des
 async def test_the_hint_leads_there_by_keyboard_alone(qt_loop, desk):
     window = await desk.show("Hi", "Hello")
     assert not window.hint.isVisible()
-    desk.bench.debugger.breakpoints_of("example").toggle("after_tool", "assess_return")
+    desk.navigator.debugger.breakpoints_of("example").toggle("after_tool", "assess_return")
     await desk.run("help.example")
     assert "refund.fee_pct in the State tree (Ctrl+3, then the arrow keys)" in text_of(window.hint)
     await desk.press("Ctrl+3", *["Down"] * 7)
@@ -57,11 +57,11 @@ async def test_the_hint_does_not_urge_continue_at_the_refund_itself(qt_loop, des
     await desk.type("15")
     await desk.press("Return", "F5")
     await desk.send("Go ahead")
-    assert desk.bench.pause.call.name == "issue_refund" and "Fixed" in text_of(window.hint)
+    assert desk.navigator.pause.call.name == "issue_refund" and "Fixed" in text_of(window.hint)
 
 
 async def test_the_hint_keeps_quiet_at_a_breakpoint(qt_loop, desk):
     window = await desk.open()
     await desk.node("refund", "fee_pct")
     await desk.press("F9", "Ctrl+F5")
-    assert desk.bench.pause and not window.hint.isVisible()
+    assert desk.navigator.pause and not window.hint.isVisible()

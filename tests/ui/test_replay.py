@@ -2,7 +2,7 @@ import json
 
 from tests.support.model_server import Reply
 from tests.support.window import named, text_of, until
-from workbench.ui import spans
+from workbench.ui import segments
 from workbench.ui.dialogs.compare import CompareWindow
 from workbench.ui.dialogs.repeat import Outcomes
 
@@ -30,8 +30,8 @@ async def test_a_recorded_replay_runs_no_tool_and_can_be_compared(qt_loop, desk)
     assert desk.branch.ref != recording
     assert desk.branch.state()["count"] == 2
     assert "recorded" in desk.chat()
-    await desk.click(named(desk.window.notice, "Compare"), wait=False)
-    assert spans.plain((await desk.dialog(CompareWindow)).verdict.spans) == "No difference"
+    await desk.click(named(desk.window.notice_bar, "Compare"), wait=False)
+    assert segments.plain((await desk.dialog(CompareWindow)).verdict.segments) == "No difference"
 
 
 async def test_each_way_past_a_difference(qt_loop, desk):
@@ -41,7 +41,7 @@ async def test_each_way_past_a_difference(qt_loop, desk):
     await change_agent(desk, 'PREFIX = "re"', 'PREFIX = "live"')
 
     async def pause_at_the_difference():
-        desk.bench.open(recording)
+        desk.navigator.open(recording)
         await desk.run("replay.run")
         assert "system_prompt" in text_of(window.transcript.card)
         assert text_of(window.transcript.card).count("2031-05-04") == 1
@@ -82,7 +82,7 @@ async def test_live_tools_pause_where_their_write_differs(qt_loop, desk):
     await desk.fill({"From step": "0", "Tools": "live", "Ignore rules": r"\d{4}"})
 
     assert desk.ran == ["put", "put"]
-    assert (desk.bench.pause.detail.path, desk.bench.pause.detail.actual) == ("count", 7)
+    assert (desk.navigator.pause.detail.path, desk.navigator.pause.detail.actual) == ("count", 7)
     assert desk.branch.session.ignore == [r"\d{4}"]
     await desk.run("debug.stop")
     assert not window.transcript.card.isVisible()
@@ -132,10 +132,10 @@ async def test_compare_marks_the_first_difference_and_the_words(qt_loop, desk):
     await desk.fill(wait=False)
     compared = await desk.dialog(CompareWindow)
 
-    assert f"First difference at step {last}" in spans.plain(compared.verdict.spans)
+    assert f"First difference at step {last}" in segments.plain(compared.verdict.segments)
     assert [pane.toPlainText() for pane in compared.details] == ["The red door", "The green door"]
     current = compared.steps.lines.lines[compared.steps.currentIndex().row()]
-    assert [span.text for span in (*current.left, *current.right) if span.bold] == ["red", "green"]
+    assert [segment.text for segment in (*current.left, *current.right) if segment.bold] == ["red", "green"]
     folded = len(shown(compared.steps))
     compared.steps.select_key(next(line.key for line in compared.steps.lines.lines if isinstance(line.key, tuple)))
     compared.steps.setFocus()
@@ -146,8 +146,8 @@ async def test_compare_marks_the_first_difference_and_the_words(qt_loop, desk):
 async def test_save_as_test_shows_what_will_run_and_folds_in_the_correction(qt_loop, desk):
     window = await desk.open()
     window.state.tree.choose(("refund", "fee_pct"))
-    desk.bench.jump(desk.branch.blame("refund.fee_pct")[0].step)
-    window.focus_tree()
+    desk.navigator.jump(desk.branch.blame("refund.fee_pct")[0].step)
+    window.state_commands.focus_tree()
     await desk.type("15")
     await desk.press("Return", "F5")
 

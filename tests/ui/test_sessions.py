@@ -16,7 +16,7 @@ async def test_search_jumps_to_the_step_and_drafts_stay_with_their_session(qt_lo
     await desk.press("Ctrl+Shift+F")
     window.sessions.filter.insert("東京")
     await desk.choose(window.sessions.list, "by train")
-    assert (desk.branch.ref, desk.bench.cursor, window.composer.text()) == (other, 2, "")
+    assert (desk.branch.ref, desk.navigator.cursor, window.composer.text()) == (other, 2, "")
 
     await desk.press("Ctrl+K")
     await desk.type("green")
@@ -25,13 +25,13 @@ async def test_search_jumps_to_the_step_and_drafts_stay_with_their_session(qt_lo
     await desk.press("Ctrl+K")
     await desk.type("go to the start")
     await desk.press("Return")
-    assert desk.bench.cursor == 0
+    assert desk.navigator.cursor == 0
 
 
 async def test_the_lists_commands_act_on_the_row_that_was_chosen(qt_loop, desk):
     other = import_chat(desk.folder, "Other", "Unmistakable words", name="other.json")
     window = await desk.show("Open", "Yes")
-    sessions, store = window.sessions.list, desk.bench.store
+    sessions, store = window.sessions.list, desk.navigator.store
     await desk.run("debug.fork")
     fork = desk.branch
     await desk.choose(sessions, "Other", button=Qt.MouseButton.RightButton)
@@ -60,21 +60,21 @@ async def test_the_lists_commands_act_on_the_row_that_was_chosen(qt_loop, desk):
 
 async def test_a_session_is_deleted_without_being_opened(qt_loop, desk):
     await desk.show("Hi", "Hello")
-    desk.bench.open(None)
+    desk.navigator.open(None)
     await until(lambda: lines_of(desk.window.sessions.list))
     await desk.press("Ctrl+1", "Home", "Del", "Return")
-    assert not desk.bench.store.sessions()
+    assert not desk.navigator.store.sessions()
 
 
 async def test_a_message_that_was_not_sent_goes_back_to_its_own_session(qt_loop, desk):
     await desk.shop()
-    first, store = desk.branch, desk.bench.store
-    desk.bench.debugger.agents.close()
+    first, store = desk.branch, desk.navigator.store
+    desk.navigator.debugger.agents.close()
     desk.agent("raise ValueError('broken')")
     await desk.send("For the shop", wait=False)
-    await until(lambda: desk.bench.activity)
-    desk.bench.open(store.open_session(import_chat(desk.folder, "Hi", "Hello")))
+    await until(lambda: desk.navigator.activity)
+    desk.navigator.open(store.open_session(import_chat(desk.folder, "Hi", "Hello")))
     await desk.settle()
     assert "broken" in desk.notice and not desk.window.composer.text()
-    desk.bench.open(first)
+    desk.navigator.open(first)
     assert desk.window.composer.text() == "For the shop"

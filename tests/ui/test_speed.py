@@ -16,8 +16,8 @@ from workbench.debugger import forks, requests
 from workbench.store import search
 from workbench.ui.chat.row_body import RowBody
 from workbench.ui.chat.row_widget import RowWidget
-from workbench.ui.chores import do_chores_when_idle
 from workbench.ui.dialogs.viewer import Viewer
+from workbench.ui.idle import run_upkeep_when_idle
 
 
 def test_the_window_starts_without_what_only_a_turn_or_a_hidden_tab_needs():
@@ -34,11 +34,11 @@ async def test_full_collections_wait_until_the_window_is_idle(qt_loop, desk):
         return gc.get_stats()[2]["collections"]
 
     try:
-        idle, before = do_chores_when_idle(window), full_collections()
+        idle, before = run_upkeep_when_idle(window, window.navigator, window.tasks), full_collections()
         kept = [[] for _ in range(1_000_000)]
         assert kept and full_collections() == before
         idle.setInterval(1)
-        desk.bench.refresh()
+        desk.navigator.refresh()
         await until(lambda: full_collections() > before)
     finally:
         gc.unfreeze()
@@ -48,9 +48,9 @@ async def test_full_collections_wait_until_the_window_is_idle(qt_loop, desk):
 async def test_a_running_branch_is_not_asked_whether_it_can_go_on(qt_loop, desk, monkeypatch):
     await desk.shop("Hello", "Hello again")
     asked_while_running = []
-    monkeypatch.setattr(forks, "can_go_on", lambda _: asked_while_running.append(bool(desk.bench.activity)))
+    monkeypatch.setattr(forks, "can_go_on", lambda _: asked_while_running.append(bool(desk.navigator.activity)))
     await desk.run("replay.run", wait=False)
-    await until(lambda: desk.bench.refresh() or desk.notice)
+    await until(lambda: desk.navigator.refresh() or desk.notice)
     assert asked_while_running and not any(asked_while_running)
 
 
@@ -126,7 +126,7 @@ def painted(transcript, _):
     families = {widget.font().family() for widget in window.findChildren(QWidget)}
     late = {"sqlite_utils", "markdown_it", "workbench.ui.dialogs.form", "workbench.agent.worker.process"}
     ours = {theme.family(False), theme.family(True)}
-    print(window.bench.branch, late & sys.modules.keys(), families == ours, flush=True)
+    print(window.navigator.branch, late & sys.modules.keys(), families == ours, flush=True)
     os._exit(0)
 
 Transcript.paintEvent = painted

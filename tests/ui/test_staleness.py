@@ -43,17 +43,17 @@ async def test_delete_aims_at_a_session_that_opens_while_the_list_has_the_keyboa
 async def test_a_verdict_shows_only_on_its_own_replay(qt_loop, desk):
     window = await desk.shop("Hello")
     await desk.run("replay.run")
-    assert "Replay: same" in text_of(window.notice) and "No code" not in text_of(window.notice)
+    assert "Replay: same" in text_of(window.notice_bar) and "No code" not in text_of(window.notice_bar)
     await desk.choose(window.sessions.list, "main")
-    assert not window.notice.isVisible()
+    assert not window.notice_bar.isVisible()
     await desk.choose(window.sessions.list, "replay")
-    assert "Replay: same" in text_of(window.notice)
+    assert "Replay: same" in text_of(window.notice_bar)
 
 
 async def test_a_replay_with_no_agent_says_that_it_checked_no_code(qt_loop, desk):
     window = await desk.show("Hi", "Hello")
     await desk.run("replay.run")
-    assert "No code of yours was checked" in text_of(window.notice)
+    assert "No code of yours was checked" in text_of(window.notice_bar)
 
 
 async def test_what_was_said_of_an_agent_goes_when_it_breaks_or_another_session_opens(qt_loop, desk):
@@ -61,14 +61,14 @@ async def test_what_was_said_of_an_agent_goes_when_it_breaks_or_another_session_
     await desk.node("count")
     file = desk.folder / "agent.py"
     file.write_text(file.read_text() + "\n")
-    await until(lambda: "Reloaded" in desk.bench.status)
+    await until(lambda: "Reloaded" in desk.window.notices.status)
     file.write_text("def (")
-    await until(lambda: "SyntaxError" in text_of(window.notice))
-    assert not desk.bench.status and "HISTORY OF  count" in text_of(window.state)
+    await until(lambda: "SyntaxError" in text_of(window.notice_bar))
+    assert not desk.window.notices.status and "HISTORY OF  count" in text_of(window.state)
     await open_a_file(desk)
-    assert not window.notice.isVisible() and "HISTORY OF" not in text_of(window.state)
+    assert not window.notice_bar.isVisible() and "HISTORY OF" not in text_of(window.state)
     await desk.choose(window.sessions.list, "Hello")
-    assert window.notice.isVisible() and "Imported" not in desk.bench.status
+    assert window.notice_bar.isVisible() and "Imported" not in desk.window.notices.status
 
 
 async def test_a_new_placeholder_and_a_row_that_was_left_are_repainted(qt_loop, desk):
@@ -79,7 +79,7 @@ async def test_a_new_placeholder_and_a_row_that_was_left_are_repainted(qt_loop, 
     left = tree.visualRect(tree.currentIndex().siblingAtColumn(1))
     await desk.press("Down")
     await until(lambda: in_tree.cover(left), 2)
-    desk.bench.go_to(1)
+    desk.navigator.go_to(1)
     await until(lambda: in_box.cover(box.rect()), 2)
 
 
@@ -89,20 +89,20 @@ async def test_attach_is_offered_again_once_the_program_has_exited(qt_loop, desk
     command = f'"{sys.executable}" -c "import time; time.sleep(0.4)"'
     await desk.fill({"Command": command, "Upstream": model_server.url}, wait=False)
     await desk.activate()
-    await until(lambda: "exited" in desk.bench.status)
+    await until(lambda: "exited" in desk.window.notices.status)
     await until(window.commands["attach.start"].isEnabled, 2)
 
 
 async def test_a_program_is_listed_without_its_folders(qt_loop, desk):
     window = await desk.show("Hi", "Hello")
-    desk.bench.store.create_session(agent="/srv/venv/bin/python ./app/main.py openai/m")
+    desk.navigator.store.create_session(agent="/srv/venv/bin/python ./app/main.py openai/m")
     await until(lambda: any("python main.py openai/m · just now" in line for line in lines_of(window.sessions.list)))
     assert not any("/srv" in line for line in lines_of(window.sessions.list))
 
 
 async def test_nothing_is_called_running_or_live_that_is_only_being_looked_at(qt_loop, desk):
     await desk.shop(PUT)
-    desk.bench.go_to(desk.branch.latest("state")[0].number)
+    desk.navigator.go_to(desk.branch.latest("state")[0].number)
     assert "no result yet" in desk.chat() and "running" not in desk.chat()
     await desk.run("debug.fork")
     await desk.run("debug.continue")
@@ -114,9 +114,9 @@ async def test_playback_gives_way_to_what_find_selects(qt_loop, desk):
     await desk.run("view.play")
     await desk.run("edit.find")
     await desk.type("Line 12.")
-    await until(lambda: desk.bench.has_selection)
+    await until(lambda: desk.navigator.has_selection)
     await until(lambda: not window.playback.playing)
-    assert desk.bench.step.message.content == "Line 12."
+    assert desk.navigator.step.message.content == "Line 12."
 
 
 async def test_the_keyboard_stays_in_the_chat_when_the_pause_card_goes(qt_loop, desk):

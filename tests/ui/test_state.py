@@ -4,7 +4,7 @@ from PySide6.QtWidgets import QApplication
 
 from tests.support.storage import begin, write
 from tests.support.window import covers, lines_of, put, text_of, until
-from workbench.ui import spans, theme
+from workbench.ui import segments, theme
 
 STATE = {"name": "Zoë", "zip": "0123", "count": 1, "ratio": 0.5, "on": True, "none": None, "cart": {"items": ["a"]}}
 
@@ -101,7 +101,7 @@ async def test_an_edit_goes_to_the_session_that_its_dialog_was_about(qt_loop, de
     meant, other = desk.branch, begin(store)
     await desk.node("count")
     await desk.press("Ctrl+J")
-    desk.bench.open(desk.bench.store.open_session(other.ref))  # As when an import ends.
+    desk.navigator.open_ref(other.ref)  # As when an import ends.
     await desk.fill({"Edit count": "9"})
     assert (meant.state()["count"], other.state()) == (9, {})
 
@@ -121,12 +121,12 @@ async def test_the_tree_marks_changes_keeps_its_folds_and_lists_history(qt_loop,
     panel = desk.window.state
 
     def described(*path):
-        return " ".join(map(spans.plain, tree._describe(tree.nodes.find(path), 1))).strip()
+        return " ".join(map(segments.plain, tree._describe(tree.nodes.find(path), 1))).strip()
 
     await desk.node("a", "b", "c")
     assert [line.split()[1] for line in lines_of(panel.history)] == ["4", "3", "1", "0"]
     await desk.choose(panel.history, "1 → 2")
-    assert desk.bench.cursor == 1 and tree.path == ("a", "b", "c")
+    assert desk.navigator.cursor == 1 and tree.path == ("a", "b", "c")
     assert (described("a", "b", "c"), described("z")) == ("2 1 step 1", "0")
     await desk.press("F10", "F10", "F10")
     assert tree.isExpanded(tree.nodes.index_of(tree.nodes.find(("a", "b")))) and tree.node.value == 3

@@ -9,7 +9,7 @@ from PySide6.QtGui import QAction, QKeySequence
 from PySide6.QtWidgets import QAbstractScrollArea, QMenu, QMenuBar, QToolButton, QWidget
 
 from workbench.ui import theme
-from workbench.ui.bench import Bench
+from workbench.ui.tasks import TaskRunner
 
 Keys = Sequence[str | QKeySequence.StandardKey]
 GAP = "-"
@@ -44,8 +44,8 @@ def _standard(key: QKeySequence.StandardKey) -> list[QKeySequence]:
 
 
 class Actions:
-    def __init__(self, window: QWidget, bench: Bench) -> None:
-        self._window, self._bench = window, bench
+    def __init__(self, window: QWidget, tasks: TaskRunner) -> None:
+        self._window, self._tasks = window, tasks
         self.all: dict[str, QAction] = {}
         self._commands: list[Command] = []
         self.menus: dict[str, QMenu] = {}
@@ -72,7 +72,7 @@ class Actions:
         action.setCheckable(command.checked is not None)
         keys = action.shortcut().toString(QKeySequence.SequenceFormat.NativeText)
         action.setToolTip(f"{command.title.rstrip('…')}{f' ({keys})' * bool(keys)}")
-        action.triggered.connect(lambda: self._bench.attempt(command.run, command.id))
+        action.triggered.connect(lambda: self._tasks.attempt(command.run, command.id))
         if command.within:
             action.setShortcutContext(Qt.ShortcutContext.WidgetShortcut)
         for widget in command.within or [self._window]:

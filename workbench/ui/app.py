@@ -1,7 +1,6 @@
 """The application: Qt's event loop as asyncio's, what opens first, and an orderly end."""
 
 import asyncio
-import os
 import signal
 import sys
 from collections.abc import AsyncGenerator, Callable
@@ -11,16 +10,14 @@ from typing import Any
 
 import qasync
 from msgspec.structs import replace
-from PySide6.QtCore import QMessageLogContext, QtMsgType, qInstallMessageHandler
 from PySide6.QtWidgets import QApplication
 
 from workbench.core.errors import InputError, StoreError
 from workbench.store import Store, upkeep
-from workbench.ui.bench import Bench
 from workbench.ui.chat import markup
-from workbench.ui.chores import do_chores_when_idle
-from workbench.ui.commands import agents, transfer
-from workbench.ui.start import X11_PACKAGES, Opening
+from workbench.ui.idle import run_upkeep_when_idle
+from workbench.ui.opening import Opening
+from workbench.ui.tasks import TaskRunner
 from workbench.ui.window import MainWindow
 
 _WARM_UP_GAP = 0.03
@@ -29,29 +26,7 @@ _LANGUAGES = ("", "python", "json", "bash", "typescript", "sql", "yaml", "css", 
 _MOST_WAITS = 50
 
 
-def _application() -> QApplication:
-    """Qt aborts when it cannot reach a display; say why in one line instead."""
-    said: list[str] = []
-
-    def listen(kind: QtMsgType, _: QMessageLogContext, message: str) -> None:
-        said.append(message)
-        if kind == QtMsgType.QtFatalMsg:
-            unreachable = next((line for line in said if "could not connect" in line), "")
-            advice = f"its X11 libraries may be missing; on Debian or Ubuntu: sudo apt install {X11_PACKAGES}"
-            print(f"Error: Qt cannot open a window: {unreachable or advice}", file=sys.stderr, flush=True)
-            os._exit(2)
-
-    if isinstance(existing := QApplication.instance(), QApplication):
-        return existing
-    previous = qInstallMessageHandler(listen)
-    app = QApplication(["workbench", "-style", "Fusion"])
-    qInstallMessageHandler(previous)
-    app.setDesktopFileName("workbench")
-    return app
-
-
-def run(store: Store, opening: Opening) -> int:
-    app = _application()
+def run(store: Store, opening: Opening, app: QApplication) -> int:
     app.setQuitOnLastWindowClosed(False)
     with upkeep.indexing_deferred(store), asyncio.Runner(loop_factory=lambda: qasync.QEventLoop(app)) as runner:
         runner.run(_live(app, store, opening))
@@ -66,16 +41,16 @@ async def _live(app: QApplication, store: Store, opening: Opening) -> None:
     closed = asyncio.Event()
     app.lastWindowClosed.connect(closed.set)
     window = open_window(store, opening)
-    do_chores_when_idle(window)
-    close_dropped_generators(window.bench)
-    window.bench.tasks.spawn(_warm_up(window), "warm up")
+    run_upkeep_when_idle(window, window.navigator, window.tasks)
+    close_dropped_generators(window.tasks)
+    window.tasks.spawn_quietly(_warm_up(window), "warm up")
     for stop in (signal.SIGINT, signal.SIGTERM):
         signal.signal(stop, lambda *_: asyncio.get_running_loop().call_soon_threadsafe(window.close))
     await closed.wait()
-    await window.bench.aclose()
+    await window.aclose()
 
 
-def close_dropped_generators(bench: Bench) -> None:
+def close_dropped_generators(tasks: TaskRunner) -> None:
     """asyncio's own loops close a half-read async generator, such as an HTTP body, in a task. qasync's does not."""
     loop = asyncio.get_running_loop()
 
@@ -84,7 +59,7 @@ def close_dropped_generators(bench: Bench) -> None:
 
     def dropped(generator: AsyncGenerator[Any, Any]) -> None:
         if loop.is_running():
-            loop.call_soon_threadsafe(lambda: bench.tasks.spawn(close(generator), "close a generator"))
+            loop.call_soon_threadsafe(lambda: tasks.spawn_quietly(close(generator), "close a generator"))
 
     sys.set_asyncgen_hooks(finalizer=dropped)
 
@@ -95,17 +70,16 @@ async def _warm_up(window: MainWindow) -> None:
     loads += [partial(markup.render, f"```{language}\nx\n```") for language in _LANGUAGES]
     for load in loads:
         await asyncio.sleep(_WARM_UP_GAP)
-        while window.bench.starting or window.driver.opening or window.bench.activity:
+        while window.navigator.starting or window.driver.opening or window.navigator.activity:
             await asyncio.sleep(_WARM_UP_GAP)
         load()
 
 
 def open_window(store: Store, opening: Opening) -> MainWindow:
     """Show the window at once. What is stored follows in the next frame, and agents and files in the background."""
-    bench = Bench(store, opening.debug_port)
-    window = MainWindow(bench)
+    window = MainWindow(store, opening.debug_port)
     window.show()
-    bench.spawn(_open_first(window, opening), "open what was asked for")
+    window.tasks.spawn(_open_first(window, opening), "open what was asked for")
     return window
 
 
@@ -119,31 +93,31 @@ async def _painted(window: MainWindow) -> None:
 
 
 async def _open_first(window: MainWindow, opening: Opening) -> None:
-    bench, driver, wanted = window.bench, window.driver, opening.launch
+    navigator, driver, wanted = window.navigator, window.driver, opening.launch
     await _painted(window)
     try:
-        bench.store.create_tables()
+        navigator.store.create_tables()
     except StoreError:  # `run` meets the same fault, and ends with it.
         window.close()
         return
-    bench.starting = False
-    bench.opened.emit()
+    navigator.starting = False
+    navigator.opened.emit()
     window.update()
-    last = bench.store.find_session(opening.ref or bench.recall("last") or "")
+    last = navigator.store.find_session(opening.ref or window.preferences.recall("last") or "")
     if last and not opening.files and (not wanted.runnable or opening.ref or last.launch == wanted.encode()):
-        bench.open(last)
+        navigator.open(last)
         await _painted(window)  # Starting the agent's process would hold up this frame.
     if opening.files:
-        await transfer.import_sources(window, [path.absolute() for path in opening.files])
-    elif bench.branch is None and wanted.runnable:
-        await driver.new_session(replace(wanted, python=wanted.python or bench.recall("python") or ""))
+        await window.transfer.import_sources([path.absolute() for path in opening.files])
+    elif navigator.branch is None and wanted.runnable:
+        await driver.new_session(replace(wanted, python=wanted.python or window.preferences.recall("python") or ""))
         return
-    elif bench.branch is None and (stored := bench.store.sessions()):
-        bench.open(bench.store.open_session(stored[0].ref))
-    elif bench.branch is None:
-        await agents.open_example(window)
-    if bench.branch and not wanted.target and (wanted.model or wanted.options or wanted.python):
-        launch = bench.launch.with_model(wanted.model) if wanted.model else bench.launch
+    elif navigator.branch is None and (stored := navigator.store.sessions()):
+        navigator.open_ref(stored[0].ref)
+    elif navigator.branch is None:
+        await window.agents.open_example()
+    if navigator.branch and not wanted.target and (wanted.model or wanted.options or wanted.python):
+        launch = navigator.launch.with_model(wanted.model) if wanted.model else navigator.launch
         await driver.use(
             replace(launch, options=launch.options | wanted.options, python=wanted.python or launch.python)
         )

@@ -15,7 +15,10 @@ from workbench.core.values import Tree
 from workbench.debugger import forks
 from workbench.debugger.edits import Edit
 from workbench.store import Branch
-from workbench.ui.bench import Bench
+from workbench.ui.navigator import Navigator
+from workbench.ui.notices import Notices
+from workbench.ui.preferences import Preferences
+from workbench.ui.tasks import TaskRunner
 
 if TYPE_CHECKING:
     from workbench.debugger.run import Outcome
@@ -26,9 +29,10 @@ _WATCH_MS = 700
 
 
 class Driver(QObject):
-    def __init__(self, bench: Bench) -> None:
-        super().__init__(bench)
-        self.bench, self.debugger = bench, bench.debugger
+    def __init__(self, navigator: Navigator, notices: Notices, tasks: TaskRunner, preferences: Preferences) -> None:
+        super().__init__(navigator)
+        self._navigator, self._debugger = navigator, navigator.debugger
+        self._notices, self._tasks, self._preferences = notices, tasks, preferences
         self._opening = asyncio.Lock()
         self._unloaded: tuple[Launch, Tree | None] | None = None
         self._loading = False
@@ -39,129 +43,129 @@ class Driver(QObject):
 
     @property
     def branch(self) -> Branch:
-        if self.bench.branch is None:
+        if self._navigator.branch is None:
             raise InputError("No session is open; start one with File > New session")
-        return self.bench.branch
+        return self._navigator.branch
 
     @property
     def opening(self) -> bool:
         return self._opening.locked()
 
     async def new_session(self, launch: Launch, state: Tree | None = None, messages: Sequence[str] = ()) -> None:
-        bench = self.bench
+        navigator = self._navigator
         async with self._opening:
-            bench.say(f"Loading {launch.label}…")
+            self._notices.say(f"Loading {launch.label}…")
             try:
-                branch = await self.debugger.new_session(launch, state)
+                branch = await self._debugger.new_session(launch, state)
             except AgentLoadError as error:
                 self._unloaded = launch, state
-                bench.fail(error, ("Retry", lambda: self.new_session(launch, state)), topic="load")
+                self._notices.fail(error, ("Retry", lambda: self.new_session(launch, state)), topic="load")
                 return
             finally:
-                bench.say("")
+                self._notices.say("")
             self._unloaded = None
-            bench.withdraw("load")
+            self._notices.withdraw("load")
             if launch.target:
-                bench.remember_recent("agents", launch.encode())
-            bench.open(branch)
+                self._preferences.remember_recent("agents", launch.encode())
+            navigator.open(branch)
             if messages:
                 await self._play_through(branch, messages)
 
     async def _play_through(self, branch: Branch, messages: Sequence[str]) -> None:
         """Send prepared messages, past any breakpoints that the agent has from before."""
-        run = self.debugger.run(branch)
+        run = self._debugger.run(branch)
         breakpoints, run.gate.breakpoints = run.gate.breakpoints, None
         try:
             for message in messages:
-                self._check(await self.debugger.send(branch, message))
+                self._check(await self._debugger.send(branch, message))
         finally:
             run.gate.breakpoints = breakpoints
 
     async def use(self, launch: Launch) -> None:
         """Go on with another agent or model in the open branch."""
         self.branch.launch = launch.encode()
-        self.bench.withdraw()
-        self.bench.refresh()
+        self._notices.withdraw()
+        self._navigator.refresh()
         await self.load()
 
     async def use_python(self, python: str) -> None:
         """Run the open agent, or the one that has just failed to load, in another interpreter."""
         if self._unloaded:
             await self.new_session(replace(self._unloaded[0], python=python), self._unloaded[1])
-        elif self.bench.launch.target:
-            await self.use(replace(self.bench.launch, python=python))
+        elif self._navigator.launch.target:
+            await self.use(replace(self._navigator.launch, python=python))
 
     async def load(self, *, reload: bool = False) -> None:
         """Have the open branch's agent ready, and say so if its files do not load."""
-        launch = self.bench.launch
+        launch = self._navigator.launch
         if not launch.runnable or self._loading:
             return
         self._loading = True
         try:
-            await self.debugger.agents.ready(launch, reload=reload)
+            await self._debugger.agents.ready(launch, reload=reload)
         except AgentLoadError:
             pass
         finally:
             self._loading = False
-        if error := self.debugger.agents.problems.get(launch.encode()):
-            kept = ". The last version that loaded is still in use." if self.debugger.agents.get(launch).pid else ""
+        if error := self._debugger.agents.problems.get(launch.encode()):
+            kept = ". The last version that loaded is still in use." if self._debugger.agents.get(launch).pid else ""
             failure = AgentLoadError(f"{error}{kept}", traceback=error.traceback)
             retry = ("Retry", lambda: self.load(reload=True))
-            self.bench.say("")
-            self.bench.fail(failure, retry, topic="load", applies=lambda: self.bench.launch == launch)
+            self._notices.say("")
+            self._notices.fail(failure, retry, topic="load", applies=lambda: self._navigator.launch == launch)
         else:
-            self.bench.withdraw("load")
+            self._notices.withdraw("load")
 
     def _reload_if_saved(self) -> None:
-        if self.opening or self._loading or any(activity.busy for activity in self.debugger.activities.values()):
+        if self.opening or self._loading or any(activity.busy for activity in self._debugger.activities.values()):
             return
-        if self._unloaded and self.debugger.agents.get(self._unloaded[0]).outdated:
-            self.bench.spawn(self.new_session(*self._unloaded), "load the agent again")
-        elif self.bench.launch.runnable and self.debugger.agents.get(self.bench.launch).outdated:
-            self.bench.spawn(self._reload(), "reload the agent")
+        if self._unloaded and self._debugger.agents.get(self._unloaded[0]).outdated:
+            self._tasks.spawn(self.new_session(*self._unloaded), "load the agent again")
+        elif self._navigator.launch.runnable and self._debugger.agents.get(self._navigator.launch).outdated:
+            self._tasks.spawn(self._reload(), "reload the agent")
 
     async def _reload(self) -> None:
         await self.load(reload=True)
-        if self.bench.launch.encode() not in self.debugger.agents.problems:
-            self.bench.say(f"Reloaded {self.bench.launch.label}")
+        if self._navigator.launch.encode() not in self._debugger.agents.problems:
+            self._notices.say(f"Reloaded {self._navigator.launch.label}")
 
     def _at_cursor(self) -> Branch:
         """The branch to go on with: this one, or a fork if the cursor is in the past."""
         branch = self.branch
-        if not self.bench.launch.runnable:
+        if not self._navigator.launch.runnable:
             raise InputError("This conversation has no agent or model yet; choose one in the toolbar to go on")
-        if not self.bench.at_head and forks.call_end(branch, self.bench.cursor) < branch.head:
-            return forks.fork(branch, self.bench.cursor)
+        if not self._navigator.at_head and forks.call_end(branch, self._navigator.cursor) < branch.head:
+            return forks.fork(branch, self._navigator.cursor)
         return branch
 
     async def send(self, text: str, give_back: Callable[[str, Branch | None], object]) -> None:
         """Send a message. If it does not get as far as being stored, it is given back with its branch."""
         turns, branch = None, None
-        self.bench.withdraw()
+        self._notices.withdraw()
         try:
             async with self._opening:
-                branch = self.debugger.branch_for_message(self._at_cursor())
-            self.bench.open(branch)
-            self.bench.say("")
+                branch = self._debugger.branch_for_message(self._at_cursor())
+            self._navigator.open(branch)
+            self._notices.say("")
             turns = branch.totals().turns
-            self._check(await self.debugger.send(branch, text))
+            self._check(await self._debugger.send(branch, text))
         finally:
             if branch is None or turns is None or branch.name is None or branch.totals().turns == turns:
                 give_back(text, branch)
 
     async def go_on(self, decision: Decision | None = None, *, step: bool = False) -> None:
-        bench = self.bench
-        bench.say("")
-        if activity := bench.activity:
-            bench.go_to(None)
+        navigator = self._navigator
+        self._notices.say("")
+        if activity := navigator.activity:
+            navigator.go_to(None)
             activity.gate.release(decision, step=step)
             return
-        bench.open(branch := self._at_cursor())
-        for outcome in await self.debugger.go_on(branch, step=step):
+        navigator.open(branch := self._at_cursor())
+        for outcome in await self._debugger.go_on(branch, step=step):
             self._check(outcome)
 
     async def finish_turn(self) -> None:
-        self._check(await self.debugger.finish_turn(self.branch))
+        self._check(await self._debugger.finish_turn(self.branch))
 
     def _check(self, outcome: "Outcome") -> None:
         """The model's and the agent's failures are steps, and show in the chat; others are raised."""
@@ -172,37 +176,37 @@ class Driver(QObject):
         """Store something that the user typed. If the database refuses, keep it for them to try again."""
         from workbench.conversation.handlers import fire
 
-        bench, branch = self.bench, self.branch
-        at = None if bench.at_head else bench.cursor
+        navigator, branch = self._navigator, self.branch
+        at = None if navigator.at_head else navigator.cursor
 
         async def again() -> None:
-            bench.post(None)
-            bench.open(branch, at)
+            self._notices.post(None)
+            navigator.open(branch, at)
             await self.saving(write)
 
         try:
             await fire(write)
         except StoreError as error:
-            bench.fail(error, ("Try again", again))
+            self._notices.fail(error, ("Try again", again))
 
     async def edit(self, edit: Edit) -> None:
-        branch, bench = self.branch, self.bench
-        bench.withdraw()
-        if bench.activity and not bench.pause and bench.at_head:
-            bench.say("The edit applies before the next model or tool call")
-        edited = await self.debugger.edit(branch, edit, None if bench.at_head else bench.cursor)
-        bench.say("")
-        if bench.branch is branch:
-            bench.open(edited)
+        branch, navigator = self.branch, self._navigator
+        self._notices.withdraw()
+        if navigator.activity and not navigator.pause and navigator.at_head:
+            self._notices.say("The edit applies before the next model or tool call")
+        edited = await self._debugger.edit(branch, edit, None if navigator.at_head else navigator.cursor)
+        self._notices.say("")
+        if navigator.branch is branch:
+            navigator.open(edited)
 
     async def edit_message(self, number: int, text: str | None, calls: Sequence[ToolCall] | None = None) -> None:
         """Change a message, or with None remove it. An attached program's held request goes on with the change."""
         if self.recorder and self.recorder.can_edit_history(self.branch):
-            self.bench.open(self.recorder.edit_history(self.branch, number, text, calls))
+            self._navigator.open(self.recorder.edit_history(self.branch, number, text, calls))
         elif text is None:
             await self.rewrite(lambda branch: forks.remove_message(branch, number))
         else:
             await self.rewrite(lambda branch: forks.edit_message(branch, number, text, calls))
 
     async def rewrite(self, change: Callable[[Branch], Branch]) -> None:
-        self.bench.open(await self.debugger.rewrite(self.branch, change))
+        self._navigator.open(await self._debugger.rewrite(self.branch, change))

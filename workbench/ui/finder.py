@@ -6,10 +6,11 @@ from collections.abc import Callable, Iterator
 from PySide6.QtWidgets import QWidget
 
 from workbench.debugger.upkeep import find_messages
+from workbench.store import Store
 from workbench.store.search import Hit
-from workbench.ui.bench import Bench
 from workbench.ui.lines import Line, heading
-from workbench.ui.spans import Span, note
+from workbench.ui.segments import Segment, note
+from workbench.ui.tasks import TaskRunner
 
 
 class MessageFinder:
@@ -17,9 +18,11 @@ class MessageFinder:
     its owner exists.
     """
 
-    def __init__(self, owner: QWidget, bench: Bench, limit: int, on_change: Callable[[], object]) -> None:
+    def __init__(
+        self, owner: QWidget, store: Store, tasks: TaskRunner, limit: int, on_change: Callable[[], object]
+    ) -> None:
         self.hits: list[Hit] = []
-        self._bench, self._limit, self._on_change = bench, limit, on_change
+        self._store, self._tasks, self._limit, self._on_change = store, tasks, limit, on_change
         self._task: asyncio.Task[None] | None = None
         owner.destroyed.connect(lambda: self._cancel())
 
@@ -31,10 +34,10 @@ class MessageFinder:
         self._cancel()
         self.hits = []
         self._on_change()
-        self._task = self._bench.spawn(self._find(text), "search") if text.strip() else None
+        self._task = self._tasks.spawn(self._find(text), "search") if text.strip() else None
 
     async def _find(self, text: str) -> None:
-        self.hits = await find_messages(self._bench.store, text, self._limit)
+        self.hits = await find_messages(self._store, text, self._limit)
         self._on_change()
 
     def lines(self) -> Iterator[Line]:
@@ -42,4 +45,4 @@ class MessageFinder:
             yield heading("IN MESSAGES")
         for hit in self.hits:
             below = [note(f"step {hit.step} · {hit.title}")]
-            yield Line(("hit", hit.ref, hit.step), [Span(hit.snippet)], below=below, tip=hit.snippet)
+            yield Line(("hit", hit.ref, hit.step), [Segment(hit.snippet)], below=below, tip=hit.snippet)

@@ -1,4 +1,4 @@
-"""A list whose rows are lines of spans. It makes only the rows that have been scrolled to."""
+"""A list whose rows are lines of segments. It makes only the rows that have been scrolled to."""
 
 from collections.abc import Hashable, Iterable, Iterator
 from itertools import islice
@@ -9,8 +9,8 @@ from PySide6.QtCore import QAbstractListModel, QModelIndex, QPersistentModelInde
 from PySide6.QtGui import QKeyEvent, QPainter, QPaintEvent
 from PySide6.QtWidgets import QAbstractItemView, QListView, QStyledItemDelegate, QStyleOptionViewItem
 
-from workbench.ui import spans, theme
-from workbench.ui.spans import Spans
+from workbench.ui import segments, theme
+from workbench.ui.segments import Segments
 
 Index = QModelIndex | QPersistentModelIndex
 _PAGE = 100
@@ -20,15 +20,15 @@ class Line(Struct, frozen=True):
     """`key` says what the row stands for; a row with none is a heading."""
 
     key: Hashable
-    left: Spans
-    right: Spans = ()
-    below: Spans = ()
+    left: Segments
+    right: Segments = ()
+    below: Segments = ()
     indent: int = 0
     tip: str = ""
 
 
 def heading(text: str) -> Line:
-    return Line(None, [spans.Span(text, "muted", bold=True, small=True)])
+    return Line(None, [segments.Segment(text, "muted", bold=True, small=True)])
 
 
 class LinesModel(QAbstractListModel):
@@ -49,8 +49,8 @@ class LinesModel(QAbstractListModel):
             return None
         line = self.lines[index.row()]
         if role in (Qt.ItemDataRole.DisplayRole, Qt.ItemDataRole.AccessibleTextRole):
-            return " ".join(filter(None, map(spans.plain, (line.left, line.right, line.below))))
-        return spans.tooltip(line.tip) if role == Qt.ItemDataRole.ToolTipRole else None
+            return " ".join(filter(None, map(segments.plain, (line.left, line.right, line.below))))
+        return segments.tooltip(line.tip) if role == Qt.ItemDataRole.ToolTipRole else None
 
     def canFetchMore(self, parent: Index) -> bool:
         return not parent.isValid() and self._rest is not None
@@ -122,8 +122,8 @@ class _LineDelegate(QStyledItemDelegate):
         paint_selection(painter, option)
         area = option.rect.adjusted(theme.M + line.indent * theme.M, 0, -theme.M, 0)
         area.setHeight(24)
-        spans.paint(painter, area.translated(0, bool(line.below)), line.left, line.right)
-        spans.paint(painter, area.translated(0, 18), line.below)
+        segments.paint(painter, area.translated(0, bool(line.below)), line.left, line.right)
+        segments.paint(painter, area.translated(0, 18), line.below)
 
 
 class LinesView(QListView):

@@ -3,29 +3,30 @@
 from PySide6.QtCore import QObject, QTimer
 
 from workbench.core.steps import MessageStep
-from workbench.ui.bench import Bench
+from workbench.ui.navigator import Navigator
 
 SPEEDS = (0.5, 1, 2, 4, 16)
 _MESSAGE_MS, _OTHER_MS = 700, 250
 
 
 class Playback(QObject):
-    def __init__(self, bench: Bench) -> None:
-        super().__init__(bench)
-        self._bench = bench
+    def __init__(self, navigator: Navigator) -> None:
+        super().__init__(navigator)
+        self._navigator = navigator
         self.speed: float = 1
         self.playing = False
         self._timer = QTimer(self, singleShot=True)
         self._timer.timeout.connect(self._tick)
-        bench.opened.connect(self.stop)
+        navigator.opened.connect(self.stop)
+        navigator.asking.connect(self.stop)
 
     def toggle(self) -> None:
         if self.playing:
             self.stop()
             return
         self.playing = True
-        if self._bench.at_head:
-            self._bench.go_to(0)
+        if self._navigator.at_head:
+            self._navigator.go_to(0)
         self._advance()
 
     def stop(self) -> None:
@@ -34,15 +35,17 @@ class Playback(QObject):
 
     def _tick(self) -> None:
         """Playback gives way to a step that the user has found or selected meanwhile."""
-        if self._bench.has_selection:
+        if self._navigator.has_selection:
             self.stop()
-            self._bench.touch()
+            self._navigator.refresh_soon()
         else:
             self._advance()
 
     def _advance(self) -> None:
-        bench = self._bench
-        self.playing = bench.cursor + 1 < bench.head
-        bench.go_to(bench.cursor + 1)
+        navigator = self._navigator
+        self.playing = navigator.cursor + 1 < navigator.head
+        navigator.go_to(navigator.cursor + 1)
         if self.playing:
-            self._timer.start(round((_MESSAGE_MS if isinstance(bench.step, MessageStep) else _OTHER_MS) / self.speed))
+            self._timer.start(
+                round((_MESSAGE_MS if isinstance(navigator.step, MessageStep) else _OTHER_MS) / self.speed)
+            )

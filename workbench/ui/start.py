@@ -3,28 +3,20 @@
 import gc
 import os
 import sys
-from collections.abc import Callable, Sequence
-from pathlib import Path
+from collections.abc import Callable
+from typing import TYPE_CHECKING
 
-from msgspec import Struct
-
-from workbench.agent.launch import Launch
 from workbench.core.errors import InputError
 from workbench.store import Store
+from workbench.ui.opening import Opening as Opening
+
+if TYPE_CHECKING:
+    from PySide6.QtWidgets import QApplication
 
 QT_PACKAGES = "libegl1 libgl1 libglib2.0-0 libfontconfig1 libdbus-1-3 libxkbcommon0 fonts-dejavu-core"
 X11_PACKAGES = (
     "libxkbcommon-x11-0 libxcb-cursor0 libxcb-icccm4 libxcb-image0 libxcb-keysyms1 libxcb-render-util0 libxcb-shape0"
 )
-
-
-class Opening(Struct, frozen=True, kw_only=True):
-    """What the command line asked to see. `launch` may hold only a model or an interpreter, to use with the rest."""
-
-    launch: Launch = Launch()
-    ref: str = ""
-    files: Sequence[Path] = ()
-    debug_port: int = 0
 
 
 def require_qt() -> None:
@@ -35,6 +27,30 @@ def require_qt() -> None:
         raise InputError(f"Qt cannot start: {error}; {advice}") from error
 
 
+def _application() -> "QApplication":
+    """Qt aborts when it cannot reach a display; say why in one line instead."""
+    from PySide6.QtCore import QMessageLogContext, QtMsgType, qInstallMessageHandler
+    from PySide6.QtWidgets import QApplication
+
+    said: list[str] = []
+
+    def listen(kind: QtMsgType, _: QMessageLogContext, message: str) -> None:
+        said.append(message)
+        if kind == QtMsgType.QtFatalMsg:
+            unreachable = next((line for line in said if "could not connect" in line), "")
+            advice = f"its X11 libraries may be missing; on Debian or Ubuntu: sudo apt install {X11_PACKAGES}"
+            print(f"Error: Qt cannot open a window: {unreachable or advice}", file=sys.stderr, flush=True)
+            os._exit(2)
+
+    if isinstance(existing := QApplication.instance(), QApplication):
+        return existing
+    previous = qInstallMessageHandler(listen)
+    app = QApplication(["workbench", "-style", "Fusion"])
+    qInstallMessageHandler(previous)
+    app.setDesktopFileName("workbench")
+    return app
+
+
 def start(open_store: Callable[[], Store], opening: Opening) -> int:
     displays = ("DISPLAY", "WAYLAND_DISPLAY", "QT_QPA_PLATFORM")
     if sys.platform not in ("win32", "darwin") and not any(map(os.environ.get, displays)):
@@ -43,4 +59,4 @@ def start(open_store: Callable[[], Store], opening: Opening) -> int:
     require_qt()
     from workbench.ui.app import run
 
-    return run(open_store(), opening)
+    return run(open_store(), opening, _application())

@@ -10,68 +10,69 @@ from workbench.core.steps import ModelReplied
 from workbench.debugger.summaries import money
 from workbench.store.figures import next_step, spent
 from workbench.ui import theme
-from workbench.ui.bench import Bench
+from workbench.ui.navigator import Navigator
+from workbench.ui.notices import Notices
 from workbench.ui.panels.metrics import context_use
-from workbench.ui.spans import SpanLabel, note
+from workbench.ui.segments import SegmentLabel, note
 from workbench.ui.widgets import IconButton, frame, row
 
 
 class StatusBar(QStatusBar):
-    def __init__(self, bench: Bench) -> None:
+    def __init__(self, navigator: Navigator, notices: Notices) -> None:
         super().__init__(sizeGripEnabled=False)
-        self._bench = bench
-        self.doing, self.spending = SpanLabel(), SpanLabel()
+        self._navigator, self._notices = navigator, notices
+        self.doing, self.spending = SegmentLabel(), SegmentLabel()
         self.setContentsMargins(theme.S, 0, theme.S, 0)
         self.addWidget(self.doing, 1)
         self.addPermanentWidget(self.spending)
-        bench.changed.connect(self._describe)
-        bench.moved.connect(self._count)
+        navigator.changed.connect(self._describe)
+        navigator.moved.connect(self._count)
 
     def _describe(self) -> None:
-        bench = self._bench
-        if bench.pause:
+        navigator = self._navigator
+        if navigator.pause:
             state = note("● Paused", "amber")
-        elif bench.activity or bench.held_elsewhere:
-            state = note("● Running" + (" in another process" if bench.held_elsewhere else ""), "green")
+        elif navigator.activity or navigator.held_elsewhere:
+            state = note("● Running" + (" in another process" if navigator.held_elsewhere else ""), "green")
         else:
             state = note("○ Idle")
-        self.doing.show_spans([state, note(f"    {bench.status}", "text")])
+        self.doing.show_segments([state, note(f"    {self._notices.status}", "text")])
 
     def _count(self) -> None:
-        branch, cursor = self._bench.branch, self._bench.cursor
+        branch, cursor = self._navigator.branch, self._navigator.cursor
         number = branch and next_step(branch, cursor + 1, "assistant", backwards=True)
         reply = step if branch and number and isinstance(step := branch.shared_step(number), ModelReplied) else None
         used = context_use(reply)
         context = [] if used is None else [f"Context {used:,} tokens"]
         cost = [f"spent on this branch: {money(spent(branch, cursor))}"] if branch and reply else []
-        self.spending.show_spans([note(" · ".join([*context, *cost]))])
+        self.spending.show_segments([note(" · ".join([*context, *cost]))])
 
     @contextmanager
     def working(self, what: str, *, cancels: bool = True) -> Iterator[Callable[[str, int, int], None]]:
         """Show a progress bar while the block runs; its Cancel button cancels the task that runs it."""
         task = asyncio.current_task()
-        words, bar = SpanLabel(), QProgressBar(textVisible=False, maximum=0)
+        words, bar = SegmentLabel(), QProgressBar(textVisible=False, maximum=0)
         bar.setFixedWidth(140)
         bar.setAccessibleName(what)
         cancel = [IconButton("close", "Cancel", lambda: task and task.cancel())] if cancels else []
-        holder = frame(row(words, bar, *cancel))
-        holder.setObjectName("progress")
+        progress = frame(row(words, bar, *cancel))
+        progress.setObjectName("progress")
         shown = True
 
         def advance(what: str, done: int, total: int) -> None:
             if shown:
-                words.show_spans([note(what + (f" · {done:,} of {total:,}" if total > 1 else ""), "text")])
+                words.show_segments([note(what + (f" · {done:,} of {total:,}" if total > 1 else ""), "text")])
                 bar.setRange(0, total if total > 1 else 0)
                 bar.setValue(done)
 
         advance(what, 0, 0)
-        self.addPermanentWidget(holder)
+        self.addPermanentWidget(progress)
         try:
             yield advance
         except asyncio.CancelledError:
-            self._bench.say(f"Cancelled: {what}. What was already done stays.")
+            self._notices.say(f"Cancelled: {what}. What was already done stays.")
             raise
         finally:
             shown = False
-            self.removeWidget(holder)
-            holder.deleteLater()
+            self.removeWidget(progress)
+            progress.deleteLater()

@@ -1,20 +1,17 @@
 """The toolbar above the panels, and the playback controls beside the timeline."""
 
 from collections.abc import Callable
-from typing import TYPE_CHECKING
 
 from PySide6.QtCore import QSize, Qt
 from PySide6.QtGui import QKeySequence
-from PySide6.QtWidgets import QAbstractButton, QFrame, QMenu, QSizePolicy, QToolBar, QToolButton
+from PySide6.QtWidgets import QAbstractButton, QFrame, QMenu, QSizePolicy, QToolBar, QToolButton, QWidget
 
 from workbench.debugger.summaries import clip
 from workbench.ui import theme
-from workbench.ui.actions import GAP
-from workbench.ui.commands.file import fill_recent
+from workbench.ui.actions import GAP, Actions
+from workbench.ui.navigator import Navigator
+from workbench.ui.playback import Playback
 from workbench.ui.widgets import button, label, literal, row
-
-if TYPE_CHECKING:
-    from workbench.ui.window import MainWindow
 
 
 def _drop_down(name: str, fill: Callable[[QMenu], object]) -> QToolButton:
@@ -29,13 +26,13 @@ def _drop_down(name: str, fill: Callable[[QMenu], object]) -> QToolButton:
 
 
 class Toolbar(QToolBar):
-    def __init__(self, w: "MainWindow") -> None:
+    def __init__(self, navigator: Navigator, commands: Actions, add_recent_agents: Callable[[QMenu], None]) -> None:
         super().__init__("Toolbar", movable=False)
         self.setObjectName("toolbar")
         self.setIconSize(QSize(14, 14))
         self.setContextMenuPolicy(Qt.ContextMenuPolicy.PreventContextMenu)
         self.toggleViewAction().setVisible(False)
-        self._w, commands = w, w.commands
+        self._navigator, self._commands, self._add_recent_agents = navigator, commands, add_recent_agents
         self.agent = _drop_down("Agent", self._fill_agents)
         self.model = _drop_down("Model", lambda menu: commands.fill(menu, ["file.model", "file.key"]))
         self.go = commands.button("debug.continue")
@@ -66,29 +63,29 @@ class Toolbar(QToolBar):
                 self.addSeparator()
             for widget in group:
                 self.addWidget(widget)
-        w.bench.changed.connect(self._refresh)
+        navigator.changed.connect(self._refresh)
 
     def _fill_agents(self, menu: QMenu) -> None:
-        self._w.commands.fill(
+        self._commands.fill(
             menu, ["file.open_agent", "file.new_plain", GAP, "file.use_agent", "debug.reload", "file.python", GAP]
         )
-        fill_recent(self._w, menu, files=False)
+        self._add_recent_agents(menu)
 
     def _refresh(self) -> None:
-        bench = self._w.bench
-        launch = bench.launch
-        model = bench.debugger.agents.model(launch) or ("Model" if launch.runnable else "Choose a model")
+        navigator = self._navigator
+        launch = navigator.launch
+        model = navigator.debugger.agents.model(launch) or ("Model" if launch.runnable else "Choose a model")
         self.agent.setText(literal(clip(launch.label if launch.target else "No agent file", 22)))
         self.model.setText(literal(clip(model, 28)))
 
     def recolor(self) -> None:
-        self._w.commands["debug.continue"].setIcon(theme.icon("play", "on_accent"))
+        self._commands["debug.continue"].setIcon(theme.icon("play", "on_accent"))
 
 
-class Transport(QFrame):
-    def __init__(self, w: "MainWindow") -> None:
+class PlaybackBar(QFrame):
+    def __init__(self, navigator: Navigator, commands: Actions, playback: Playback, timeline: QWidget) -> None:
         super().__init__()
-        self._w, commands = w, w.commands
+        self._navigator, self._commands, self._playback = navigator, commands, playback
         self.play, self.position = commands.button("view.play", "Play"), label(tone="muted")
         self.speed = _drop_down(
             "Playback speed", lambda menu: menu.addActions(commands.menus["Playback speed"].actions())
@@ -101,24 +98,24 @@ class Transport(QFrame):
             each.setIconSize(QSize(14, 14))
         margins = (theme.M, theme.XS, theme.M, theme.XS)
         self.setLayout(
-            row(row(*buttons, spacing=6), w.timeline, self.position, margins=margins, spacing=theme.L, grow=w.timeline)
+            row(row(*buttons, spacing=6), timeline, self.position, margins=margins, spacing=theme.L, grow=timeline)
         )
         self.setProperty("look", "footer")
-        self.setFixedHeight(w.timeline.height() + theme.S + 1)
+        self.setFixedHeight(timeline.height() + theme.S + 1)
         self._playing: bool | None = None
-        w.bench.changed.connect(self._refresh)
+        navigator.changed.connect(self._refresh)
 
     def _refresh(self) -> None:
-        bench, playback = self._w.bench, self._w.playback
+        navigator, playback = self._navigator, self._playback
         self.speed.setText(f"{playback.speed}×")
-        self.position.setText(f"step {bench.cursor:,} / {bench.head:,}")
-        widest = "0" * len(f"{bench.head:,}")
+        self.position.setText(f"step {navigator.cursor:,} / {navigator.head:,}")
+        widest = "0" * len(f"{navigator.head:,}")
         self.position.setFixedWidth(self.fontMetrics().horizontalAdvance(f"step {widest} / {widest}") + theme.XS)
         if playback.playing != self._playing:
             self._playing = playback.playing
             self.recolor()
 
     def recolor(self) -> None:
-        action = self._w.commands["view.play"]
+        action = self._commands["view.play"]
         action.setIconText("Pause" if self._playing else "Play")
         action.setIcon(theme.icon("pause" if self._playing else "play"))

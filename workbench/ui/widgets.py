@@ -4,7 +4,7 @@ from collections.abc import Callable
 from typing import TypeVar
 
 from PySide6.QtCore import QEvent, QSize, Qt, QTimer
-from PySide6.QtGui import QKeyEvent, QSyntaxHighlighter
+from PySide6.QtGui import QGuiApplication, QKeyEvent, QSyntaxHighlighter
 from PySide6.QtWidgets import (
     QBoxLayout,
     QCompleter,
@@ -23,7 +23,7 @@ from PySide6.QtWidgets import (
 )
 
 from workbench.ui import theme
-from workbench.ui.spans import json_tokens, printable
+from workbench.ui.segments import json_tokens, printable
 
 Box = TypeVar("Box", bound=QBoxLayout)
 Item = QWidget | QLayout | None
@@ -119,6 +119,10 @@ def suggest(field: QLineEdit, words: list[str]) -> None:
     popup.setAccessibleName("Suggestions")
     popup.setItemDelegate(QStyledItemDelegate(popup))  # The completer's own ignores the style sheet.
     field.setCompleter(completer)
+
+
+def copy_to_clipboard(text: str) -> None:
+    QGuiApplication.clipboard().setText(text)
 
 
 def restyle(widget: QWidget, name: str, value: object) -> None:

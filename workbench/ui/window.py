@@ -1,26 +1,41 @@
-"""The main window: it makes the panels and joins them to the commands."""
+"""The main window: it makes every part of the user interface, and passes each the others that it needs."""
 
-from collections.abc import Awaitable
+from collections import deque
+from functools import partial
 from pathlib import Path
-from typing import TypeVar
 
 from PySide6.QtCore import QEvent, Qt
 from PySide6.QtGui import QCloseEvent, QDragEnterEvent, QDropEvent, QGuiApplication, QIcon, QKeyEvent, QKeySequence
 from PySide6.QtWidgets import QMainWindow, QMenu, QWidget
 
-from workbench.core.totals import Totals
+from workbench.core.steps import Scope
+from workbench.debugger.debugger import Debugger, Options
 from workbench.debugger.summaries import clip
+from workbench.store import Store
 from workbench.ui import dialogs, theme
-from workbench.ui.actions import GAP, Actions
-from workbench.ui.bench import Bench, Notice, Offer
-from workbench.ui.chat.banners import Hint, NoticeBar
+from workbench.ui.actions import GAP, Actions, Command
+from workbench.ui.chat.banners import NoticeBar, TourHint
 from workbench.ui.chat.composer import Composer
 from workbench.ui.chat.find import FindBar
 from workbench.ui.chat.row_widget import GUTTER, MARGIN
 from workbench.ui.chat.transcript import Transcript
-from workbench.ui.commands import debug, edit, file, help, replay, transfer, view
+from workbench.ui.commands.agents import AgentCommands
+from workbench.ui.commands.attach import AttachCommands
+from workbench.ui.commands.branch import BranchCommands
+from workbench.ui.commands.breakpoints import BreakpointCommands
+from workbench.ui.commands.debug import DebugCommands
+from workbench.ui.commands.edit import EditCommands
+from workbench.ui.commands.file import FileCommands
+from workbench.ui.commands.help import HelpCommands
+from workbench.ui.commands.navigation import NavigationCommands
+from workbench.ui.commands.replay import ReplayCommands
+from workbench.ui.commands.state import StateCommands
+from workbench.ui.commands.transfer import TransferCommands
+from workbench.ui.commands.view import ViewCommands
 from workbench.ui.docks import Area, Docks
 from workbench.ui.driver import Driver
+from workbench.ui.navigator import Navigator
+from workbench.ui.notices import Notice, Notices, Offer
 from workbench.ui.panels.breakpoints import BreakpointsPanel
 from workbench.ui.panels.log import LogPanel
 from workbench.ui.panels.metrics import MetricsPanel
@@ -29,16 +44,18 @@ from workbench.ui.panels.sessions import SessionsPanel
 from workbench.ui.panels.timeline import Timeline
 from workbench.ui.panels.tools import ToolsPanel
 from workbench.ui.playback import Playback
-from workbench.ui.spans import SpanLabel, note
+from workbench.ui.preferences import Preferences
+from workbench.ui.segments import SegmentLabel, note
+from workbench.ui.selected_row import SelectedRow
 from workbench.ui.state.panel import StatePanel
 from workbench.ui.state.tree import StateTree
 from workbench.ui.status import StatusBar
-from workbench.ui.subject import Subject
-from workbench.ui.toolbars import Toolbar, Transport
+from workbench.ui.tasks import TaskRunner
+from workbench.ui.toolbars import PlaybackBar, Toolbar
+from workbench.ui.watcher import StoreWatcher
 from workbench.ui.widgets import IconButton, column, frame, window_title
 
-T = TypeVar("T")
-_MENUS = {"&File": file, "&Edit": edit, "&View": view, "&Debug": debug, "&Replay": replay, "&Help": help}
+_LOG_LINES = 5000
 _LINKS = {
     "view": "view.whole",
     "source": "view.source",
@@ -51,45 +68,73 @@ _LINKS = {
 
 
 class MainWindow(QMainWindow):
-    def __init__(self, bench: Bench) -> None:
-        self.scheme: theme.Scheme = bench.recall("theme") or "system"
-        self.bench, self.driver = bench, Driver(bench)
-        self.playback, self.subject = Playback(bench), Subject(bench)
-        self.totals = Totals()
+    def __init__(self, store: Store, debug_port: int = 0) -> None:
+        self._make_services(store, debug_port)
+        self.scheme: theme.Scheme = self.preferences.recall("theme") or "system"
         with theme.applying(self.scheme):
             super().__init__()
-            self.commands, self.docks = Actions(self, bench), Docks(self)
+            self.commands, self.docks = Actions(self, self.tasks), Docks(self)
             self._make_centre()
             self._make_docks()
             self._make_menus()
+            self._make_toolbars()
+            self._make_context_menus()
+            self._recolor()
         self.setWindowIcon(QIcon(str(theme.RESOURCES / "icons" / "workbench.svg")))
         self.setAcceptDrops(True)
         self.resize(1440, 900)
         self._connect()
-        self.docks.restore(bench.recall("layout"))
+        self.docks.restore(self.preferences.recall("layout"))
         self.composer.setFocus()
         self._retitle()
-        bench.refresh()
+        self.navigator.refresh()
+
+    def _make_services(self, store: Store, debug_port: int) -> None:
+        """The parts that are not widgets."""
+        self._log_lines: deque[str] = deque(maxlen=_LOG_LINES)
+        options = Options(
+            interactive=True,
+            debug_port=debug_port,
+            on_frame=lambda _: self.navigator.refresh_soon(),
+            on_change=lambda: self.navigator.refresh_soon(),
+            on_log=self._log_lines.append,
+        )
+        self.preferences, self.notices = Preferences(store), Notices(store.redactor)
+        self.navigator: Navigator = Navigator(store, Debugger(store, options), self.preferences)
+        self.navigator.opened.connect(self.notices.forget_status)
+        self.notices.said.connect(self.navigator.changed)
+        self.watcher = StoreWatcher(self.navigator)
+        self.tasks = TaskRunner(self.navigator, self.notices, self.watcher)
+        self.driver = Driver(self.navigator, self.notices, self.tasks, self.preferences)
+        self.playback, self.selected_row = Playback(self.navigator), SelectedRow(self.navigator)
 
     def _make_centre(self) -> None:
-        bench = self.bench
-        self.transcript, self.composer = Transcript(bench, self._empty_words), Composer(self.driver)
-        self.find_bar, self.notice = FindBar(bench, self.transcript), NoticeBar(bench, self._offers_for)
-        self.hint = Hint(bench, lambda: self.state.tree.path)
-        below = column(self.hint, self.notice, self.composer, margins=(GUTTER, theme.XS, MARGIN + 10, theme.M))
+        navigator, notices, tasks = self.navigator, self.notices, self.tasks
+        self.transcript = Transcript(navigator, self.watcher, self._empty_words)
+        self.composer = Composer(navigator, self.driver, notices, tasks)
+        self.find_bar = FindBar(navigator, tasks, self.transcript)
+        self.notice_bar = NoticeBar(navigator, notices, tasks, self._offers_for)
+        self.hint = TourHint(navigator, self.preferences, lambda: self.state.tree.path)
+        below = column(self.hint, self.notice_bar, self.composer, margins=(GUTTER, theme.XS, MARGIN + 10, theme.M))
         self.setCentralWidget(
             frame(column(self.find_bar, self.transcript, below, spacing=0, grow=self.transcript), "canvas")
         )
-        self.setStatusBar(status := StatusBar(bench))
-        self.status = status
+        self.status = StatusBar(navigator, notices)
+        self.setStatusBar(self.status)
+
+    def _make_state_panel(self, scope: Scope) -> StatePanel:
+        tree = StateTree(self.navigator, self.driver, self.notices, self.tasks, scope)
+        return StatePanel(self.navigator, self.watcher, tree)
 
     def _make_docks(self) -> None:
-        bench, left, right = self.bench, Area.LeftDockWidgetArea, Area.RightDockWidgetArea
-        self.sessions, self.breakpoints = SessionsPanel(bench), BreakpointsPanel(bench)
-        self.state, self.metadata = StatePanel(self.driver, "state"), StatePanel(self.driver, "metadata")
-        self.request, self.metrics = RequestPanel(bench), MetricsPanel(bench)
-        self.tools, self.log, self.timeline = ToolsPanel(bench), LogPanel(bench), Timeline(bench)
-        self._at_step = SpanLabel()
+        navigator, left, right = self.navigator, Area.LeftDockWidgetArea, Area.RightDockWidgetArea
+        self.sessions = SessionsPanel(navigator, self.tasks, self.watcher)
+        self.breakpoints = BreakpointsPanel(navigator, self.tasks, self.watcher)
+        self.state, self.metadata = self._make_state_panel("state"), self._make_state_panel("metadata")
+        self.request, self.metrics = RequestPanel(navigator, self.tasks), MetricsPanel(navigator)
+        self.tools, self.timeline = ToolsPanel(navigator), Timeline(navigator)
+        self.log = LogPanel(self._log_lines, navigator.store.redactor)
+        self._at_step = SegmentLabel()
         add = IconButton("plus", "Add breakpoint", lambda: self.commands["debug.add"].trigger())
         self.docks.add_titled("Sessions", left, 72, self.sessions)
         self.docks.add_titled("Breakpoints", left, 28, self.breakpoints, add)
@@ -100,77 +145,124 @@ class MainWindow(QMainWindow):
         self.docks.add("Timeline", Area.BottomDockWidgetArea, 0, QWidget(), frame(column()))
 
     def _make_menus(self) -> None:
-        commands = self.commands
-        for title, menu in _MENUS.items():
-            commands.add_menu(self.menuBar(), title, menu.commands(self))
+        menus = {
+            "&File": self._file_menu(),
+            "&Edit": self._edit_menu(),
+            "&View": self._view_menu(),
+            "&Debug": self._debug_menu(),
+            "&Replay": self._replay_menu(),
+            "&Help": HelpCommands(self, self.navigator.store, self.notices, self.commands, self.agents).commands(),
+        }
+        for title, commands in menus.items():
+            self.commands.add_menu(self.menuBar(), title, commands)
         recent = QMenu("Recent", self)
-        recent.aboutToShow.connect(recent.clear)
-        recent.aboutToShow.connect(lambda: file.fill_recent(self, recent, files=True))
-        commands.menus["File"].insertMenu(commands["file.paste"], recent)
-        self.toolbar, self.transport = Toolbar(self), Transport(self)
+        recent.aboutToShow.connect(lambda: self._file_commands.fill_recent(recent))
+        self.commands.menus["File"].insertMenu(self.commands["file.paste"], recent)
+
+    def _file_menu(self) -> list[Command]:
+        navigator, notices, tasks, preferences = self.navigator, self.notices, self.tasks, self.preferences
+        driver, status, sessions = self.driver, self.status, self.sessions
+        self.agents = AgentCommands(self, navigator, notices, preferences, driver, self.composer, self.hint)
+        self.transfer = TransferCommands(self, navigator, notices, tasks, preferences, status, sessions, self.agents)
+        self._file_commands = FileCommands(
+            self, navigator, tasks, preferences, driver, status, sessions, self.agents, self.transfer
+        )
+        return self._file_commands.commands()
+
+    def _edit_menu(self) -> list[Command]:
+        navigator, driver = self.navigator, self.driver
+        self.state_commands = StateCommands(self, navigator, driver, self.docks, self.state.tree, self.metadata.tree)
+        search = partial(self.docks.bring, self.sessions.filter)
+        edit = EditCommands(self, navigator, driver, self.selected_row, self.transcript, self.find_bar, search)
+        return [*self.state_commands.commands(), *edit.commands()]
+
+    def _view_menu(self) -> list[Command]:
+        rows = self.transcript.source
+        self._navigation = NavigationCommands(
+            self,
+            self.navigator,
+            self.notices,
+            self.tasks,
+            self.driver,
+            self.playback,
+            self.selected_row,
+            self.commands,
+            rows,
+        )
+        places = {
+            "Message box": (self.composer, "Ctrl+L"),
+            "Sessions": (self.sessions.list, "Ctrl+1"),
+            "Conversation": (self.transcript, "Ctrl+2"),
+            "State": (self.state.tree, "Ctrl+3"),
+            "Metadata": (self.metadata.tree, "Ctrl+4"),
+            "Request": (self.request.text, "Ctrl+5"),
+            "Metrics": (self.metrics, "Ctrl+6"),
+            "Tools": (self.tools, "Ctrl+7"),
+            "Log": (self.log, "Ctrl+8"),
+            "Breakpoints": (self.breakpoints, "Ctrl+9"),
+            "Timeline": (self.timeline, "Ctrl+0"),
+        }
+        view = ViewCommands(self.docks, rows, places, lambda: self.scheme, self.set_scheme)
+        return [*self._navigation.commands(), *view.commands()]
+
+    def _debug_menu(self) -> list[Command]:
+        navigator, driver, row = self.navigator, self.driver, self.selected_row
+        return [
+            *DebugCommands(self, navigator, self.notices, driver, self.playback, self.transcript.card).commands(),
+            *BreakpointCommands(self, navigator, driver, row, self.breakpoints, self.state.tree).commands(),
+            *BranchCommands(self, navigator, driver, row).commands(),
+        ]
+
+    def _replay_menu(self) -> list[Command]:
+        navigator, notices, tasks, driver = self.navigator, self.notices, self.tasks, self.driver
+        self.replays = ReplayCommands(self, navigator, notices, tasks, driver, self.status, self.transfer)
+        attach = AttachCommands(self, navigator, notices, tasks, self.preferences, driver, self.status, self._log_lines)
+        return [*self.replays.commands(), *attach.commands()]
+
+    def _make_toolbars(self) -> None:
+        self.toolbar = Toolbar(self.navigator, self.commands, self._file_commands.add_recent_agents)
         self.addToolBar(self.toolbar)
-        self.docks.all["Timeline"].dock.setWidget(self.transport)
+        self.playback_bar = PlaybackBar(self.navigator, self.commands, self.playback, self.timeline)
+        self.docks.all["Timeline"].dock.setWidget(self.playback_bar)
+
+    def _make_context_menus(self) -> None:
+        commands = self.commands
         past = ("view.here", "debug.fork", "debug.again", "debug.again_with", GAP, "edit.message", "edit.remove")
         commands.offer_on(self.transcript, *past, GAP, "debug.toggle", "edit.note", GAP, "edit.copy", "view.whole")
-        values = (
-            "edit.value",
-            "edit.json",
-            "edit.add",
-            "edit.rename",
-            "edit.delete",
-            GAP,
-            "edit.copy_path",
-            "edit.copy_value",
-        )
+        changing = ("edit.value", "edit.json", "edit.add", "edit.rename", "edit.delete")
+        values = (*changing, GAP, "edit.copy_path", "edit.copy_value")
         commands.offer_on(self.state.tree, *values, GAP, "debug.toggle")
         commands.offer_on(self.metadata.tree, *values)
         commands.offer_on(self.sessions.list, "file.rename", "file.delete", GAP, "file.export", "file.copy_ref")
         commands.offer_on(self.breakpoints, "debug.add", "debug.edit", "debug.enable", "debug.remove")
         commands.offer_on(self.timeline, "view.play", "view.go_to", "debug.fork")
-        self._recolor()
 
     def _connect(self) -> None:
-        bench = self.bench
-        bench.moved.connect(self._moved)
-        bench.changed.connect(self.commands.refresh)
-        bench.opened.connect(self._retitle)
-        bench.stored.connect(self._retitle)
+        navigator = self.navigator
+        navigator.moved.connect(self._moved)
+        navigator.changed.connect(self.commands.refresh)
+        navigator.opened.connect(self._retitle)
+        self.watcher.written.connect(self._retitle)
         self.transcript.acted.connect(self._follow_link)
         self.transcript.card.triggered.connect(lambda id: self.commands[id].trigger())
         self.breakpoints.doubleClicked.connect(self.commands["debug.edit"].trigger)
-        self.breakpoints.selectionModel().currentChanged.connect(bench.touch)
+        self.breakpoints.selectionModel().currentChanged.connect(navigator.refresh_soon)
         for panel in (self.state, self.metadata):
-            panel.tree.long_edit.connect(lambda: bench.spawn(edit.edit_json(self, as_text=True), "edit a long value"))
+            panel.tree.long_edit.connect(
+                lambda: self.tasks.spawn(self.state_commands.edit_json(as_text=True), "edit a long value")
+            )
         QGuiApplication.styleHints().colorSchemeChanged.connect(self._follow_system)
 
-    @property
-    def tree(self) -> StateTree:
-        """The tree that the Edit menu acts on."""
-        return (self.metadata if self.metadata.isVisible() else self.state).tree
-
-    def focus_tree(self) -> StateTree:
-        self.docks.bring(self.tree)
-        return self.tree
-
-    async def ask_here(self, question: Awaitable[T]) -> T:
-        """Wait for a dialog about this step. If something else opens meanwhile, an answer comes back here."""
-        bench = self.bench
-        self.playback.stop()
-        branch, at = bench.branch, None if bench.at_head else bench.cursor
-        answer = await question
-        if answer not in (None, []) and branch and bench.branch is not branch:
-            bench.open(bench.store.open_session(branch.ref), at)
-        return answer
-
     def _moved(self) -> None:
-        bench = self.bench
-        self.totals = bench.branch.totals(bench.head) if bench.branch else Totals()
-        self._at_step.show_spans(
-            [note(f"at step {bench.cursor:,}", "muted" if bench.at_head else "amber")] if bench.branch else []
+        navigator = self.navigator
+        self._at_step.show_segments(
+            [note(f"at step {navigator.cursor:,}", "muted" if navigator.at_head else "amber")]
+            if navigator.branch
+            else []
         )
 
     def _retitle(self) -> None:
-        branch = self.bench.branch
+        branch = self.navigator.branch
         parts = (
             [clip(branch.session.title or "Untitled", 60), branch.name if branch.ref != branch.session.ref else ""]
             if branch
@@ -179,24 +271,24 @@ class MainWindow(QMainWindow):
         self.setWindowTitle(window_title(" · ".join(filter(None, [*parts, "Workbench"]))))
 
     def _empty_words(self) -> str:
-        bench = self.bench
-        if bench.starting:
+        navigator = self.navigator
+        if navigator.starting:
             return ""
-        if bench.branch is None:
+        if navigator.branch is None:
             return (
                 "Loading the agent…"
                 if self.driver.opening
                 else "Start a session with New, or drop an exported conversation here."
             )
-        if bench.head:
+        if navigator.head:
             return "No step of the kinds shown. View > Show in the chat brings them back."
-        tip = "\nTry: I want to return order A-1001." if bench.launch.target == "example" else ""
-        return f"Send a message to {bench.branch.session.agent or 'the agent'}.{tip}"
+        tip = "\nTry: I want to return order A-1001." if navigator.launch.target == "example" else ""
+        return f"Send a message to {navigator.branch.session.agent or 'the agent'}.{tip}"
 
     def _offers_for(self, notice: Notice) -> list[Offer]:
         offers: list[Offer] = []
         if 'File "' in notice.details:
-            offers.append(("Open file at line", lambda: view.show_source(self, notice.details)))
+            offers.append(("Open file at line", lambda: self._navigation.show_source(notice.details)))
         if notice.details.count("\n") > 4:
             offers.append(("Show all", lambda: dialogs.Viewer(self, "Details", notice.details).show()))
         return offers
@@ -204,16 +296,16 @@ class MainWindow(QMainWindow):
     def _follow_link(self, number: int, link: str) -> None:
         if link.startswith("branch:"):
             _, at, direction = link.split(":")
-            self.bench.attempt(lambda: view.switch_branch(self, int(at), int(direction)))
+            self.tasks.attempt(lambda: self._navigation.switch_branch(int(at), int(direction)))
             return
         if link in ("view", "source", "note"):
-            self.bench.select(number)
-        command = "file.model" if link == "retry" and not self.bench.launch.runnable else _LINKS[link]
+            self.navigator.select(number)
+        command = "file.model" if link == "retry" and not self.navigator.launch.runnable else _LINKS[link]
         self.commands[command].trigger()
 
     def set_scheme(self, scheme: theme.Scheme) -> None:
         self.scheme = scheme
-        self.bench.remember("theme", scheme)
+        self.preferences.remember("theme", scheme)
         self._follow_system()
 
     def _follow_system(self) -> None:
@@ -221,7 +313,7 @@ class MainWindow(QMainWindow):
             self._recolor()
 
     def _recolor(self) -> None:
-        for part in (self.commands, self.toolbar, self.transport):
+        for part in (self.commands, self.toolbar, self.playback_bar):
             part.recolor()
 
     def dragEnterEvent(self, event: QDragEnterEvent) -> None:
@@ -231,13 +323,13 @@ class MainWindow(QMainWindow):
     def dropEvent(self, event: QDropEvent) -> None:
         data = event.mimeData()
         paths = [Path(url.toLocalFile()) for url in data.urls() if url.isLocalFile()]
-        self.bench.spawn(
-            transfer.open_paths(self, paths) if paths else transfer.paste(self, data.text()), "open what was dropped"
+        self.tasks.spawn(
+            self.transfer.open_paths(paths) if paths else self.transfer.paste(data.text()), "open what was dropped"
         )
 
     def keyPressEvent(self, event: QKeyEvent) -> None:
         """Keys that no widget wanted: Escape stops a running turn, and Paste opens a conversation."""
-        if event.key() == Qt.Key.Key_Escape and not self.bench.pause:
+        if event.key() == Qt.Key.Key_Escape and not self.navigator.pause:
             self.commands["debug.stop"].trigger()
         elif event.key() in (Qt.Key.Key_Return, Qt.Key.Key_Enter) and self.transcript.card.isAncestorOf(
             self.focusWidget()
@@ -249,13 +341,21 @@ class MainWindow(QMainWindow):
     def closeEvent(self, event: QCloseEvent) -> None:
         self.playback.stop()
         self.composer.save()
-        self.bench.remember("layout", self.docks.saved())
+        self.preferences.remember("layout", self.docks.saved())
         for viewer in self.findChildren(QWidget, options=Qt.FindChildOption.FindDirectChildrenOnly):
             if viewer.isWindow():
                 viewer.close()
         super().closeEvent(event)
 
+    async def aclose(self) -> None:
+        """End what is running, once the window has closed."""
+        self.watcher.close()
+        self.navigator.close()
+        self.notices.blockSignals(True)
+        await self.navigator.debugger.aclose()
+        await self.tasks.aclose()
+
     def changeEvent(self, event: QEvent) -> None:
         if event.type() == QEvent.Type.ActivationChange and self.isActiveWindow():
-            self.bench.touch()
+            self.navigator.refresh_soon()
         super().changeEvent(event)

@@ -8,8 +8,11 @@ from workbench.core.paths import lookup
 from workbench.core.steps import ModelReplied
 from workbench.debugger.summaries import clip
 from workbench.ui import theme
-from workbench.ui.bench import Bench, Notice, Offer
-from workbench.ui.spans import printable
+from workbench.ui.navigator import Navigator
+from workbench.ui.notices import Notice, Notices, Offer
+from workbench.ui.preferences import Preferences
+from workbench.ui.segments import printable
+from workbench.ui.tasks import TaskRunner
 from workbench.ui.widgets import IconButton, button, column, empty, label, restyle, row
 
 FEE = ("refund", "fee_pct")
@@ -19,25 +22,27 @@ _MARGINS = (theme.M, theme.S, theme.S, theme.S)
 class NoticeBar(QFrame):
     """`extra_offers` adds the next steps that any notice of its kind has."""
 
-    def __init__(self, bench: Bench, extra_offers: Callable[[Notice], list[Offer]]) -> None:
+    def __init__(
+        self, navigator: Navigator, notices: Notices, tasks: TaskRunner, extra_offers: Callable[[Notice], list[Offer]]
+    ) -> None:
         super().__init__()
         self.setObjectName("notice")
-        self._bench, self._extra_offers = bench, extra_offers
+        self._notices, self._tasks, self._extra_offers = notices, tasks, extra_offers
         self.text, self._details = label(wrap=True), label(tone="muted", wrap=True)
         self._details.setFont(theme.font(mono=True))
         self._offers = row()
         words = column(self.text, self._details, row(self._offers, None))
-        close = column(IconButton("close", "Dismiss", lambda: bench.post(None)), None)
+        close = column(IconButton("close", "Dismiss", lambda: self._notices.post(None)), None)
         self.setLayout(row(words, close, margins=_MARGINS, grow=words))
-        bench.noticed.connect(self._present)
-        bench.changed.connect(self._show_if_it_applies)
+        self._notices.posted.connect(self._present)
+        navigator.changed.connect(self._show_if_it_applies)
         self.hide()
 
     def _show_if_it_applies(self) -> None:
-        self.setVisible(self._bench.notice is not None and self._bench.notice.applies())
+        self.setVisible(self._notices.current is not None and self._notices.current.applies())
 
     def _present(self) -> None:
-        notice = self._bench.notice
+        notice = self._notices.current
         self._show_if_it_applies()
         empty(self._offers)
         if notice:
@@ -49,50 +54,50 @@ class NoticeBar(QFrame):
                 self._offers.addWidget(button(clip(offer[0], 40), self._taking(offer)))
 
     def _taking(self, offer: Offer) -> Callable[[], None]:
-        return lambda: self._bench.attempt(offer[1], offer[0])
+        return lambda: self._tasks.attempt(offer[1], offer[0])
 
 
-class Hint(QFrame):
+class TourHint(QFrame):
     """Leads through the example's planted bug, a sentence at a time."""
 
-    def __init__(self, bench: Bench, chosen_path: Callable[[], object]) -> None:
+    def __init__(self, navigator: Navigator, preferences: Preferences, chosen_path: Callable[[], object]) -> None:
         super().__init__()
         self.setObjectName("hint")
         self.setProperty("look", "hint")
-        self._bench, self._chosen_path = bench, chosen_path
+        self._navigator, self._preferences, self._chosen_path = navigator, preferences, chosen_path
         self.text = label(wrap=True)
         close = IconButton("close", "Dismiss the hint", lambda: self.follow(""))
         self.setLayout(row(self.text, close, margins=_MARGINS, grow=self.text))
-        self._tour: str = bench.recall("tour") or ""
-        bench.changed.connect(self.refresh)
+        self._tour: str = self._preferences.recall("tour") or ""
+        navigator.changed.connect(self.refresh)
         self.hide()
 
     def follow(self, ref: str) -> None:
         """Show the hint in this session; with no ref, in none."""
         self._tour = ref
-        self._bench.remember("tour", ref)
+        self._preferences.remember("tour", ref)
         self.refresh()
 
     def refresh(self) -> None:
-        branch = self._bench.branch
+        branch = self._navigator.branch
         words = self._words() if branch and branch.session.ref == self._tour and branch.totals().turns > 1 else ""
         self.text.setText(words)
         self.setVisible(bool(words))
 
     def _words(self) -> str:
-        bench, branch = self._bench, self._bench.branch
+        navigator, branch = self._navigator, self._navigator.branch
         if branch is None:
             return ""
-        fee = lookup(branch.trees(bench.cursor).state, FEE)
-        replies = branch.latest("assistant", bench.cursor, 50)
+        fee = lookup(branch.trees(navigator.cursor).state, FEE)
+        replies = branch.latest("assistant", navigator.cursor, 50)
         if any(isinstance(reply, ModelReplied) and "170.00" in reply.message.content for reply in replies):
             return (
                 "Fixed, and no earlier tool ran again. Replay > Save as test keeps this as a test. "
                 "Ctrl+K lists every command."
             )
-        if bench.pause:  # The pause card says what to do.
+        if navigator.pause:  # The pause card says what to do.
             return ""
-        if fee == 15 and not bench.activity and not bench.can_go_on:
+        if fee == 15 and not navigator.activity and not navigator.can_go_on:
             return (
                 "The fee is right from here on. Ask again, "
                 "or select it and pick assess_return in its history to fix the past."
@@ -107,7 +112,7 @@ class Hint(QFrame):
                 "1 of 4 · This agent has a bug: an opened item should cost 15%, and it charged 50%. "
                 "Select refund.fee_pct in the State tree (Ctrl+3, then the arrow keys)."
             )
-        if bench.at_head or fee != 50:
+        if navigator.at_head or fee != 50:
             return (
                 "2 of 4 · The history below the tree shows who wrote the value. Choose assess_return there (Tab, "
                 "Enter)."

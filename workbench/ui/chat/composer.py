@@ -7,25 +7,28 @@ from PySide6.QtGui import QKeyEvent, QPainter, QPaintEvent, QResizeEvent, QTextC
 
 from workbench.core.errors import StoreError
 from workbench.store import Branch
-from workbench.ui import spans, theme
+from workbench.ui import segments, theme
 from workbench.ui.driver import Driver
+from workbench.ui.navigator import Navigator
+from workbench.ui.notices import Notices
+from workbench.ui.tasks import TaskRunner
 from workbench.ui.widgets import TextEdit, timer
 
 _MOST_LINES = 8
 
 
 class Composer(TextEdit):
-    def __init__(self, driver: Driver) -> None:
+    def __init__(self, navigator: Navigator, driver: Driver, notices: Notices, tasks: TaskRunner) -> None:
         super().__init__("Message")
         self.setObjectName("composer")
-        self._driver, self._bench = driver, driver.bench
+        self._navigator, self._driver, self._notices, self._tasks = navigator, driver, notices, tasks
         self._owner: Branch | None = None
         self._unsaved: dict[str, str] = {}
         self._saver = timer(self, 400, self.save)
         self.textChanged.connect(self._saver.start)
         self.document().documentLayout().documentSizeChanged.connect(self._fit)
-        self._bench.opened.connect(self._reopen)
-        self._bench.changed.connect(self._describe)
+        self._navigator.opened.connect(self._reopen)
+        self._navigator.changed.connect(self._describe)
         self._fit()
 
     def save(self) -> None:
@@ -47,7 +50,7 @@ class Composer(TextEdit):
     def _reopen(self) -> None:
         self.save()
         typed_early = "" if self._owner else self.text()
-        self._owner = self._bench.branch
+        self._owner = self._navigator.branch
         if (draft := self._draft_of(self._owner)) or not typed_early:
             self._show("\n".join(filter(None, [draft, typed_early])))
 
@@ -56,27 +59,29 @@ class Composer(TextEdit):
         self.moveCursor(QTextCursor.MoveOperation.End)
 
     def _describe(self) -> None:
-        bench = self._bench
-        if bench.branch and not bench.launch.runnable and not bench.activity:
+        navigator = self._navigator
+        if navigator.branch and not navigator.launch.runnable and not navigator.activity:
             words = "Choose a model or an agent to go on with this conversation"
-        elif bench.activity or bench.held_elsewhere:
+        elif navigator.activity or navigator.held_elsewhere:
             words = "Write the next message; it can be sent when this turn ends"
         else:
             words = (
-                "Message the agent" if bench.at_head else f"Message the agent from step {bench.cursor}, on a new branch"
+                "Message the agent"
+                if navigator.at_head
+                else f"Message the agent from step {navigator.cursor}, on a new branch"
             )
         if words != self.placeholderText():
             self.setPlaceholderText(words)
             self.viewport().update()  # Qt repaints only when a placeholder comes or goes.
 
     def send(self) -> None:
-        bench, text = self._bench, self.text().strip()
-        if (bench.activity or bench.held_elsewhere) and not self._driver.opening:
-            bench.say("A turn is in progress; stop it or let it finish")
+        navigator, text = self._navigator, self.text().strip()
+        if (navigator.activity or navigator.held_elsewhere) and not self._driver.opening:
+            self._notices.say("A turn is in progress; stop it or let it finish")
         elif text:
             self._show("")
             self.save()
-            bench.spawn(self._driver.send(text, self._take_back), "send a message")
+            self._tasks.spawn(self._driver.send(text, self._take_back), "send a message")
 
     def _take_back(self, text: str, owner: Branch | None) -> None:
         if owner and owner.name is not None and owner.ref != (self._owner and self._owner.ref):
@@ -107,8 +112,8 @@ class Composer(TextEdit):
 
     def paintEvent(self, event: QPaintEvent) -> None:
         super().paintEvent(event)
-        hint = [spans.note("Enter sends · Shift+Enter new line")]
+        hint = [segments.note("Enter sends · Shift+Enter new line")]
         room = self.viewport().width() - self.fontMetrics().horizontalAdvance(self.placeholderText())
-        if self.document().isEmpty() and not self._bench.activity and room > spans.width_of(hint) + 2 * theme.L:
+        if self.document().isEmpty() and not self._navigator.activity and room > segments.width_of(hint) + 2 * theme.L:
             with QPainter(self.viewport()) as painter:
-                spans.paint(painter, self.viewport().rect().adjusted(0, 0, -theme.XS, -2), (), hint)
+                segments.paint(painter, self.viewport().rect().adjusted(0, 0, -theme.XS, -2), (), hint)

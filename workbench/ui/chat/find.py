@@ -11,8 +11,9 @@ from workbench.debugger.summaries import step_line
 from workbench.store import Branch
 from workbench.store.search import text_of
 from workbench.ui import theme
-from workbench.ui.bench import Bench
 from workbench.ui.chat.transcript import Transcript
+from workbench.ui.navigator import Navigator
+from workbench.ui.tasks import TaskRunner
 from workbench.ui.widgets import IconButton, label, line_edit, row, timer
 
 
@@ -25,10 +26,10 @@ def _words(step: Step) -> str:
 
 
 class FindBar(QFrame):
-    def __init__(self, bench: Bench, transcript: Transcript) -> None:
+    def __init__(self, navigator: Navigator, tasks: TaskRunner, transcript: Transcript) -> None:
         super().__init__()
         self.setProperty("look", "ruled")
-        self._bench, self._transcript = bench, transcript
+        self._navigator, self._tasks, self._transcript = navigator, tasks, transcript
         self._searching: asyncio.Task[None] | None = None
         self._hit: int | None = None
         self.box, self.verdict = line_edit("Find in conversation", "Find in conversation"), label(tone="muted")
@@ -45,10 +46,10 @@ class FindBar(QFrame):
                 grow=self.box,
             )
         )
-        bench.opened.connect(lambda: setattr(self, "_hit", None))
+        navigator.opened.connect(lambda: setattr(self, "_hit", None))
         self.hide()
 
-    def summon(self) -> None:
+    def activate(self) -> None:
         self.show()
         self.box.setFocus()
         self.box.selectAll()
@@ -68,8 +69,8 @@ class FindBar(QFrame):
     def find_next(self, *, backwards: bool = False) -> None:
         if self._searching:
             self._searching.cancel()
-        if (branch := self._bench.branch) and self.box.text():
-            self._searching = self._bench.spawn(self._search(branch, self.box.text().casefold(), backwards), "find")
+        if (branch := self._navigator.branch) and self.box.text():
+            self._searching = self._tasks.spawn(self._search(branch, self.box.text().casefold(), backwards), "find")
 
     async def _search(self, branch: Branch, text: str, backwards: bool) -> None:
         """Read the branch a page at a time from the last hit, and then round from its other end."""
@@ -81,21 +82,21 @@ class FindBar(QFrame):
                     return
                 self.verdict.setText("Searching…")
                 await asyncio.sleep(0)
-                if branch is not self._bench.branch:
+                if branch is not self._navigator.branch:
                     return
         self.verdict.setText("No matches")
 
     def _show(self, number: int) -> None:
         self._hit = number
         self.verdict.setText(f"step {number}")
-        if number > self._bench.cursor:
-            self._bench.go_to(None)
+        if number > self._navigator.cursor:
+            self._navigator.go_to(None)
         source = self._transcript.source
-        if source.neighbour(source.home(number) - 1, 1) != source.home(number):
+        if source.neighbour(source.row_step(number) - 1, 1) != source.row_step(number):
             source.hidden.clear()
             source.forget()
-        source.unfold(source.home(number))
-        self._bench.select(number, reveal=True)
+        source.unfold(source.row_step(number))
+        self._navigator.select(number, reveal=True)
         self._transcript.reveal_text(number)
 
     def keyPressEvent(self, event: QKeyEvent) -> None:

@@ -12,7 +12,7 @@ from workbench.core.messages import ToolCall
 from workbench.core.paths import format_path
 from workbench.core.values import parse_json, to_json
 from workbench.debugger.summaries import brief, clip, plural
-from workbench.ui.spans import Span, code, json_spans, note, to_html, value_span
+from workbench.ui.segments import Segment, code, json_segments, note, to_html, value_segment
 
 PREVIEW_CHARS, _PREVIEW_LINES = 4000, 60
 
@@ -21,8 +21,8 @@ _CHANGES_SHOWN, _FIELDS_SHOWN = 8, 12
 _LONGEST_PARSED = 100_000
 
 
-def line(*spans: Span) -> str:
-    return f'<div style="margin-bottom: 2px">{to_html(spans)}</div>'
+def line(*segments: Segment) -> str:
+    return f'<div style="margin-bottom: 2px">{to_html(segments)}</div>'
 
 
 def size_of(text: str) -> str:
@@ -32,9 +32,9 @@ def size_of(text: str) -> str:
 def preview(text: str, color: str = "text", *, mono: bool = False, json: bool = False, link: str = "view") -> str:
     """The start of a text, and a link to the rest if there is more."""
     shown = "\n".join(text[:PREVIEW_CHARS].split("\n")[:_PREVIEW_LINES])
-    spans = json_spans(shown) if json else [Span(shown.rstrip("\n"), color, mono=mono)]
+    segments = json_segments(shown) if json else [Segment(shown.rstrip("\n"), color, mono=mono)]
     more = line(note(f"Show all {size_of(text)}", "blue", link)) if len(shown) < len(text) else ""
-    return (line(*spans) if shown else "") + more
+    return (line(*segments) if shown else "") + more
 
 
 def as_json(text: str) -> object:
@@ -61,21 +61,21 @@ def _field(key: str, value: object) -> str:
     if isinstance(value, str) and _has_lines(value):
         return line(name) + f'<div style="margin-left: 16px">{preview(value, "green", mono=True)}</div>'
     text = to_json(value)
-    return line(name, *json_spans(text)) if len(text) <= 200 else line(name) + preview(text, json=True)
+    return line(name, *json_segments(text)) if len(text) <= 200 else line(name) + preview(text, json=True)
 
 
-def change_spans(change: Change, width: int = 60) -> list[Span]:
+def change_segments(change: Change, width: int = 60) -> list[Segment]:
     old = (
         []
         if change.old is UNSET
-        else [Span(brief(change.old, width), "red", mono=True, strike=True), code(" → ", "muted")]
+        else [Segment(brief(change.old, width), "red", mono=True, strike=True), code(" → ", "muted")]
     )
-    new = code("deleted", "muted") if change.new is UNSET else value_span(change.new, width)
+    new = code("deleted", "muted") if change.new is UNSET else value_segment(change.new, width)
     return [*(old or [code("+ ", "green")]), new]
 
 
-def change_line(change: Change, scope: str) -> list[Span]:
-    return [code(f"{scope} ", "muted"), code(f"{clip(format_path(change.path), 80)} "), *change_spans(change)]
+def change_line(change: Change, scope: str) -> list[Segment]:
+    return [code(f"{scope} ", "muted"), code(f"{clip(format_path(change.path), 80)} "), *change_segments(change)]
 
 
 def change_lines(writes: Iterable[steps.StateChanged], skip: int = 0) -> str:
@@ -85,16 +85,16 @@ def change_lines(writes: Iterable[steps.StateChanged], skip: int = 0) -> str:
     return shown + (line(note(f"and {plural(more, 'more change')}", "blue", "view")) if more > 0 else "")
 
 
-def call_spans(call: ToolCall, width: int = 120) -> list[Span]:
+def call_segments(call: ToolCall, width: int = 120) -> list[Segment]:
     """A call on one line, its arguments cut to about this many characters."""
-    spans = [code(f"{call.name}(")]
+    segments = [code(f"{call.name}(")]
     if call.invalid:
-        spans.append(code(clip(call.arguments, 80), "red"))
+        segments.append(code(clip(call.arguments, 80), "red"))
     for place, (name, value) in enumerate(call.args.items()):
         separator = ", " if place else ""
         if place and width < len(name) + 8:
-            spans.append(code(f"{separator}…"))
+            segments.append(code(f"{separator}…"))
             break
-        spans += [code(f"{separator}{name}="), value_span(value, max(width - len(name), 12))]
-        width -= len(spans[-2].text) + len(spans[-1].text)
-    return [*spans, code(")")]
+        segments += [code(f"{separator}{name}="), value_segment(value, max(width - len(name), 12))]
+        width -= len(segments[-2].text) + len(segments[-1].text)
+    return [*segments, code(")")]

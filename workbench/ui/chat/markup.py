@@ -7,7 +7,7 @@ from itertools import groupby
 from typing import TYPE_CHECKING, Any
 
 from workbench.ui import theme
-from workbench.ui.spans import escape, printable
+from workbench.ui.segments import escape, printable
 
 if TYPE_CHECKING:
     from markdown_it import MarkdownIt

@@ -12,10 +12,10 @@ from workbench.core.values import to_json
 from workbench.debugger.pauses import Pause
 from workbench.debugger.summaries import plural
 from workbench.ui import theme
-from workbench.ui.bench import Bench
 from workbench.ui.chat.fragments import size_of
-from workbench.ui.reading import calls_text, read_calls, read_object
-from workbench.ui.spans import Span, SpanLabel, code
+from workbench.ui.navigator import Navigator
+from workbench.ui.parsing import calls_text, read_calls, read_object
+from workbench.ui.segments import Segment, SegmentLabel, code
 from workbench.ui.widgets import TextEdit, button, column, empty, label, row
 
 _TITLES = {
@@ -34,14 +34,14 @@ class PauseCard(QFrame):
 
     triggered = Signal(str)
 
-    def __init__(self, bench: Bench, parent: QWidget) -> None:
+    def __init__(self, navigator: Navigator, parent: QWidget) -> None:
         super().__init__(parent)
         self.setObjectName("pause_card")
         self.setProperty("look", "pause")
-        self._bench = bench
+        self._navigator = navigator
         self._pause: Pause | None = None
         self._count = 0
-        self._title, self._reason, self._hint = SpanLabel(), SpanLabel(), SpanLabel()
+        self._title, self._reason, self._hint = SegmentLabel(), SegmentLabel(), SegmentLabel()
         self._about, self._error = label(wrap=True), label(tone="red", wrap=True)
         self.text, self.json = TextEdit("Pending text"), TextEdit("Pending arguments or calls", json=True)
         self._real = {self.text: "", self.json: ""}
@@ -53,8 +53,8 @@ class PauseCard(QFrame):
         self.hide()
 
     def refresh(self) -> None:
-        pause = self._bench.pause
-        count = len(self._bench.activity.gate.pauses) if self._bench.activity else 0
+        pause = self._navigator.pause
+        count = len(self._navigator.activity.gate.pauses) if self._navigator.activity else 0
         if pause is not self._pause:
             self._pause, self._count = pause, count
             if pause:
@@ -64,17 +64,17 @@ class PauseCard(QFrame):
             self._offer(self._offers(pause))
 
     def _present(self, pause: Pause) -> None:
-        point, mask = pause.point, self._bench.store.redactor.mask
+        point, mask = pause.point, self._navigator.store.redactor.mask
         title = "The replay differs" if pause.cause == "difference" else _TITLES[point.at]
-        self._title.show_spans(
+        self._title.show_segments(
             [
-                Span(f"{title}  ", "amber", bold=True),
+                Segment(f"{title}  ", "amber", bold=True),
                 code(point.call.name if point.call else ""),
-                Span(f"  in {point.agent}" if point.agent else "", "purple"),
+                Segment(f"  in {point.agent}" if point.agent else "", "purple"),
             ]
         )
         brief = pause.cause == "breakpoint" and len(pause.reason) < 50
-        self._reason.show_spans([code(pause.reason, "muted")] if brief else [])
+        self._reason.show_segments([code(pause.reason, "muted")] if brief else [])
         about, text, json = self._pending(pause)
         if max(len(text or ""), len(json or "")) > _LONGEST_EDITED:
             about, text, json = f"This is too long to edit here: {size_of(text or json or '')}.", None, None
@@ -93,7 +93,7 @@ class PauseCard(QFrame):
             if text is not None
             else "State"
         )
-        self._hint.show_spans([Span(f"{editable} can be edited now", "muted", small=True)])
+        self._hint.show_segments([Segment(f"{editable} can be edited now", "muted", small=True)])
         self._offer(self._offers(pause))
         self._edited()
 
@@ -143,12 +143,12 @@ class PauseCard(QFrame):
         return lambda: self.triggered.emit(command)
 
     def _typed(self, editor: TextEdit) -> str:
-        redactor, real = self._bench.store.redactor, self._real[editor]
+        redactor, real = self._navigator.store.redactor, self._real[editor]
         return real if editor.text() == redactor.mask(real) else redactor.unmask(editor.text())
 
     def decision(self) -> Decision | None:
         """Going on with what the editors hold. Raises InputError while that is not valid."""
-        pause = self._bench.pause
+        pause = self._navigator.pause
         if pause is None or pause is not self._pause or (self.text.isHidden() and self.json.isHidden()):
             return None
         pending = pause.point.pending
@@ -164,7 +164,7 @@ class PauseCard(QFrame):
 
     @property
     def valid(self) -> bool:
-        return not self._error.text() or self._bench.pause is None
+        return not self._error.text() or self._navigator.pause is None
 
     def _edited(self) -> None:
         try:
@@ -175,7 +175,7 @@ class PauseCard(QFrame):
         self._error.setVisible(bool(self._error.text()))
         if (first := self._buttons.itemAt(0)) and (go := first.widget()):
             go.setEnabled(not self._error.text())
-        self._bench.touch()
+        self._navigator.refresh_soon()
 
     def fit(self, width: int, room: int) -> None:
         for editor in (self.text, self.json):

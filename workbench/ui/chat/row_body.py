@@ -9,7 +9,7 @@ from PySide6.QtCore import QBuffer, QByteArray, QSize, Qt, QUrl
 from PySide6.QtGui import QImage, QImageReader, QTextCursor, QTextFormat, QTextOption, QWheelEvent
 from PySide6.QtWidgets import QTextBrowser, QTextEdit, QWidget
 
-from workbench.ui import spans, theme
+from workbench.ui import segments, theme
 from workbench.ui.chat import markup
 
 _LARGEST_IMAGE = QSize(420, 280)
@@ -48,7 +48,7 @@ class RowBody(QTextBrowser):
         self.document().setIndentWidth(22)
         self.document().setUndoRedoEnabled(False)
         self.highlighted.connect(
-            lambda url: self.setToolTip("" if url.scheme() == "wb" else spans.tooltip(url.toString()))
+            lambda url: self.setToolTip("" if url.scheme() == "wb" else segments.tooltip(url.toString()))
         )
 
     def put(self, html: str, images: list[str], width: int) -> int:

@@ -5,10 +5,10 @@ from PySide6.QtGui import QDesktopServices, QMouseEvent, QPainter, QPaintEvent, 
 from PySide6.QtWidgets import QWidget
 
 from workbench.store.lineage import END
-from workbench.ui import spans, theme
+from workbench.ui import segments, theme
 from workbench.ui.chat import markup
 from workbench.ui.chat.rows import Row
-from workbench.ui.spans import SpanLabel, note
+from workbench.ui.segments import SegmentLabel, note
 
 GUTTER, MARGIN = 52, 20
 _HEAD = 20
@@ -27,7 +27,7 @@ class RowWidget(QWidget):
         super().__init__(parent)
         self.row = Row(-1)
         self.body = RowBody(self)
-        self._head, self._meta = SpanLabel(self), SpanLabel(self)
+        self._head, self._meta = SegmentLabel(self), SegmentLabel(self)
         self._laid_out: tuple[Row, int, str] | None = None
         self._selected = self._at_cursor = False
         self._padding = (0, 0)
@@ -63,7 +63,7 @@ class RowWidget(QWidget):
             top += tall
         self.body.setVisible(bool(html))
         self.setAccessibleName(
-            f"Step {row.number}: {spans.plain(row.head)}" if row.number != END else spans.plain(row.head)
+            f"Step {row.number}: {segments.plain(row.head)}" if row.number != END else segments.plain(row.head)
         )
         self.resize(width, top + self._padding[1] + theme.XS)
         self.update()
@@ -71,11 +71,11 @@ class RowWidget(QWidget):
 
     def _place_head(self, row: Row, area: QRect) -> None:
         area.setRight(area.right() - sum(self._badge_width(text) + theme.XS + 2 for text, _ in row.badges))
-        meta = min(spans.width_of(row.meta) + theme.XS, area.width() * 2 // 3)
+        meta = min(segments.width_of(row.meta) + theme.XS, area.width() * 2 // 3)
         self._meta.setGeometry(area.right() - meta + 2, area.top(), meta, _HEAD)
         self._head.setGeometry(area.left(), area.top(), area.width() - meta - theme.S, _HEAD)
         for label, shown in ((self._head, row.head), (self._meta, row.meta)):
-            label.show_spans(shown)
+            label.show_segments(shown)
             label.setVisible(bool(shown))
 
     def mark(self, *, selected: bool, at_cursor: bool, found: str) -> None:
@@ -89,7 +89,7 @@ class RowWidget(QWidget):
 
     @staticmethod
     def _badge_width(text: str) -> int:
-        return spans.width_of([note(text)]) + 2 * theme.S - 2
+        return segments.width_of([note(text)]) + 2 * theme.S - 2
 
     def paintEvent(self, event: QPaintEvent) -> None:
         row = self.row

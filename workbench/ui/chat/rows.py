@@ -14,14 +14,14 @@ from workbench.ui.chat import markup
 from workbench.ui.chat.fragments import (
     PREVIEW_CHARS,
     as_json,
-    call_spans,
+    call_segments,
     change_line,
     change_lines,
     data_block,
     line,
     preview,
 )
-from workbench.ui.spans import Span, Spans, code, note
+from workbench.ui.segments import Segment, Segments, code, note
 
 _ARGUMENTS_SHOWN = 46
 _DATA_IMAGE = re.compile(r"data:image/(png|jpeg|gif|webp);base64,")
@@ -35,8 +35,8 @@ class Row(Struct):
     """
 
     number: int
-    head: Spans = ()
-    meta: Spans = ()
+    head: Segments = ()
+    meta: Segments = ()
     lead: str = ""
     markdown: str = ""
     body: str = ""
@@ -54,8 +54,8 @@ class Row(Struct):
         return self.lead + (markup.render(self.markdown) if self.markdown.strip() else "") + self.body
 
 
-def _fold(opened: bool, title: str = "", link: str = "fold") -> Span:
-    return Span(f"{'▾' if opened else '▸'} {title}", "muted", link=link)
+def _fold(opened: bool, title: str = "", link: str = "fold") -> Segment:
+    return Segment(f"{'▾' if opened else '▸'} {title}", "muted", link=link)
 
 
 def _attachments(message: Message, row: Row, opened: bool) -> str:
@@ -74,7 +74,7 @@ def _attachments(message: Message, row: Row, opened: bool) -> str:
 
 def _original(message: Message | None) -> str:
     return (
-        line(note("was  "), Span(step_line(steps.MessageAdded(message=message)), "muted", strike=True))
+        line(note("was  "), Segment(step_line(steps.MessageAdded(message=message)), "muted", strike=True))
         if message
         else ""
     )
@@ -96,22 +96,22 @@ def reply_rows(
 ) -> list[Row]:
     """A reply is a row for each piece of its text; only the one on screen is ever rendered."""
     message = step.message
-    head = [Span(message.name or "Assistant", bold=True)]
+    head = [Segment(message.name or "Assistant", bold=True)]
     rows = [Row(step.number, head), *(Row(step.number) for _ in pieces[1:])]
     first, last = rows[0], rows[-1]
     if thoughts := [part for part in message.parts if isinstance(part, Reasoning)]:
-        head += [Span("  "), _fold(opened, "Reasoning")]
+        head += [Segment("  "), _fold(opened, "Reasoning")]
         first.opened = opened
         hidden = "The provider keeps this reasoning encrypted." if any(part.sealed for part in thoughts) else ""
         first.lead = (
             f"{preview(message.reasoning or hidden, 'muted')}<div style='font-size: 4px'>&nbsp;</div>" if opened else ""
         )
     if message.tool_calls and not (message.content or unstarted):
-        head.append(Span(f"  calls {clip(', '.join(call.name for call in message.tool_calls), 100)}", "muted"))
+        head.append(Segment(f"  calls {clip(', '.join(call.name for call in message.tool_calls), 100)}", "muted"))
     for row, piece in zip(rows, pieces, strict=True):
         row.markdown = piece
     last.body += _attachments(message, last, opened)
-    last.body += "".join(line(code("calls ", "muted"), *call_spans(call)) for call in unstarted[:20])
+    last.body += "".join(line(code("calls ", "muted"), *call_segments(call)) for call in unstarted[:20])
     if isinstance(step, steps.ModelReplied):
         first.meta = [note(_reply_figures(step))]
         first.badges += [(UNFINISHED[step.finish], "amber")] if step.finish in UNFINISHED else []
@@ -119,7 +119,7 @@ def reply_rows(
             line(note(f"Request mended: {text}", "amber")) for text in step.repairs
         )
         if not message.parts and step.finish == "done":
-            last.body += line(Span("The model sent an empty reply.", "muted"))
+            last.body += line(Segment("The model sent an empty reply.", "muted"))
     return rows
 
 
@@ -127,7 +127,10 @@ def _message_row(step: steps.MessageAdded, opened: bool) -> Row:
     message = step.message
     if message.is_turn:
         row = Row(
-            step.number, [Span(message.name or "User", "blue", bold=True)], look="user", body=preview(message.content)
+            step.number,
+            [Segment(message.name or "User", "blue", bold=True)],
+            look="user",
+            body=preview(message.content),
         )
     else:
         title = "Injected context" if message.injected else "System prompt" if step.number <= 2 else "System"
@@ -152,7 +155,7 @@ def _prompt_row(step: steps.PromptSet, opened: bool) -> Row:
         row.body = preview(step.system or "") + (data_block(step.options) if step.options else "")
         for tool in (step.tools or ())[:100]:
             names = ", ".join(map(str, tool.parameters.get("properties") or ()))
-            row.body += line(code(f"{tool.name}({names})"), Span(f"  {clip(tool.description, 200)}", "muted"))
+            row.body += line(code(f"{tool.name}({names})"), Segment(f"  {clip(tool.description, 200)}", "muted"))
     return row
 
 
@@ -164,7 +167,7 @@ def tool_row(
     failed = bool(result and result.failed and not result.cancelled)
     opened = failed if opened is None else opened
     made = call if started.args is None else call.with_args(started.args)
-    head = [_fold(opened), *call_spans(made, _ARGUMENTS_SHOWN)]
+    head = [_fold(opened), *call_segments(made, _ARGUMENTS_SHOWN)]
     row = Row(
         started.number,
         head,
@@ -209,7 +212,7 @@ def tool_row(
 def call_row(started: steps.CallStarted, parts: Sequence[steps.Step]) -> Row:
     """The head of a sub-agent or a node, whose steps follow."""
     ended = next((step for step in parts if isinstance(step, steps.CallEnded)), None)
-    head = [Span(started.name, "purple", bold=True), note(f"  {started.type}")]
+    head = [Segment(started.name, "purple", bold=True), note(f"  {started.type}")]
     row = Row(started.number, head, last=ended.number if ended else 0, settled=ended is not None)
     if ended:
         row.meta = [note(duration(ended.seconds) if ended.seconds else "")]
@@ -222,9 +225,9 @@ def name_agent(row: Row, step: steps.Step, agent: str) -> None:
     """Say whose a row is, since the rows of agents that ran at once are interleaved."""
     role = message.role if (message := steps.message_of(step)) else ""
     if role == "assistant":
-        row.head = [Span(agent, "purple", bold=True), *row.head[1:]]
+        row.head = [Segment(agent, "purple", bold=True), *row.head[1:]]
     elif role == "user" and row.look == "user":
-        row.head = [Span(f"To {agent}", "blue", bold=True)] if step.agent else row.head
+        row.head = [Segment(f"To {agent}", "blue", bold=True)] if step.agent else row.head
     else:
         row.meta = [note(f"{clip(agent, 30)}   ", "purple"), *row.meta]
 
@@ -256,18 +259,18 @@ def _error_row(step: steps.Failed, latest: bool) -> Row:
         if step.by in ("", steps.MODEL, steps.WORKBENCH)
         else f"{step.by} failed"
     )
-    row = Row(step.number, [Span(title, "red", bold=True)], look="error", body=preview(step.text))
+    row = Row(step.number, [Segment(title, "red", bold=True)], look="error", body=preview(step.text))
     row.body += (
-        line(note("had streamed  "), Span(clip(step.partial, 300), "muted")) if step.partial else ""
+        line(note("had streamed  "), Segment(clip(step.partial, 300), "muted")) if step.partial else ""
     ) + _traceback(step)
     if latest and not step.retrying and step.origin != "imported":
         offers = {"Retry": "retry"} | ({"Set key…": "key"} if step.code == "auth" else {})
         offers |= {"Choose a model…": "model"} if step.by == steps.MODEL else {}
         row.body += line(
             *(
-                span
+                segment
                 for text, link in offers.items()
-                for span in (Span(text, "blue", bold=True, link=link), Span("     "))
+                for segment in (Segment(text, "blue", bold=True, link=link), Segment("     "))
             )
         )
     return row
@@ -292,4 +295,4 @@ def step_row(step: steps.Step, opened: bool, latest: bool) -> Row:
             return Row(
                 step.number, [_fold(opened, clip(text, 200))], body=preview(text, "muted") if opened else "", folds=True
             )
-    return Row(step.number, [Span(step_line(step), "amber" if isinstance(step, steps.Interrupted) else "muted")])
+    return Row(step.number, [Segment(step_line(step), "amber" if isinstance(step, steps.Interrupted) else "muted")])

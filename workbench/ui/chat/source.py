@@ -14,12 +14,12 @@ from workbench.store.calls import call_of, parts_of
 from workbench.store.figures import next_step
 from workbench.store.lineage import END, Kind
 from workbench.store.recent import Recent
-from workbench.ui.bench import Bench
 from workbench.ui.chat import rows
 from workbench.ui.chat.fragments import line, size_of
 from workbench.ui.chat.markup import Chunks
 from workbench.ui.chat.rows import Row
-from workbench.ui.spans import Span, note
+from workbench.ui.navigator import Navigator
+from workbench.ui.segments import Segment, note
 
 Key: TypeAlias = tuple[int, int]
 """A step's number, and which of its rows."""
@@ -38,8 +38,8 @@ _TONES = {"live": "green", "recorded": "muted", "edited": "purple"}
 
 
 class RowSource:
-    def __init__(self, bench: Bench) -> None:
-        self._bench = bench
+    def __init__(self, navigator: Navigator) -> None:
+        self._navigator = navigator
         self.hidden: set[str] = set()
         self.reopen()
 
@@ -51,13 +51,13 @@ class RowSource:
         self.junctions: dict[int, forks.Junction] = {}
         self._streamed: tuple[object, int, Chunks] = (None, 0, Chunks())
         self._stream_rows: list[Row] = []
-        branch = self._bench.branch
+        branch = self._navigator.branch
         self._forked_at = branch.forked_at if branch else -1
         self._mixed = bool(branch and (self._forked_at >= 0 or branch.session.from_elsewhere))
         self.annotate()
 
     def annotate(self) -> None:
-        branch = self._bench.branch
+        branch = self._navigator.branch
         found = (branch.notes(), forks.junctions(branch)) if branch else ({}, {})
         if found != (self._notes, self.junctions):
             self._notes, self.junctions = found
@@ -72,25 +72,27 @@ class RowSource:
 
     def update(self) -> None:
         """Take in the reply that is streaming, if there is one."""
-        bench, self._stream_rows = self._bench, []
-        activity, branch = bench.activity, bench.branch
-        if branch is None or not bench.at_head or bench.pause:
+        navigator, self._stream_rows = self._navigator, []
+        activity, branch = navigator.activity, navigator.branch
+        if branch is None or not navigator.at_head or navigator.pause:
             return
-        if activity and (agent := (stream := activity.stream).agent) is not None and agent < bench.length:
+        if activity and (agent := (stream := activity.stream).agent) is not None and agent < navigator.length:
             _, taken, chunks = self._streamed if self._streamed[0] is stream.text else (None, 0, Chunks())
             chunks.add("".join(stream.text[taken:]))
             self._streamed = stream.text, len(stream.text), chunks
             thoughts = (Reasoning("".join(stream.reasoning[-300:])),) if stream.reasoning else ()
             draft = steps.MessageAdded(
-                number=bench.length, message=Message("assistant", thoughts), call=agent, agent=agent
+                number=navigator.length, message=Message("assistant", thoughts), call=agent, agent=agent
             )
-            self._stream_rows = rows.reply_rows(draft, chunks.pieces, self._opened.get(bench.length, not stream.text))
+            self._stream_rows = rows.reply_rows(
+                draft, chunks.pieces, self._opened.get(navigator.length, not stream.text)
+            )
             self._stream_rows[0].meta = [note("writing…" if stream.text else "thinking…", "amber")]
             self._nest(self._stream_rows, draft)
-        elif bench.held_elsewhere and isinstance(
+        elif navigator.held_elsewhere and isinstance(
             saved := next(iter(branch.writer.read_drafts()), None), steps.ModelReplied
         ):
-            draft = steps.MessageAdded(number=bench.length, message=saved.message)
+            draft = steps.MessageAdded(number=navigator.length, message=saved.message)
             self._stream_rows = rows.reply_rows(draft, Chunks(saved.message.content).pieces, False)
             self._nest(self._stream_rows, saved)
 
@@ -103,16 +105,16 @@ class RowSource:
         self._rows.pop(number, None)
 
     def step(self, number: int) -> Step:
-        if self._bench.branch is None:
-            raise LookupError("No session is open")
-        return self._bench.branch.shared_step(number)
+        if self._navigator.branch is None:
+            raise LookupError("No branch is open")
+        return self._navigator.branch.shared_step(number)
 
     def _following(self, number: int) -> Iterator[Step]:
-        return islice(map(self.step, range(number + 1, self._bench.cursor + 1)), _MOST_PARTS)
+        return islice(map(self.step, range(number + 1, self._navigator.cursor + 1)), _MOST_PARTS)
 
-    def home(self, number: int) -> int:
+    def row_step(self, number: int) -> int:
         """The step whose row shows this one."""
-        if not 0 <= number < self._bench.length or "Tool calls" in self.hidden:
+        if not 0 <= number < self._navigator.length or "Tool calls" in self.hidden:
             return number
         home: int | None = self._starts.get(number)
         if home is None:
@@ -127,23 +129,25 @@ class RowSource:
 
     def neighbour(self, after: int, direction: int) -> int | None:
         """The nearest step after or before another that has a row."""
-        branch, number = self._bench.branch, after
+        branch, number = self._navigator.branch, after
         kinds = [kind for name, kinds in FILTERS.items() if name not in self.hidden for kind in kinds]
         while branch:
             found = next_step(branch, number, *kinds, backwards=direction < 0) if self.hidden else number + direction
-            if found is None or not 0 < found <= self._bench.cursor:
+            if found is None or not 0 < found <= self._navigator.cursor:
                 break
-            if self.home(number := found) == number:
+            if self.row_step(number := found) == number:
                 return number
         return None
 
     @property
     def has_tail(self) -> bool:
-        return bool(self._bench.pause or not self._bench.at_head or (not self._is_running and self._bench.can_go_on))
+        return bool(
+            self._navigator.pause or not self._navigator.at_head or (not self._is_running and self._navigator.can_go_on)
+        )
 
     @property
     def _is_running(self) -> bool:
-        return bool(self._bench.activity or self._bench.held_elsewhere)
+        return bool(self._navigator.activity or self._navigator.held_elsewhere)
 
     def after(self, key: Key) -> Key | None:
         number, part = key
@@ -151,10 +155,10 @@ class RowSource:
             return None
         if number > 0 and part + 1 < len(self._rows_of(number)):
             return number, part + 1
-        if number < self._bench.length and (found := self.neighbour(number, 1)) is not None:
+        if number < self._navigator.length and (found := self.neighbour(number, 1)) is not None:
             return found, 0
-        if self._stream_rows and number < self._bench.length:
-            return self._bench.length, 0
+        if self._stream_rows and number < self._navigator.length:
+            return self._navigator.length, 0
         return TAIL if self.has_tail else None
 
     def before(self, key: Key) -> Key | None:
@@ -162,8 +166,8 @@ class RowSource:
         if part:
             return number, part - 1
         if key == TAIL and self._stream_rows:
-            return self._bench.length, len(self._stream_rows) - 1
-        found = self.neighbour(min(number, self._bench.cursor + 1), -1)
+            return self._navigator.length, len(self._stream_rows) - 1
+        found = self.neighbour(min(number, self._navigator.cursor + 1), -1)
         return None if found is None else (found, len(self._rows_of(found)) - 1)
 
     @property
@@ -173,8 +177,8 @@ class RowSource:
     def nearest(self, key: Key) -> Key | None:
         """This row if it is still shown, else the next one."""
         number, part = key
-        streaming = number == self._bench.length and self._stream_rows
-        if not streaming and number > self._bench.cursor:
+        streaming = number == self._navigator.length and self._stream_rows
+        if not streaming and number > self._navigator.cursor:
             return self.last
         if streaming or self.neighbour(number - 1, 1) == number:
             return number, min(part, len(self._rows_of(number)) - 1)
@@ -187,29 +191,29 @@ class RowSource:
         return self._tail_row() if key == TAIL else self._rows_of(key[0])[key[1]]
 
     def _tail_row(self) -> Row:
-        bench = self._bench
-        if not bench.at_head:
-            later = Span(f"{plural(bench.head - bench.cursor, 'later step')}   ", "muted")
+        navigator = self._navigator
+        if not navigator.at_head:
+            later = Segment(f"{plural(navigator.head - navigator.cursor, 'later step')}   ", "muted")
             return Row(
                 END,
-                [later, Span("Go to the end", "blue", link="end")],
+                [later, Segment("Go to the end", "blue", link="end")],
                 [note("An edit or a message here starts a new branch")],
             )
-        if not bench.launch.runnable:
-            return Row(END, [Span("To go on from here, ", "muted"), Span("choose a model", "blue", link="model")])
-        return Row(END, [Span("Continue from here", "amber", bold=True, link="retry"), note("  F5")])
+        if not navigator.launch.runnable:
+            return Row(END, [Segment("To go on from here, ", "muted"), Segment("choose a model", "blue", link="model")])
+        return Row(END, [Segment("Continue from here", "amber", bold=True, link="retry"), note("  F5")])
 
     def _rows_of(self, number: int) -> list[Row]:
-        branch = self._bench.branch
-        if number >= self._bench.length or branch is None:
+        branch = self._navigator.branch
+        if number >= self._navigator.length or branch is None:
             return self._stream_rows
         if number not in self._rows:
             if len(self._rows) >= _ROWS_KEPT:
                 del self._rows[next(iter(self._rows))]
             step = self.step(number)
             starts_a_call = isinstance(step, steps.ToolStarted | steps.CallStarted)
-            parts = parts_of(branch, number, self._bench.cursor, _MOST_PARTS) if starts_a_call else []
-            parts = [part for part in parts if self.home(part.number) == number]
+            parts = parts_of(branch, number, self._navigator.cursor, _MOST_PARTS) if starts_a_call else []
+            parts = [part for part in parts if self.row_step(part.number) == number]
             self._rows[number] = made = self._make(branch, step, parts)
             self._nest(made, step)
             self._decorate(made, [step, *parts])
@@ -229,12 +233,12 @@ class RowSource:
                 line(note(f"Show all {size_of(text)}", "blue", "view")) if len(text) > _LONGEST_REPLY else ""
             )
             return made
-        return [rows.step_row(step, bool(opened), latest=step.number == self._bench.head and not self._is_running)]
+        return [rows.step_row(step, bool(opened), latest=step.number == self._navigator.head and not self._is_running)]
 
     def _waiting(self, started: steps.ToolStarted) -> str:
-        if not self._bench.at_head:
+        if not self._navigator.at_head:
             return "no result yet"
-        activity = self._bench.activity
+        activity = self._navigator.activity
         paused = [pause.point for pause in activity.gate.pauses] if activity else []
         holds = (getattr(point.pending, "call", 0) or point.view.agent for point in paused)
         if any(started.number in (call, *self._calls_around(call)) for call in holds):
@@ -242,7 +246,7 @@ class RowSource:
         return "running…" if self._is_running else "no result"
 
     def _calls_around(self, number: int) -> Iterator[int]:
-        while 0 < number < self._bench.length and (number := self.step(number).call):
+        while 0 < number < self._navigator.length and (number := self.step(number).call):
             yield number
 
     def _nest(self, made: list[Row], step: Step) -> None:
@@ -265,7 +269,7 @@ class RowSource:
         calls = reply.message.tool_calls
         if not calls or "Tool calls" in self.hidden:
             return calls
-        activity = self._bench.activity
+        activity = self._navigator.activity
         paused = [pause.call.id for pause in (activity.gate.pauses if activity else ()) if pause.point.call]
         waiting = {call.id for call in calls}.difference(paused)
         for step in takewhile(lambda step: bool(waiting) and not steps.is_turn(step), self._following(reply.number)):
@@ -285,16 +289,16 @@ class RowSource:
             first.badges.append((origin, _TONES[origin]))
         for step in own:
             if text := self._notes.get(step.number):
-                last.body += line(Span("Note  ", "amber", bold=True, link="note"), Span(text[:2000], "amber"))
-        for at in [step.number - 1 for step in own] + [first.last] * (first.last == self._bench.head):
+                last.body += line(Segment("Note  ", "amber", bold=True, link="note"), Segment(text[:2000], "amber"))
+        for at in [step.number - 1 for step in own] + [first.last] * (first.last == self._navigator.head):
             if junction := self.junctions.get(at):
                 first.meta = [*first.meta, *self._switcher(at, junction)]
 
-    def _switcher(self, at: int, junction: forks.Junction) -> list[Span]:
+    def _switcher(self, at: int, junction: forks.Junction) -> list[Segment]:
         name, count = junction.branches[junction.current].name, len(junction.branches)
         return [
             note(f"   {name[:30]} ", "purple"),
-            Span(" ‹ ", "purple", bold=True, link=f"branch:{at}:-1"),
+            Segment(" ‹ ", "purple", bold=True, link=f"branch:{at}:-1"),
             note(f"{junction.current + 1} / {count}", "purple"),
-            Span(" › ", "purple", bold=True, link=f"branch:{at}:1"),
+            Segment(" › ", "purple", bold=True, link=f"branch:{at}:1"),
         ]

@@ -7,10 +7,11 @@ from PySide6.QtGui import QKeyEvent, QPainter, QPaintEvent, QResizeEvent, QWheel
 from PySide6.QtWidgets import QAbstractScrollArea, QAbstractSlider, QWidget
 
 from workbench.ui import theme
-from workbench.ui.bench import Bench
 from workbench.ui.chat.pause_card import PauseCard
 from workbench.ui.chat.row_widget import GUTTER, MARGIN, RowWidget
 from workbench.ui.chat.source import TAIL, Key, RowSource
+from workbench.ui.navigator import Navigator
+from workbench.ui.watcher import StoreWatcher
 
 _POOL = 48
 _UNITS = 200
@@ -24,7 +25,7 @@ class Transcript(QAbstractScrollArea):
 
     acted = Signal(object, str)
 
-    def __init__(self, bench: Bench, empty_text: Callable[[], str]) -> None:
+    def __init__(self, navigator: Navigator, watcher: StoreWatcher, empty_text: Callable[[], str]) -> None:
         super().__init__()
         self.setObjectName("transcript")
         self.setAccessibleName("Conversation")
@@ -32,9 +33,9 @@ class Transcript(QAbstractScrollArea):
         self.setHorizontalScrollBarPolicy(Qt.ScrollBarPolicy.ScrollBarAlwaysOff)
         self.setVerticalScrollBarPolicy(Qt.ScrollBarPolicy.ScrollBarAlwaysOn)
         self.viewport().setAttribute(Qt.WidgetAttribute.WA_OpaquePaintEvent)
-        self._bench, self._empty_text = bench, empty_text
-        self.source = RowSource(bench)
-        self.card = PauseCard(bench, self.viewport())
+        self._navigator, self._empty_text = navigator, empty_text
+        self.source = RowSource(navigator)
+        self.card = PauseCard(navigator, self.viewport())
         self.found = ""
         self.following = True
         self._anchor: Key = (0, 0)
@@ -44,10 +45,10 @@ class Transcript(QAbstractScrollArea):
         self._situation: tuple[int, ...] = (0,)
         self._rendered = ""
         self._syncing = False
-        bench.opened.connect(self._reopen)
-        bench.annotated.connect(self._annotate)
-        bench.changed.connect(self.refresh)
-        bench.revealed.connect(self.reveal)
+        navigator.opened.connect(self._reopen)
+        watcher.written.connect(self._annotate)
+        navigator.changed.connect(self.refresh)
+        navigator.revealed.connect(self.reveal)
         self.verticalScrollBar().valueChanged.connect(self._dragged)
         self.verticalScrollBar().actionTriggered.connect(self._paged)
 
@@ -66,20 +67,26 @@ class Transcript(QAbstractScrollArea):
         self.arrange()
 
     def refresh(self) -> None:
-        bench = self._bench
-        situation = (bench.cursor, bench.length, bool(bench.activity), bench.held_elsewhere, id(bench.pause))
+        navigator = self._navigator
+        situation = (
+            navigator.cursor,
+            navigator.length,
+            bool(navigator.activity),
+            navigator.held_elsewhere,
+            id(navigator.pause),
+        )
         if situation != self._situation:
-            self.source.forget_from(min(bench.cursor, self._situation[0]))
+            self.source.forget_from(min(navigator.cursor, self._situation[0]))
             self._situation = situation
         self.source.update()
-        if not bench.pause and self.card.isAncestorOf(self.window().focusWidget()):
+        if not navigator.pause and self.card.isAncestorOf(self.window().focusWidget()):
             self.setFocus()  # Qt would pass it to the next button, for the next key to press.
         self.card.refresh()
         self.arrange()
 
     def reveal(self, step: int) -> None:
         """Scroll a step into view; a negative one is the end."""
-        key = (self.source.home(step), 0)
+        key = (self.source.row_step(step), 0)
         widget = self._placed.get(key)
         if step < 0:
             self.following = True
@@ -89,7 +96,7 @@ class Transcript(QAbstractScrollArea):
 
     def reveal_text(self, step: int) -> None:
         """Scroll to where the found text is in a step's rows, which may be far below their top."""
-        number, text = self.source.home(step), self.found.casefold()
+        number, text = self.source.row_step(step), self.found.casefold()
         keys = [(number, part) for part in range(self.source.count(number))]
         key = next((key for key in keys if text in self.source.row(key).markdown.casefold()), keys[0])
         if isinstance(widget := self._widget(key), RowWidget):
@@ -119,7 +126,7 @@ class Transcript(QAbstractScrollArea):
 
     def _widget(self, key: Key) -> QWidget:
         width = self.viewport().width()
-        if key == TAIL and self._bench.pause and self._bench.at_head:
+        if key == TAIL and self._navigator.pause and self._navigator.at_head:
             self.card.fit(width - GUTTER - MARGIN, self.viewport().height())
             return self.card
         widget = self._pool.pop(key, None)
@@ -133,15 +140,15 @@ class Transcript(QAbstractScrollArea):
         return widget
 
     def arrange(self) -> None:
-        if (branch := self._bench.branch) and branch.name is None:  # Deleted; the bench closes it shortly.
+        if (branch := self._navigator.branch) and branch.name is None:  # Deleted; the navigator closes it shortly.
             return
         placed = None if self.following else self._from_anchor()
         if placed is None:
             self.following = True
             placed = self._from_bottom()
-        bench = self._bench
-        selected = self.source.home(bench.selected) if bench.has_selection else None
-        at_cursor = None if bench.at_head else self.source.home(bench.cursor)
+        navigator = self._navigator
+        selected = self.source.row_step(navigator.selected) if navigator.has_selection else None
+        at_cursor = None if navigator.at_head else self.source.row_step(navigator.cursor)
         shown = {key: widget for key, widget, _ in placed}
         self._slide(placed)
         for widget in {*self._placed.values()} - {*shown.values()}:
@@ -193,7 +200,7 @@ class Transcript(QAbstractScrollArea):
 
     def _position(self, key: Key, widget: QWidget, into: int) -> int:
         """Where a point in a row lies along the scroll bar."""
-        number = min(key[0], self._bench.cursor + 1)
+        number = min(key[0], self._navigator.cursor + 1)
         steps = widget.row.last - number + 1 if isinstance(widget, RowWidget) and key != TAIL else 1
         share = (key[1] + min(max(into / max(widget.height(), 1), 0), 1)) / self.source.count(key[0])
         return round((number - 1 + share * max(steps, 1)) * _UNITS)
@@ -208,7 +215,9 @@ class Transcript(QAbstractScrollArea):
             at_top = first_y >= _EDGE and self.source.before(first) is None
             top = 0 if at_top else max(self._position(first, first_widget, -first_y), 1)
             page = self._position(last, last_widget, self.viewport().height() - last_y) - top
-            most = top if self.following else max((self._bench.cursor + self.source.has_tail) * _UNITS - page, top + 1)
+            most = (
+                top if self.following else max((self._navigator.cursor + self.source.has_tail) * _UNITS - page, top + 1)
+            )
         self._syncing = True
         bar.setRange(0, most)
         bar.setPageStep(max(page, 1))
@@ -228,7 +237,7 @@ class Transcript(QAbstractScrollArea):
         if self._syncing:
             return
         self.following = value >= self.verticalScrollBar().maximum()
-        number = self.source.home(min(value // _UNITS + 1, self._bench.cursor))
+        number = self.source.row_step(min(value // _UNITS + 1, self._navigator.cursor))
         if not self.following and (key := self.source.nearest((number, 0))):
             widget, count = self._widget(key), self.source.count(key[0])
             start, end = self._position(key, widget, 0), self._position((key[0], count - 1), widget, widget.height())
@@ -247,27 +256,27 @@ class Transcript(QAbstractScrollArea):
             self.following = False
             self.refresh()
         elif link == "cursor":
-            self._bench.jump(self.source.row((number, 0)).last or number)
+            self._navigator.jump(self.source.row((number, 0)).last or number)
         elif link == "select":
             for row in self._pool.values():
                 if row is not self.sender() and row.body.textCursor().hasSelection():
                     row.deselect_text()
-            self._bench.select(min(number, self._bench.head))
+            self._navigator.select(min(number, self._navigator.head))
             self.setFocus()
         else:
             self.acted.emit(number, link)
 
     def selected_text(self) -> str:
-        here = self.source.home(self._bench.selected)
+        here = self.source.row_step(self._navigator.selected)
         cursors = (row.body.textCursor() for row in self.rows if row.row.number == here)
         return "".join(cursor.selection().toPlainText() for cursor in cursors)
 
     def keyPressEvent(self, event: QKeyEvent) -> None:
-        bench, key = self._bench, event.key()
-        here = self.source.home(bench.selected)
-        if key in (Qt.Key.Key_Up, Qt.Key.Key_Down) and bench.head:
-            there = self.source.neighbour(here, -1 if key == Qt.Key.Key_Up else 1) if bench.has_selection else here
-            bench.select(there or here, reveal=True)
+        navigator, key = self._navigator, event.key()
+        here = self.source.row_step(navigator.selected)
+        if key in (Qt.Key.Key_Up, Qt.Key.Key_Down) and navigator.head:
+            there = self.source.neighbour(here, -1 if key == Qt.Key.Key_Up else 1) if navigator.has_selection else here
+            navigator.select(there or here, reveal=True)
         elif key in (Qt.Key.Key_Return, Qt.Key.Key_Enter, Qt.Key.Key_Space) and here:
             self._act(here, "fold")
         elif key in (Qt.Key.Key_PageUp, Qt.Key.Key_PageDown):
@@ -287,7 +296,7 @@ class Transcript(QAbstractScrollArea):
     def changeEvent(self, event: QEvent) -> None:
         if event.type() == QEvent.Type.StyleChange and self.isVisible():
             self.source.forget()
-            self._bench.touch()
+            self._navigator.refresh_soon()
         super().changeEvent(event)
 
     def paintEvent(self, event: QPaintEvent) -> None:

@@ -2,63 +2,22 @@
 
 import asyncio
 import re
-from typing import TYPE_CHECKING
 
+from msgspec import Struct
 from msgspec.structs import replace
+from PySide6.QtWidgets import QWidget
 
 from workbench.agent.launch import Launch
 from workbench.agent.models.servers import DEFAULT_SERVER, server_key_variable
 from workbench.core.keys.finding import Key
 from workbench.core.steps import Failed
 from workbench.ui import dialogs
-from workbench.ui.driver import TOUR
-
-if TYPE_CHECKING:
-    from workbench.ui.window import MainWindow
-
-
-async def open_example(w: "MainWindow") -> None:
-    await w.driver.new_session(Launch.of("example"), messages=TOUR)
-    if (branch := w.bench.branch) and w.bench.launch.target == "example":
-        w.hint.follow(branch.session.ref)
-
-
-async def new_session(w: "MainWindow") -> None:
-    recent = [Launch.decode(encoded) for encoded in w.bench.recall("agents") or []]
-    launch = next(launch for launch in (w.bench.launch, *recent, Launch.of("example")) if launch.runnable)
-    w.composer.setFocus()
-    await w.driver.new_session(launch)
-
-
-async def new_plain(w: "MainWindow") -> None:
-    if answer := await dialogs.ask_plain_agent(w, Launch.decode(w.bench.recall("model") or "")):
-        w.bench.remember("model", answer[0].encode())
-        w.composer.setFocus()
-        await w.driver.new_session(*answer)
-
-
-def launch_of(w: "MainWindow", file: str) -> Launch:
-    return replace(Launch.of(file), python=w.bench.recall("python") or "")
-
-
-async def open_agent(w: "MainWindow") -> None:
-    for file in await dialogs.pick_files(w, "Agent file", "Python (*.py)"):
-        await w.driver.new_session(launch_of(w, file))
-
-
-async def use_agent(w: "MainWindow") -> None:
-    for file in await w.ask_here(dialogs.pick_files(w, "Agent file", "Python (*.py)")):
-        await w.driver.use(launch_of(w, file))
-
-
-async def choose_model(w: "MainWindow") -> None:
-    bench = w.bench
-    last = Launch.decode(bench.recall("model") or "")
-    start = bench.launch if bench.launch.runnable else Launch(model=last.model, options=last.options)
-    if launch := await w.ask_here(dialogs.ask_model(w, start)):
-        if launch.model:
-            bench.remember("model", Launch(model=launch.model, options=launch.options).encode())
-        await (w.driver.use(launch) if bench.branch else w.driver.new_session(launch))
+from workbench.ui.chat.banners import TourHint
+from workbench.ui.chat.composer import Composer
+from workbench.ui.driver import TOUR, Driver
+from workbench.ui.navigator import Navigator
+from workbench.ui.notices import Notices
+from workbench.ui.preferences import Preferences
 
 
 def _wanted_key(launch: Launch, error: str) -> str:
@@ -71,23 +30,79 @@ def _wanted_key(launch: Launch, error: str) -> str:
     return f"{provider}_API_KEY"
 
 
-async def set_key(w: "MainWindow") -> None:
-    from workbench.agent.models.saved_keys import save_key
+class AgentCommands(Struct, frozen=True):
+    parent: QWidget
+    navigator: Navigator
+    notices: Notices
+    preferences: Preferences
+    driver: Driver
+    composer: Composer
+    hint: TourHint
 
-    bench = w.bench
-    errors = [step.text for step in bench.branch.latest("error") if isinstance(step, Failed)] if bench.branch else []
-    if answer := await dialogs.ask_key(w, _wanted_key(bench.launch, " ".join(errors))):
-        bench.store.redactor.add([Key(*answer)])
-        kept = await asyncio.to_thread(save_key, *answer)
-        bench.debugger.agents.close(idle_only=True)
-        bench.say(
-            f"{answer[0]} is saved in the keyring"
-            if kept
-            else f"There is no keyring, so {answer[0]} lasts for this run"
+    async def open_example(self) -> None:
+        await self.driver.new_session(Launch.of("example"), messages=TOUR)
+        if (branch := self.navigator.branch) and self.navigator.launch.target == "example":
+            self.hint.follow(branch.session.ref)
+
+    async def new_session(self) -> None:
+        recent = [Launch.decode(encoded) for encoded in self.preferences.recall("agents") or []]
+        launch = next(launch for launch in (self.navigator.launch, *recent, Launch.of("example")) if launch.runnable)
+        self.composer.setFocus()
+        await self.driver.new_session(launch)
+
+    async def new_plain(self) -> None:
+        if answer := await dialogs.ask_plain_agent(self.parent, Launch.decode(self.preferences.recall("model") or "")):
+            self.preferences.remember("model", answer[0].encode())
+            self.composer.setFocus()
+            await self.driver.new_session(*answer)
+
+    def _launch_of(self, file: str) -> Launch:
+        return replace(Launch.of(file), python=self.preferences.recall("python") or "")
+
+    async def open_agent(self) -> None:
+        for file in await dialogs.pick_files(self.parent, "Agent file", "Python (*.py)"):
+            await self.start_file(file)
+
+    async def start_file(self, file: str) -> None:
+        await self.driver.new_session(self._launch_of(file))
+
+    async def use_agent(self) -> None:
+        for file in await self.navigator.ask_here(dialogs.pick_files(self.parent, "Agent file", "Python (*.py)")):
+            await self.driver.use(self._launch_of(file))
+
+    async def choose_model(self) -> None:
+        navigator = self.navigator
+        last = Launch.decode(self.preferences.recall("model") or "")
+        start = navigator.launch if navigator.launch.runnable else Launch(model=last.model, options=last.options)
+        if launch := await self.navigator.ask_here(dialogs.ask_model(self.parent, start)):
+            if launch.model:
+                self.preferences.remember("model", Launch(model=launch.model, options=launch.options).encode())
+            await (self.driver.use(launch) if navigator.branch else self.driver.new_session(launch))
+
+    async def set_key(self) -> None:
+        from workbench.agent.models.saved_keys import save_key
+
+        navigator = self.navigator
+        errors = (
+            [step.text for step in navigator.branch.latest("error") if isinstance(step, Failed)]
+            if navigator.branch
+            else []
         )
+        if answer := await dialogs.ask_key(self.parent, _wanted_key(navigator.launch, " ".join(errors))):
+            navigator.store.redactor.add([Key(*answer)])
+            kept = await asyncio.to_thread(save_key, *answer)
+            navigator.debugger.agents.close(idle_only=True)
+            self.notices.say(
+                f"{answer[0]} is saved in the keyring"
+                if kept
+                else f"There is no keyring, so {answer[0]} lasts for this run"
+            )
 
-
-async def choose_python(w: "MainWindow") -> None:
-    if (python := await dialogs.ask_python(w, w.bench.launch.python or w.bench.recall("python") or "")) is not None:
-        w.bench.remember("python", python)
-        await w.driver.use_python(python)
+    async def choose_python(self) -> None:
+        if (
+            python := await dialogs.ask_python(
+                self.parent, self.navigator.launch.python or self.preferences.recall("python") or ""
+            )
+        ) is not None:
+            self.preferences.remember("python", python)
+            await self.driver.use_python(python)

@@ -2,10 +2,10 @@
 
 from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING
 
-from PySide6.QtGui import QGuiApplication, QKeySequence
-from PySide6.QtWidgets import QMenu
+from msgspec import Struct
+from PySide6.QtGui import QKeySequence
+from PySide6.QtWidgets import QMenu, QWidget
 
 from workbench.agent.launch import Launch
 from workbench.core.errors import InputError
@@ -15,122 +15,142 @@ from workbench.debugger.summaries import clip
 from workbench.store import Store
 from workbench.ui import dialogs
 from workbench.ui.actions import Command
-from workbench.ui.commands.agents import (
-    choose_model,
-    choose_python,
-    new_plain,
-    new_session,
-    open_agent,
-    set_key,
-    use_agent,
-)
-from workbench.ui.commands.transfer import export, import_sources, open_files, paste
-from workbench.ui.widgets import literal
-
-if TYPE_CHECKING:
-    from workbench.ui.window import MainWindow
+from workbench.ui.commands.agents import AgentCommands
+from workbench.ui.commands.transfer import TransferCommands
+from workbench.ui.driver import Driver
+from workbench.ui.navigator import Navigator
+from workbench.ui.panels.sessions import SessionsPanel
+from workbench.ui.preferences import Preferences
+from workbench.ui.status import StatusBar
+from workbench.ui.tasks import TaskRunner
+from workbench.ui.widgets import copy_to_clipboard, literal
 
 Standard = QKeySequence.StandardKey
 
 
-def commands(w: "MainWindow") -> list[Command]:
-    bench, sessions = w.bench, [w.sessions.list]
+class FileCommands(Struct, frozen=True):
+    parent: QWidget
+    navigator: Navigator
+    tasks: TaskRunner
+    preferences: Preferences
+    driver: Driver
+    status: StatusBar
+    sessions: SessionsPanel
+    agents: AgentCommands
+    transfer: TransferCommands
 
-    def idle() -> bool:
-        return bool(bench.branch and not bench.activity)
+    def commands(self) -> list[Command]:
+        navigator, sessions = self.navigator, [self.sessions.list]
 
-    def chosen() -> bool:
-        return bool(bench.branch or w.sessions.chosen_key)
+        def idle() -> bool:
+            return bool(navigator.branch and not navigator.activity)
 
-    return [
-        Command("file.new", "New session", partial(new_session, w), [Standard.New], icon="plus"),
-        Command("file.new_plain", "New session without code…", partial(new_plain, w), ["Ctrl+Shift+N"]),
-        Command("file.open_agent", "New session with an agent file…", partial(open_agent, w), ["Ctrl+Shift+O"]),
-        Command("file.open", "Open conversations…", partial(open_files, w), [Standard.Open], first=True),
-        Command("file.paste", "Paste a conversation", partial(paste, w), ["Ctrl+Shift+V"]),
-        Command("file.export", "Export…", partial(export, w), ["Ctrl+E"], lambda: bench.length),
-        Command(
-            "file.model", "Choose model…", partial(choose_model, w), ["Ctrl+M"], lambda: not bench.activity, first=True
-        ),
-        Command("file.use_agent", "Go on with an agent file…", partial(use_agent, w), enabled=idle),
-        Command("file.key", "Set key…", partial(set_key, w)),
-        Command("file.python", "Python interpreter…", partial(choose_python, w), enabled=lambda: not bench.activity),
-        Command(
-            "file.rename",
-            "Rename session or branch…",
-            partial(rename, w),
-            ["F2", "Ctrl+R"],
-            chosen,
-            within=sessions,
-            first=True,
-        ),
-        Command(
-            "file.copy_ref",
-            "Copy ref",
-            lambda: QGuiApplication.clipboard().setText(" ".join(each.ref for each in w.sessions.targets())),
-            enabled=chosen,
-        ),
-        Command(
-            "file.delete",
-            "Delete session or branch…",
-            partial(delete, w),
-            ["Del"],
-            chosen,
-            within=sessions,
-        ),
-        Command("file.quit", "Quit", w.close, ["Ctrl+Q"], first=True),
-    ]
+        def chosen() -> bool:
+            return bool(navigator.branch or self.sessions.chosen_key)
 
+        return [
+            Command("file.new", "New session", self.agents.new_session, [Standard.New], icon="plus"),
+            Command("file.new_plain", "New session without code…", self.agents.new_plain, ["Ctrl+Shift+N"]),
+            Command("file.open_agent", "New session with an agent file…", self.agents.open_agent, ["Ctrl+Shift+O"]),
+            Command("file.open", "Open conversations…", self.transfer.open_files, [Standard.Open], first=True),
+            Command("file.paste", "Paste a conversation", self.transfer.paste, ["Ctrl+Shift+V"]),
+            Command("file.export", "Export…", self.transfer.export, ["Ctrl+E"], lambda: navigator.length),
+            Command(
+                "file.model",
+                "Choose model…",
+                self.agents.choose_model,
+                ["Ctrl+M"],
+                lambda: not navigator.activity,
+                first=True,
+            ),
+            Command("file.use_agent", "Go on with an agent file…", self.agents.use_agent, enabled=idle),
+            Command("file.key", "Set key…", self.agents.set_key),
+            Command(
+                "file.python", "Python interpreter…", self.agents.choose_python, enabled=lambda: not navigator.activity
+            ),
+            Command(
+                "file.rename",
+                "Rename session or branch…",
+                self.rename,
+                ["F2", "Ctrl+R"],
+                chosen,
+                within=sessions,
+                first=True,
+            ),
+            Command(
+                "file.copy_ref",
+                "Copy ref",
+                lambda: copy_to_clipboard(" ".join(each.ref for each in self.sessions.targets())),
+                enabled=chosen,
+            ),
+            Command(
+                "file.delete",
+                "Delete session or branch…",
+                self.delete,
+                ["Del"],
+                chosen,
+                within=sessions,
+            ),
+            Command("file.quit", "Quit", self.parent.close, ["Ctrl+Q"], first=True),
+        ]
 
-def fill_recent(w: "MainWindow", menu: QMenu, *, files: bool) -> None:
-    for encoded in w.bench.recall("agents") or []:
-        launch = Launch.decode(encoded)
-        title = literal(f"New session with {clip(launch.label, 60)}")
-        menu.addAction(title, partial(w.bench.attempt, partial(w.driver.new_session, launch)))
-    for file in (w.bench.recall("files") or []) if files else []:
-        menu.addAction(
-            literal(f"Open {clip(Path(file).name, 60)}"),
-            partial(w.bench.attempt, partial(import_sources, w, [Path(file)])),
+    def add_recent_agents(self, menu: QMenu) -> None:
+        for encoded in self.preferences.recall("agents") or []:
+            launch = Launch.decode(encoded)
+            title = literal(f"New session with {clip(launch.label, 60)}")
+            menu.addAction(title, partial(self.tasks.attempt, partial(self.driver.new_session, launch)))
+
+    def fill_recent(self, menu: QMenu) -> None:
+        menu.clear()
+        self.add_recent_agents(menu)
+        for file in self.preferences.recall("files") or []:
+            menu.addAction(
+                literal(f"Open {clip(Path(file).name, 60)}"),
+                partial(self.tasks.attempt, partial(self.transfer.import_sources, [Path(file)])),
+            )
+
+    async def rename(self) -> None:
+        branch, *others = self.sessions.targets()
+        key = self.sessions.chosen_key
+        if others:
+            raise InputError("A group is named after its file; rename the sessions in it instead")
+        if branch.ref != branch.session.ref or (key and key[0] == "branch"):
+            if name := await dialogs.ask_line(self.parent, "Rename branch", branch.name):
+                branch.name = name
+        elif title := await dialogs.ask_line(self.parent, "Rename session", branch.session.title):
+            branch.session.title = title
+
+    async def delete(self) -> None:
+        navigator, targets = self.navigator, self.sessions.targets()
+        first, count = targets[0], len(targets[0].session.branches())
+        if targets[1:]:
+            what = f"all {len(targets)} conversations from {first.session.info.collection}"
+        elif first.ref == first.session.ref:
+            what = f"“{first.session.title or 'New session'}”" + (f" with its {count} branches" if count > 1 else "")
+        else:
+            what = f"the branch “{first.name}”"
+        if not await dialogs.confirm(
+            self.parent, "Delete", f"Delete {what}? This erases it from the database and cannot be undone.", "Delete"
+        ):
+            return
+        roots = {target.ref for target in targets}
+        for ref in [ref for ref in navigator.debugger.activities if ref in roots or ref.partition(".")[0] in roots]:
+            await navigator.debugger.activities[ref].stop()
+        was = (
+            navigator.branch
+            if navigator.branch and {navigator.branch.ref, navigator.branch.session.ref} & roots
+            else None
         )
-
-
-async def rename(w: "MainWindow") -> None:
-    branch, *others = w.sessions.targets()
-    key = w.sessions.chosen_key
-    if others:
-        raise InputError("A group is named after its file; rename the sessions in it instead")
-    if branch.ref != branch.session.ref or (key and key[0] == "branch"):
-        if name := await dialogs.ask_line(w, "Rename branch", branch.name):
-            branch.name = name
-    elif title := await dialogs.ask_line(w, "Rename session", branch.session.title):
-        branch.session.title = title
-
-
-async def delete(w: "MainWindow") -> None:
-    bench, targets = w.bench, w.sessions.targets()
-    first, count = targets[0], len(targets[0].session.branches())
-    if targets[1:]:
-        what = f"all {len(targets)} conversations from {first.session.info.collection}"
-    elif first.ref == first.session.ref:
-        what = f"“{first.session.title or 'New session'}”" + (f" with its {count} branches" if count > 1 else "")
-    else:
-        what = f"the branch “{first.name}”"
-    if not await dialogs.confirm(
-        w, "Delete", f"Delete {what}? This erases it from the database and cannot be undone.", "Delete"
-    ):
-        return
-    roots = {target.ref for target in targets}
-    for ref in [ref for ref in bench.debugger.activities if ref in roots or ref.partition(".")[0] in roots]:
-        await bench.debugger.activities[ref].stop()
-    was = bench.branch if bench.branch and {bench.branch.ref, bench.branch.session.ref} & roots else None
-    if was:
-        bench.open(None if was.session.ref in roots else was.parent or bench.store.open_session(was.session.ref))
-    try:
-        with w.status.working("Deleting", cancels=False):
-            await Job(bench.store).run(Store.delete, *roots, finish=False)
-    finally:
-        if was and was.name is not None:
-            bench.open(was)
-    if bench.branch is None and (left := bench.store.sessions()):
-        bench.open(bench.store.open_session(left[0].ref))
-    await upkeep.catch_up(bench.store)
+        if was:
+            navigator.open(
+                None if was.session.ref in roots else was.parent or navigator.store.open_session(was.session.ref)
+            )
+        try:
+            with self.status.working("Deleting", cancels=False):
+                await Job(navigator.store).run(Store.delete, *roots, finish=False)
+        finally:
+            if was and was.name is not None:
+                navigator.open(was)
+        if navigator.branch is None and (left := navigator.store.sessions()):
+            navigator.open_ref(left[0].ref)
+        await upkeep.catch_up(navigator.store)

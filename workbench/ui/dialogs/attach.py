@@ -9,8 +9,9 @@ from workbench.core.errors import InputError
 from workbench.recorder.playback import ReplayOptions
 from workbench.recorder.recorder import TOOLS_REALLY_RUN, Recorder
 from workbench.ui import theme
-from workbench.ui.bench import Bench
 from workbench.ui.dialogs.form import Form
+from workbench.ui.navigator import Navigator
+from workbench.ui.preferences import Preferences
 from workbench.ui.widgets import label, line_edit
 
 
@@ -25,8 +26,8 @@ class Attachment:
     pause_first: bool
 
 
-async def ask_attachment(parent: QWidget, bench: Bench) -> Attachment | None:
-    last, branch = bench.recall("attach") or {}, bench.branch
+async def ask_attachment(parent: QWidget, navigator: Navigator, preferences: Preferences) -> Attachment | None:
+    last, branch = preferences.recall("attach") or {}, navigator.branch
     about = f"Records a program's OpenAI and Anthropic requests. {TOOLS_REALLY_RUN}"
     form = Form(parent, "Attach a program", "Attach", about, 640)
     hint = "python my_agent.py, or empty for lines to paste into a shell"
@@ -35,7 +36,7 @@ async def ask_attachment(parent: QWidget, bench: Bench) -> Attachment | None:
     upstream = form.add("Upstream", line_edit("Upstream", "The program's own base URL", last.get("upstream", "")))
     modes = ["Record"]
     if branch and branch.head:
-        modes += ["Replay the open branch", f"Replay it up to step {bench.cursor}, then go live"]
+        modes += ["Replay the open branch", f"Replay it up to step {navigator.cursor}, then go live"]
     mode = form.choice("Mode", modes)
     pause_first = form.tick("Pause at the first request")
     goes_to = form.add("", label(wrap=True))
@@ -48,10 +49,10 @@ async def ask_attachment(parent: QWidget, bench: Bench) -> Attachment | None:
         replay = None
         if branch and mode.currentIndex():
             live = mode.currentIndex() == 2
-            replay = ReplayOptions(branch, bench.cursor + 1 if live else None, live)
+            replay = ReplayOptions(branch, navigator.cursor + 1 if live else None, live)
         chosen = upstream.text().strip() or None
         servers = (
-            [] if replay and not replay.live else Recorder(bench.debugger, chosen, place).upstreams(command.text())
+            [] if replay and not replay.live else Recorder(navigator.debugger, chosen, place).upstreams(command.text())
         )
         goes_to.setText("\n".join(map(str, servers)) or "No request leaves this machine: the recording answers them.")
         return Attachment(command.text().strip(), place, chosen, replay, pause_first.isChecked())

@@ -11,13 +11,14 @@ from workbench.core.errors import InputError
 from workbench.core.paths import format_path
 from workbench.debugger.compare import Comparison, Row, Side
 from workbench.debugger.summaries import duration, plural, total_cost
-from workbench.store import Branch
-from workbench.ui import spans, theme
-from workbench.ui.bench import Bench
-from workbench.ui.chat.fragments import change_spans
+from workbench.store import Branch, Store
+from workbench.ui import segments, theme
+from workbench.ui.chat.fragments import change_segments
 from workbench.ui.dialogs.form import Form
 from workbench.ui.lines import Index, Line, LinesModel, LinesView, paint_selection
-from workbench.ui.spans import Span, SpanLabel, code, note
+from workbench.ui.navigator import Navigator
+from workbench.ui.segments import Segment, SegmentLabel, code, note
+from workbench.ui.tasks import TaskRunner
 from workbench.ui.widgets import column, frame, label, line_edit, row
 
 _CONTEXT = 3
@@ -25,7 +26,7 @@ _LEAD = 40
 _SIDES = (("removed", "red"), ("added", "green"))
 
 
-async def ask_other(parent: QWidget, bench: Bench, branch: Branch) -> str | None:
+async def ask_other(parent: QWidget, store: Store, branch: Branch) -> str | None:
     """The ref to compare with: this branch's parent first, then its other branches, then other sessions."""
     form = Form(parent, "Compare with", "Compare")
     box = form.add("", line_edit("Filter", "Filter"))
@@ -37,14 +38,12 @@ async def ask_other(parent: QWidget, bench: Bench, branch: Branch) -> str | None
     )
     known = [(each.ref, each.name, f"this session · {plural(each.head, 'step')}") for each in branches]
     known += [
-        (i.ref, i.title or "Untitled", i.agent or i.format)
-        for i in bench.store.sessions()
-        if i.ref != branch.session.ref
+        (i.ref, i.title or "Untitled", i.agent or i.format) for i in store.sessions() if i.ref != branch.session.ref
     ]
 
     def narrow() -> None:
         kept = (each for each in known if box.text().casefold() in f"{each[0]} {each[1]}".casefold())
-        choices.lines.show(Line(ref, [Span(name)], [note(about)]) for ref, name, about in kept)
+        choices.lines.show(Line(ref, [Segment(name)], [note(about)]) for ref, name, about in kept)
         choices.select_first()
         form.check(quietly=True)
 
@@ -59,22 +58,22 @@ async def ask_other(parent: QWidget, bench: Bench, branch: Branch) -> str | None
     return await form.ask(answer)
 
 
-def _words(entry: Row, side: int, *, whole: bool = False) -> list[Span]:
+def _words(entry: Row, side: int, *, whole: bool = False) -> list[Segment]:
     """One side's text, with the words that only it has marked."""
     own, tone = _SIDES[side]
     if not entry.words:
-        return [Span((entry.left, entry.right)[side], "muted" if entry.status == "same" else tone)]
+        return [Segment((entry.left, entry.right)[side], "muted" if entry.status == "same" else tone)]
     words = [
-        Span(text, tone, bold=True) if mark == own else Span(text)
+        Segment(text, tone, bold=True) if mark == own else Segment(text)
         for mark, text in entry.words
         if mark in (own, "same")
     ]
     if not whole and words and not words[0].bold and len(words[0].text) > 2 * _LEAD:
-        words[0] = Span(f"…{words[0].text[-_LEAD:]}")
+        words[0] = Segment(f"…{words[0].text[-_LEAD:]}")
     return words
 
 
-def _cell(entry: Row, side: int) -> list[Span]:
+def _cell(entry: Row, side: int) -> list[Segment]:
     number = (entry.a, entry.b)[side]
     return [] if number is None else [note(f"{number}  {entry.kind.replace('_', ' ')}   "), *_words(entry, side)]
 
@@ -100,16 +99,16 @@ class _Halves(QStyledItemDelegate):
                 painter.fillRect(cell, theme.color(f"{tone}_soft"))
         paint_selection(painter, option)
         for cell, shown in zip(cells, (line.left, line.right), strict=True):
-            spans.paint(painter, cell.adjusted(theme.M, 0, -theme.M, 0), shown)
+            segments.paint(painter, cell.adjusted(theme.M, 0, -theme.M, 0), shown)
         painter.fillRect(half, option.rect.top(), 1, option.rect.height(), theme.color("border"))
 
 
 def _heading(side: Side) -> QWidget:
-    totals, name, figures = side.totals, SpanLabel(), SpanLabel()
+    totals, name, figures = side.totals, SegmentLabel(), SegmentLabel()
     tokens = f"{totals.input_tokens:,} → {totals.output_tokens:,} tokens" if totals.measured else ""
-    name.show_spans([Span(side.name, bold=True), Span(f"  {side.title}", "muted")])
+    name.show_segments([Segment(side.name, bold=True), Segment(f"  {side.title}", "muted")])
     parts = [tokens, f"cost {total_cost(totals)}", duration(totals.seconds) if totals.seconds else "", *side.models]
-    figures.show_spans([note(" · ".join(filter(None, parts)))])
+    figures.show_segments([note(" · ".join(filter(None, parts)))])
     return frame(column(name, figures, margins=(theme.M, theme.S, theme.M, theme.S), spacing=0), "ruled")
 
 
@@ -124,14 +123,14 @@ def _pair(left: QWidget, right: QWidget) -> QWidget:
 class CompareWindow(QDialog):
     """A line's key is a row's place, or for a fold of equal rows, a tuple with the first one's."""
 
-    def __init__(self, parent: QWidget, bench: Bench, comparison: Comparison) -> None:
+    def __init__(self, parent: QWidget, navigator: Navigator, tasks: TaskRunner, comparison: Comparison) -> None:
         super().__init__(parent)
         self.setAttribute(Qt.WidgetAttribute.WA_DeleteOnClose)
         self.setWindowTitle("Compare")
         self.resize(QSize(1180, 720).boundedTo(parent.size()))
-        self._bench, self.comparison = bench, comparison
+        self._navigator, self._tasks, self.comparison = navigator, tasks, comparison
         self._unfolded: set[int] = set()
-        self.verdict = SpanLabel()
+        self.verdict = SegmentLabel()
         self.steps = LinesView("Aligned steps")
         self.steps.setItemDelegate(_Halves(self.steps.lines, comparison.rows))
         self.details = [QTextEdit(readOnly=True, tabChangesFocus=True) for _ in _SIDES]
@@ -140,7 +139,7 @@ class CompareWindow(QDialog):
             pane.setObjectName("pane")
         self.state = LinesView("State difference", "The last states are equal.")
         self.state.lines.show(
-            Line(change.path, [code(f"{format_path(change.path)}  "), *change_spans(change)])
+            Line(change.path, [code(f"{format_path(change.path)}  "), *change_segments(change)])
             for change in comparison.state
         )
         for each in (*self.details, self.state):
@@ -168,10 +167,10 @@ class CompareWindow(QDialog):
         self.steps.lines.show(self._lines())
         if first := comparison.first_difference:
             a, b = first.excerpts()
-            where = [Span(f"First difference at step {first.step}  ", "amber", bold=True), code(f"{first.path}  ")]
-            self.verdict.show_spans([*where, code(a, "red"), code(" → ", "muted"), code(b, "green")])
+            where = [Segment(f"First difference at step {first.step}  ", "amber", bold=True), code(f"{first.path}  ")]
+            self.verdict.show_segments([*where, code(a, "red"), code(" → ", "muted"), code(b, "green")])
         else:
-            self.verdict.show_spans([Span("No difference", "green", bold=True)])
+            self.verdict.show_segments([Segment("No difference", "green", bold=True)])
         self.steps.select_key(comparison.first_row)
 
     def _lines(self) -> Iterator[Line]:
@@ -180,7 +179,7 @@ class CompareWindow(QDialog):
             places = list(run)
             hidden = places[_CONTEXT:-_CONTEXT] if same and len(places) > 3 * _CONTEXT else []
             if hidden and hidden[0] not in self._unfolded:
-                fold = [Span(f"▸ {plural(len(hidden), 'step')} the same", "blue")]
+                fold = [Segment(f"▸ {plural(len(hidden), 'step')} the same", "blue")]
                 yield from map(self._line, places[:_CONTEXT])
                 yield Line(("fold", hidden[0]), fold, fold)
                 places = places[-_CONTEXT:]
@@ -199,11 +198,13 @@ class CompareWindow(QDialog):
         place = self.steps.current_key
         for side, pane in enumerate(self.details):
             pane.setHtml(
-                spans.to_html(_words(self.comparison.rows[place], side, whole=True)) if isinstance(place, int) else ""
+                segments.to_html(_words(self.comparison.rows[place], side, whole=True))
+                if isinstance(place, int)
+                else ""
             )
 
     def _open_step(self) -> None:
         if isinstance(place := self.steps.current_key, int):
-            entry, bench = self.comparison.rows[place], self._bench
+            entry, navigator = self.comparison.rows[place], self._navigator
             side, number = (self.comparison.a, entry.a) if entry.b is None else (self.comparison.b, entry.b)
-            bench.attempt(lambda: bench.open(bench.store.open_session(side.ref), number))
+            self._tasks.attempt(lambda: navigator.open_ref(side.ref, number))

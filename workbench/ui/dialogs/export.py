@@ -10,9 +10,9 @@ from workbench.debugger.files import export_sessions
 from workbench.debugger.jobs import Job
 from workbench.debugger.summaries import plural
 from workbench.formats import WRITERS, Export
-from workbench.store import Branch
-from workbench.ui.bench import Bench
+from workbench.store import Branch, Store
 from workbench.ui.dialogs.form import Form
+from workbench.ui.tasks import TaskRunner
 from workbench.ui.widgets import TextEdit, label, line_edit, timer
 
 _SUFFIXES = {"workbench": ".json", "markdown": ".md"}
@@ -20,9 +20,9 @@ _PREVIEW = 6000
 
 
 class ExportForm(Form):
-    def __init__(self, parent: QWidget, bench: Bench, branch: Branch) -> None:
+    def __init__(self, parent: QWidget, store: Store, tasks: TaskRunner, branch: Branch) -> None:
         super().__init__(parent, "Export", "Save as…", width=680)
-        self._bench, self._branch = bench, branch
+        self._store, self._tasks, self._branch = store, tasks, branch
         self._made: tuple[object, Export] | None = None
         self._wanted: object = None
         self._making: asyncio.Task[None] | None = None
@@ -54,7 +54,7 @@ class ExportForm(Form):
 
     def _make(self) -> None:
         self._cancel()
-        self._making = self._bench.spawn(self._export(self._settings()), "prepare the export")
+        self._making = self._tasks.spawn(self._export(self._settings()), "prepare the export")
 
     def _cancel(self) -> None:
         if self._making:
@@ -62,7 +62,7 @@ class ExportForm(Form):
 
     async def _export(self, settings: tuple[str, bool, list[str], bool]) -> None:
         format, branch_only, patterns, masking = settings
-        job, refs = Job(self._bench.store), [self._branch.ref]
+        job, refs = Job(self._store), [self._branch.ref]
         made = await job.run(
             export_sessions, refs, format, branch_only=branch_only, redact=patterns, mask_known=masking
         )

@@ -23,7 +23,7 @@ from PySide6.QtWidgets import (
 
 from workbench.core.errors import InputError
 from workbench.ui import theme
-from workbench.ui.spans import printable
+from workbench.ui.segments import printable
 from workbench.ui.widgets import button, column, label, literal, row, window_title
 
 T = TypeVar("T")

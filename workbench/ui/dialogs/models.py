@@ -17,7 +17,7 @@ from workbench.core.errors import InputError
 from workbench.core.keys.finding import find_keys
 from workbench.core.values import Tree
 from workbench.ui.dialogs.form import Form
-from workbench.ui.reading import read_object
+from workbench.ui.parsing import read_object
 from workbench.ui.widgets import TextEdit, line_edit, suggest
 
 _EFFORTS = ["default", "none", "minimal", "low", "medium", "high"]

@@ -8,21 +8,22 @@ from PySide6.QtGui import QAction, QKeyEvent, QKeySequence
 from PySide6.QtWidgets import QDialog, QWidget
 
 from workbench.ui import theme
-from workbench.ui.bench import Bench
 from workbench.ui.finder import MessageFinder
 from workbench.ui.lines import Line, LinesView, heading
-from workbench.ui.spans import Span, note
+from workbench.ui.navigator import Navigator
+from workbench.ui.segments import Segment, note
+from workbench.ui.tasks import TaskRunner
 from workbench.ui.widgets import column, frame, line_edit, row
 
 _ARROWS = (Qt.Key.Key_Up, Qt.Key.Key_Down, Qt.Key.Key_PageUp, Qt.Key.Key_PageDown, Qt.Key.Key_Return, Qt.Key.Key_Enter)
 
 
 class Palette(QDialog):
-    def __init__(self, parent: QWidget, bench: Bench, actions: Sequence[QAction]) -> None:
+    def __init__(self, parent: QWidget, navigator: Navigator, tasks: TaskRunner, actions: Sequence[QAction]) -> None:
         super().__init__(parent, Qt.WindowType.Popup)
         self.setAttribute(Qt.WidgetAttribute.WA_DeleteOnClose)
-        self._bench = bench
-        self._finder = MessageFinder(self, bench, 30, self._list)
+        self._navigator, self._tasks = navigator, tasks
+        self._finder = MessageFinder(self, navigator.store, tasks, 30, self._list)
         self._actions = {action.objectName(): action for action in actions}
         self._enabled = {name for name, action in self._actions.items() if action.isEnabled()}
         self.box = line_edit("Search or run a command", "Type a command, or words from any conversation")
@@ -59,26 +60,26 @@ class Palette(QDialog):
             enabled = action.objectName() in self._enabled
             keys = [note(action.shortcut().toString(QKeySequence.SequenceFormat.NativeText))]
             title = [
-                Span(f"{action.data()}  ", "muted" if enabled else "faint"),
-                Span(action.text(), "text" if enabled else "faint"),
+                Segment(f"{action.data()}  ", "muted" if enabled else "faint"),
+                Segment(action.text(), "text" if enabled else "faint"),
             ]
             yield Line(("command", action.objectName()) if enabled else None, title, keys)
         if len(text) < 2:
             return
-        titled = (info for info in self._bench.store.sessions() if text.casefold() in info.title.casefold())
+        titled = (info for info in self._navigator.store.sessions() if text.casefold() in info.title.casefold())
         if sessions := list(islice(titled, 8)):
             yield heading("SESSIONS")
-            yield from (Line(("session", info.ref), [Span(info.title)], [note(info.agent)]) for info in sessions)
+            yield from (Line(("session", info.ref), [Segment(info.title)], [note(info.agent)]) for info in sessions)
         yield from self._finder.lines()
 
     def _choose(self, key: tuple[str, ...]) -> None:
         self.close()
         if key[0] == "command":
-            self._bench.changed.emit()
+            self._navigator.changed.emit()
             self._actions[key[1]].trigger()
         else:
             step = int(key[2]) if key[0] == "hit" else None
-            self._bench.attempt(lambda: self._bench.open(self._bench.store.open_session(key[1]), step))
+            self._tasks.attempt(lambda: self._navigator.open_ref(key[1], step))
 
     def eventFilter(self, watched: QObject, event: QEvent) -> bool:
         if isinstance(event, QKeyEvent) and event.type() == QEvent.Type.KeyPress and event.key() in _ARROWS:

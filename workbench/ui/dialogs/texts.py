@@ -8,7 +8,7 @@ from PySide6.QtWidgets import QWidget
 from workbench.core.errors import InputError
 from workbench.core.messages import ToolCall
 from workbench.ui.dialogs.form import Form
-from workbench.ui.reading import calls_text, read_calls
+from workbench.ui.parsing import calls_text, read_calls
 from workbench.ui.state.typed import TYPES, read_typed, type_of
 from workbench.ui.widgets import TextEdit, line_edit
 

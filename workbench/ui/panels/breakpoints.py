@@ -5,38 +5,40 @@ from PySide6.QtCore import Qt
 from PySide6.QtGui import QKeyEvent, QMouseEvent
 
 from workbench.debugger.breakpoints import TITLES, Breakpoint, Breakpoints
-from workbench.ui.bench import Bench
 from workbench.ui.lines import Line, LinesView
-from workbench.ui.spans import Span, code
+from workbench.ui.navigator import Navigator
+from workbench.ui.segments import Segment, code
+from workbench.ui.tasks import TaskRunner
+from workbench.ui.watcher import StoreWatcher
 
 _DOT_WIDTH = 28
 
 
 def _line(place: int, point: Breakpoint) -> Line:
     tone = "text" if point.enabled else "muted"
-    dot = Span("● ", "red") if point.enabled else Span("○ ", "muted")
+    dot = Segment("● ", "red") if point.enabled else Segment("○ ", "muted")
     words = (
-        [Span(f"{TITLES[point.when]} ", tone), code(point.subject, tone)]
+        [Segment(f"{TITLES[point.when]} ", tone), code(point.subject, tone)]
         if point.subject
-        else [Span(point.title, tone)]
+        else [Segment(point.title, tone)]
     )
-    below = [Span("    "), code(point.condition, "muted")] if point.condition else []
+    below = [Segment("    "), code(point.condition, "muted")] if point.condition else []
     return Line(
         place, [dot, *words], below=below, tip=f"{point.title}\n{point.condition}\nClick the dot to turn it on or off."
     )
 
 
 class BreakpointsPanel(LinesView):
-    def __init__(self, bench: Bench) -> None:
+    def __init__(self, navigator: Navigator, tasks: TaskRunner, watcher: StoreWatcher) -> None:
         super().__init__("Breakpoints", "None yet. Press + here, or F9 on a tool call or a state value.")
         self.setObjectName("breakpoints")
-        self._bench = bench
-        bench.opened.connect(self.refresh)
-        bench.annotated.connect(self.refresh)
+        self._navigator, self._tasks, self._watcher = navigator, tasks, watcher
+        navigator.opened.connect(self.refresh)
+        self._watcher.written.connect(self.refresh)
 
     @property
     def breakpoints(self) -> Breakpoints | None:
-        return self._bench.debugger.breakpoints(self._bench.branch) if self._bench.branch else None
+        return self._navigator.debugger.breakpoints(self._navigator.branch) if self._navigator.branch else None
 
     @property
     def current(self) -> Breakpoint | None:
@@ -51,7 +53,7 @@ class BreakpointsPanel(LinesView):
         if points := self.breakpoints:
             changed = [new if point == old else point for point in points.all] if old else [*points.all, new]
             points.set(point for point in changed if point)
-            self._bench.poll()
+            self._watcher.poll()
 
     def toggle(self) -> None:
         if point := self.current:
@@ -64,10 +66,10 @@ class BreakpointsPanel(LinesView):
             and event.button() == Qt.MouseButton.LeftButton
             and self.indexAt(event.position().toPoint()).isValid()
         ):
-            self._bench.attempt(self.toggle)
+            self._tasks.attempt(self.toggle)
 
     def keyPressEvent(self, event: QKeyEvent) -> None:
         if event.key() == Qt.Key.Key_Space:
-            self._bench.attempt(self.toggle)
+            self._tasks.attempt(self.toggle)
         else:
             super().keyPressEvent(event)

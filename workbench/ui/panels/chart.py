@@ -8,8 +8,8 @@ from PySide6.QtCore import QRect, QRectF, Qt, Signal
 from PySide6.QtGui import QKeyEvent, QMouseEvent, QPainter, QPaintEvent
 from PySide6.QtWidgets import QWidget
 
-from workbench.ui import spans, theme
-from workbench.ui.spans import note
+from workbench.ui import segments, theme
+from workbench.ui.segments import note
 
 _AXIS, _TITLE, _FOOT = 52, 24, 16
 _EMPTY, _LOWEST, _TALLEST = 22, 76, 150
@@ -59,9 +59,9 @@ class BarChart(QWidget):
         return QRectF(plot.left() + place * width, plot.top(), width, plot.height())
 
     def paintEvent(self, event: QPaintEvent) -> None:
-        legend = [span for name, tone in self._series for span in (note("  ■ ", tone), note(name))]
+        legend = [segment for name, tone in self._series for segment in (note("  ■ ", tone), note(name))]
         with QPainter(self) as painter:
-            spans.paint(
+            segments.paint(
                 painter,
                 QRect(0, 0, self.width(), 20),
                 [note(self._title)],
@@ -73,7 +73,7 @@ class BarChart(QWidget):
             for share in (0, 0.5, 1):
                 y = round(plot.bottom() + 1 - share * plot.height())
                 painter.fillRect(plot.left(), y, plot.width(), 1, theme.color("border"))
-                spans.paint(
+                segments.paint(
                     painter, QRect(0, y - 11, _AXIS + 20, 20), [note(self._scale(top * share) if share else "0")]
                 )
             for place, bar in enumerate(self.bars):
@@ -88,15 +88,15 @@ class BarChart(QWidget):
             y -= (height := value / top * slot.height())
             painter.fillRect(QRectF(slot.center().x() - width / 2, y, width, height), theme.color(tone))
         caption = [note(f"step {bar.step}" if slot.width() > 70 else str(bar.step))]
-        needed = spans.width_of(caption)
+        needed = segments.width_of(caption)
         if (len(self.bars) - 1 - place) % math.ceil((needed + 14) / slot.width()) == 0:
             left = min(round(slot.center().x() - needed / 2), self.width() - needed)
-            spans.paint(painter, QRect(left, round(slot.bottom()), needed + 2, _FOOT), caption)
+            segments.paint(painter, QRect(left, round(slot.bottom()), needed + 2, _FOOT), caption)
 
     def _point_at(self, place: int) -> None:
         if self.bars:
             self._current = min(max(place, 0), len(self.bars) - 1)
-            self.setToolTip(spans.tooltip(self.bars[self._current].tip))
+            self.setToolTip(segments.tooltip(self.bars[self._current].tip))
             self.setAccessibleDescription(self.bars[self._current].tip)
             self.update()
 

@@ -1,9 +1,11 @@
 """What the agent prints and logs."""
 
+from collections import deque
+
 from PySide6.QtCore import QTimer
 
-from workbench.ui.bench import Bench
-from workbench.ui.spans import printable
+from workbench.core.keys.redactor import Redactor
+from workbench.ui.segments import printable
 from workbench.ui.widgets import TextEdit
 
 _KEPT = 5000
@@ -11,19 +13,19 @@ _AT_ONCE = 200
 
 
 class LogPanel(TextEdit):
-    def __init__(self, bench: Bench) -> None:
+    def __init__(self, lines: deque[str], redactor: Redactor) -> None:
         super().__init__("Log", mono=True)
         self.setObjectName("log")
         self.setProperty("flat", True)
         self.setReadOnly(True)
         self.setMaximumBlockCount(_KEPT)
         self.setPlaceholderText("What the agent's tools print or log appears here.")
-        self._bench = bench
+        self._lines, self._redactor = lines, redactor
         self._timer = QTimer(self, interval=150)
         self._timer.timeout.connect(self.drain)
         self._timer.start()
 
     def drain(self) -> None:
-        waiting = self._bench.log
+        waiting = self._lines
         if lines := [waiting.popleft()[:1000] for _ in range(min(len(waiting), _AT_ONCE))]:
-            self.appendPlainText(printable(self._bench.store.redactor.mask("\n".join(lines))))
+            self.appendPlainText(printable(self._redactor.mask("\n".join(lines))))

@@ -14,9 +14,9 @@ from workbench.store.connection import PAGE_BYTES
 from workbench.store.figures import latest_replies
 from workbench.store.recent import Recent
 from workbench.ui import theme
-from workbench.ui.bench import Bench
+from workbench.ui.navigator import Navigator
 from workbench.ui.panels.chart import Bar, BarChart
-from workbench.ui.spans import Span, SpanLabel, note
+from workbench.ui.segments import Segment, SegmentLabel, note
 from workbench.ui.widgets import column, frame, label, timer
 
 _CALLS_CHARTED = 30
@@ -44,12 +44,12 @@ def context_use(reply: ModelReplied | None) -> int | None:
 
 
 class MetricsPanel(QScrollArea):
-    def __init__(self, bench: Bench) -> None:
+    def __init__(self, navigator: Navigator) -> None:
         super().__init__(widgetResizable=True)
         self.setObjectName("metrics")
         self.setAccessibleName("Metrics")
         self.setHorizontalScrollBarPolicy(Qt.ScrollBarPolicy.ScrollBarAlwaysOff)
-        self._bench = bench
+        self._navigator = navigator
         self._calls, self._read_on = Recent(1000), timer(self, 10, self.refresh)
         self.values: dict[str, QLabel] = {}
         grid = QGridLayout()
@@ -75,12 +75,12 @@ class MetricsPanel(QScrollArea):
             "none timed so far",
         )
         for chart in (self.tokens, self.latency):
-            chart.chosen.connect(bench.jump)
-        self.details = SpanLabel()
+            chart.chosen.connect(navigator.jump)
+        self.details = SegmentLabel()
         self.details.setToolTip("Cached tokens are part of the input, and reasoning tokens part of the output")
         parts = (grid, self.details, self.tokens, self.latency, None)
         self.setWidget(frame(column(*parts, margins=(theme.M, theme.S, theme.M, theme.XS), spacing=2)))
-        bench.moved.connect(self.refresh)
+        navigator.moved.connect(self.refresh)
 
     def showEvent(self, event: QShowEvent) -> None:
         self.refresh()
@@ -98,7 +98,7 @@ class MetricsPanel(QScrollArea):
     def refresh(self) -> None:
         if not self.isVisible():
             return
-        branch, cursor = self._bench.branch, self._bench.cursor
+        branch, cursor = self._navigator.branch, self._navigator.cursor
         calls = self._recent_calls(branch, cursor) if branch else []
         totals = branch.totals(cursor) if branch else Totals()
         last = calls[-1] if calls else None
@@ -106,7 +106,7 @@ class MetricsPanel(QScrollArea):
         seconds = max(totals.seconds, _elapsed(branch, cursor) if branch and untimed else 0)
         for name, text in _figures(totals, seconds, calls).items():
             self.values[name].setText(text)
-        self.details.show_spans(_details(totals, last))
+        self.details.show_segments(_details(totals, last))
         self.tokens.show_bars([_token_bar(call.number, call.usage or Usage()) for call in calls])
         self.latency.show_bars([_time_bar(call) for call in calls])
         self._fit_charts()
@@ -153,13 +153,13 @@ def _figures(totals: Totals, seconds: float, calls: list[ModelReplied]) -> dict[
     }
 
 
-def _details(totals: Totals, last: ModelReplied | None) -> list[Span]:
+def _details(totals: Totals, last: ModelReplied | None) -> list[Segment]:
     figures = {"errors": count(totals.errors)}
     if totals.measured:
         figures |= {"cached": count(totals.cached_tokens), "reasoning": count(totals.reasoning_tokens)}
     if last and (used := context_use(last)) is not None:
         figures["context"] = f"{used / last.context_window:.1%}" if last.context_window else count(used)
-    return [span for name, value in figures.items() for span in (note(f"{name} "), note(f"{value}     ", "text"))]
+    return [segment for name, value in figures.items() for segment in (note(f"{name} "), note(f"{value}     ", "text"))]
 
 
 def _token_bar(step: int, usage: Usage) -> Bar:

@@ -12,8 +12,9 @@ from workbench.debugger.jobs import Job
 from workbench.store import Branch
 from workbench.store.figures import stored_bytes
 from workbench.ui import dialogs, theme
-from workbench.ui.bench import Bench
-from workbench.ui.spans import Span, SpanLabel
+from workbench.ui.navigator import Navigator
+from workbench.ui.segments import Segment, SegmentLabel
+from workbench.ui.tasks import TaskRunner
 from workbench.ui.widgets import TextEdit, button, column, row, timer
 
 if TYPE_CHECKING:
@@ -25,20 +26,20 @@ _PARTS = ("What is sent", "Raw reply", "What changed")
 
 
 class RequestPanel(QWidget):
-    def __init__(self, bench: Bench) -> None:
+    def __init__(self, navigator: Navigator, tasks: TaskRunner) -> None:
         super().__init__()
-        self._bench = bench
+        self._navigator, self._tasks = navigator, tasks
         self.report: CallReport | None = None
         self._shown = ("", 0, 0)
         self._loading: asyncio.Task[None] | None = None
-        self.title, self.verdict, self.part = SpanLabel(), SpanLabel(), QComboBox()
+        self.title, self.verdict, self.part = SegmentLabel(), SegmentLabel(), QComboBox()
         self.part.addItems(_PARTS)
         self.part.setAccessibleName("Part of the model call")
         self.text = TextEdit("Request", json=True)
         self.text.setReadOnly(True)
         self.text.setProperty("flat", True)
         self.text.setPlaceholderText("Send a message, or select a reply, to see its request.")
-        self._whole = button("Open", lambda: bench.spawn(self._open(), "open the request"))
+        self._whole = button("Open", lambda: self._tasks.spawn(self._open(), "open the request"))
         top = column(
             row(self.title, self.part, self._whole, grow=self.title),
             self.verdict,
@@ -48,51 +49,56 @@ class RequestPanel(QWidget):
         self.setLayout(column(top, self.text, spacing=2))
         self.part.currentIndexChanged.connect(self._present)
         self._soon = timer(self, 60, self.refresh)
-        bench.changed.connect(lambda: self._soon.isActive() or self._soon.start())
+        navigator.changed.connect(lambda: self._soon.isActive() or self._soon.start())
 
     def showEvent(self, event: QShowEvent) -> None:
         self.refresh()
 
     def _call(self, branch: Branch) -> tuple[int, str]:
         """The selected reply; else the call that is about to be made; else the last reply before the selection."""
-        bench, step = self._bench, self._bench.step
-        tools_first = (bench.activity or bench.launch.target) and forks.open_calls(branch)
-        if bench.at_head and not bench.has_selection and (bench.pause or bench.can_go_on) and not tools_first:
-            answered = bench.pause and bench.pause.point.at in ("after_model", "model_error")
-            return bench.length, "The call just made" if answered else "The next call"
-        replies = [step] if isinstance(step, ModelReplied) else branch.latest("assistant", bench.selected)
+        navigator, step = self._navigator, self._navigator.step
+        tools_first = (navigator.activity or navigator.launch.target) and forks.open_calls(branch)
+        if (
+            navigator.at_head
+            and not navigator.has_selection
+            and (navigator.pause or navigator.can_go_on)
+            and not tools_first
+        ):
+            answered = navigator.pause and navigator.pause.point.at in ("after_model", "model_error")
+            return navigator.length, "The call just made" if answered else "The next call"
+        replies = [step] if isinstance(step, ModelReplied) else branch.latest("assistant", navigator.selected)
         return (
             (replies[0].number, f"The call at step {replies[0].number}")
             if replies
-            else (bench.selected + 1, "The next call")
+            else (navigator.selected + 1, "The next call")
         )
 
     def refresh(self) -> None:
-        branch = self._bench.branch
+        branch = self._navigator.branch
         if not self.isVisible() or (
-            self._bench.activity and not self._bench.pause and self._bench.length > _READ_IN_PLACE
+            self._navigator.activity and not self._navigator.pause and self._navigator.length > _READ_IN_PLACE
         ):
             return
-        number, title = self._call(branch) if branch and self._bench.head else (0, "")
-        self.title.show_spans([Span(title, bold=True)])
-        agent = pause.point.view.agent if (pause := self._bench.pause) else 0
+        number, title = self._call(branch) if branch and self._navigator.head else (0, "")
+        self.title.show_segments([Segment(title, bold=True)])
+        agent = pause.point.view.agent if (pause := self._navigator.pause) else 0
         if (wanted := (branch.ref if branch else "", number, agent)) != self._shown:
             self._shown, self.report = wanted, None
             if self._loading:
                 self._loading.cancel()
             if branch and (number > _READ_IN_PLACE or stored_bytes(branch, number) > _BYTES_IN_PLACE):
-                self._loading = self._bench.spawn(self._load(*wanted), "read the request")
+                self._loading = self._tasks.spawn(self._load(*wanted), "read the request")
             elif branch and number:
                 from workbench.debugger.requests import describe_call
 
-                self.report = describe_call(self._bench.store, *wanted, _SHOWN)
+                self.report = describe_call(self._navigator.store, *wanted, _SHOWN)
             self._present()
 
     async def _load(self, ref: str, number: int, agent: int) -> None:
         from workbench.debugger.requests import describe_call
 
-        self.verdict.show_spans([Span("Reading…", "muted", small=True)])
-        self.report = await Job(self._bench.store).run(describe_call, ref, number, agent, _SHOWN)
+        self.verdict.show_segments([Segment("Reading…", "muted", small=True)])
+        self.report = await Job(self._navigator.store).run(describe_call, ref, number, agent, _SHOWN)
         self._present()
 
     async def _open(self) -> None:
@@ -102,7 +108,7 @@ class RequestPanel(QWidget):
         if report and part < len(report.sizes) and report.sizes[part] > _SHOWN:
             self._whole.setEnabled(False)
             try:
-                report = await Job(self._bench.store).run(describe_call, *self._shown)
+                report = await Job(self._navigator.store).run(describe_call, *self._shown)
             finally:
                 self._whole.setEnabled(self.report is not None)
         dialogs.Viewer(self, _PARTS[part], self._content(report, part)).show()
@@ -123,6 +129,6 @@ class RequestPanel(QWidget):
         self._whole.setEnabled(report is not None)
         if report and (report.repairs or not report.prefix_kept):
             first = report.repairs[0] if report.prefix_kept else f"A prompt cache would miss. {report.changes[0]}"
-            self.verdict.show_spans([Span(first, "amber", small=True)])
+            self.verdict.show_segments([Segment(first, "amber", small=True)])
         else:
-            self.verdict.show_spans([Span(report.changes[-1], "muted", small=True)] if report else [])
+            self.verdict.show_segments([Segment(report.changes[-1], "muted", small=True)] if report else [])

@@ -13,10 +13,12 @@ from workbench.debugger.summaries import plural
 from workbench.store import Branch
 from workbench.store.catalog import BranchInfo, SessionInfo
 from workbench.ui import theme
-from workbench.ui.bench import Bench
 from workbench.ui.finder import MessageFinder
 from workbench.ui.lines import Line, LinesView
-from workbench.ui.spans import Span, note
+from workbench.ui.navigator import Navigator
+from workbench.ui.segments import Segment, note
+from workbench.ui.tasks import TaskRunner
+from workbench.ui.watcher import StoreWatcher
 from workbench.ui.widgets import column, line_edit, row, timer
 
 _DEEPEST = 4
@@ -33,12 +35,12 @@ def ago(when: float) -> str:
 class SessionsPanel(QWidget):
     """A row's key is ("session", ref), ("branch", ref), ("group", file name) or ("hit", ref, step)."""
 
-    def __init__(self, bench: Bench) -> None:
+    def __init__(self, navigator: Navigator, tasks: TaskRunner, watcher: StoreWatcher) -> None:
         super().__init__()
-        self._bench = bench
+        self._navigator, self._tasks = navigator, tasks
         self._groups: dict[str, bool] = {}
         self._sessions: list[SessionInfo] = []
-        self._finder = MessageFinder(self, bench, 100, self._list)
+        self._finder = MessageFinder(self, navigator.store, tasks, 100, self._list)
         self._activity: object = None
         self._just_opened = False
         self.filter = line_edit("Filter and search sessions", "Filter or search")
@@ -48,26 +50,26 @@ class SessionsPanel(QWidget):
         typing = timer(self, 150, lambda: self._finder.find(self.filter.text()))
         self._soon = timer(self, 100, self.refresh)
         self.filter.textChanged.connect(lambda: typing.start())
-        self.list.on_chosen(lambda key: bench.attempt(lambda: self._choose(key)))
-        self.list.selectionModel().currentChanged.connect(bench.touch)
-        bench.opened.connect(self._opened)
-        bench.stored.connect(lambda: self._soon.isActive() or self._soon.start())
-        bench.changed.connect(self._follow_activity)
+        self.list.on_chosen(lambda key: self._tasks.attempt(lambda: self._choose(key)))
+        self.list.selectionModel().currentChanged.connect(navigator.refresh_soon)
+        navigator.opened.connect(self._opened)
+        watcher.written.connect(lambda: self._soon.isActive() or self._soon.start())
+        navigator.changed.connect(self._follow_activity)
 
     def _opened(self) -> None:
-        if branch := self._bench.branch:
+        if branch := self._navigator.branch:
             self._groups[branch.session.info.collection] = True
         self._just_opened = True
         self._soon.start(0)
 
     def _follow_activity(self) -> None:
-        if (now := (bool(self._bench.activity), bool(self._bench.pause))) != self._activity:
+        if (now := (bool(self._navigator.activity), bool(self._navigator.pause))) != self._activity:
             self._activity = now
             self._list()
 
     def refresh(self) -> None:
         self._soon.setInterval(100 + len(self._sessions) // 10)
-        self._sessions = self._bench.store.sessions()
+        self._sessions = self._navigator.store.sessions()
         if hits := self._finder.hits:
             known = {info.ref for info in self._sessions}
             self._finder.hits = [hit for hit in hits if hit.ref.partition(".")[0] in known]
@@ -75,8 +77,8 @@ class SessionsPanel(QWidget):
         self._just_opened = False
 
     def _list(self) -> None:
-        text, branch = self.filter.text().strip().casefold(), self._bench.branch
-        if self._bench.starting or (branch and branch.name is None):
+        text, branch = self.filter.text().strip().casefold(), self._navigator.branch
+        if self._navigator.starting or (branch and branch.name is None):
             return
         self.list.empty = (
             "Nothing matches."
@@ -101,7 +103,7 @@ class SessionsPanel(QWidget):
                 yield from self._session_lines(info, 0)
             elif size := sizes.pop(info.collection, 0):
                 opened = bool(text) or self._groups.get(info.collection, False)
-                head = [Span("▾ " if opened else "▸ ", "muted"), Span(info.collection)]
+                head = [Segment("▾ " if opened else "▸ ", "muted"), Segment(info.collection)]
                 yield Line(
                     ("group", info.collection),
                     head,
@@ -115,10 +117,10 @@ class SessionsPanel(QWidget):
             yield from self._finder.lines()
 
     def _session_lines(self, info: SessionInfo, indent: int) -> Iterator[Line]:
-        branch = self._bench.branch
+        branch = self._navigator.branch
         branches = branch.session.branches() if branch and branch.session.ref == info.ref and info.forks > 1 else []
         about = " · ".join(filter(None, [_FOLDERS.sub("", info.agent) or info.format, ago(info.updated)]))
-        title = Span(info.title or "Untitled", "text" if info.title else "muted")
+        title = Segment(info.title or "Untitled", "text" if info.title else "muted")
         state = self._state(info.ref) if len(branches) < 2 else []
         yield Line(("session", info.ref), [title], state, [note(about)], indent, f"{info.title}\n{info.ref}")
         if len(branches) > 1:
@@ -131,12 +133,12 @@ class SessionsPanel(QWidget):
         waiting = [(branch, 0) for branch in reversed(forks[None])]
         while waiting:
             branch, depth = waiting.pop()
-            lead = [Span("└ " if depth else ("↳ " if branch.subagent else ""), "muted")]
+            lead = [Segment("└ " if depth else ("↳ " if branch.subagent else ""), "muted")]
             right = self._state(branch.ref) or [note(plural(branch.head, "step"))]
             tip = f"{'Sub-agent ' * branch.subagent}{branch.name}\n{branch.ref}"
             yield Line(
                 ("branch", branch.ref),
-                [*lead, Span(branch.name)],
+                [*lead, Segment(branch.name)],
                 right,
                 (),
                 indent + min(max(depth - 1, 0), _DEEPEST),
@@ -144,8 +146,8 @@ class SessionsPanel(QWidget):
             )
             waiting += [(fork, depth + 1) for fork in reversed(forks.get(branch.id, []))]
 
-    def _state(self, ref: str) -> list[Span]:
-        activity = self._bench.debugger.activities.get(ref)
+    def _state(self, ref: str) -> list[Segment]:
+        activity = self._navigator.debugger.activities.get(ref)
         if activity is None or not activity.busy:
             return []
         return [note("paused", "amber") if activity.gate.pause else note("running", "green")]
@@ -155,7 +157,7 @@ class SessionsPanel(QWidget):
             self._groups[key[1]] = not self._groups.get(key[1], False)
             self._list()
         else:
-            self._bench.open(self._bench.store.open_session(key[1]), int(key[2]) if key[0] == "hit" else None)
+            self._navigator.open_ref(key[1], int(key[2]) if key[0] == "hit" else None)
 
     @property
     def chosen_key(self) -> tuple[str, ...] | None:
@@ -164,9 +166,9 @@ class SessionsPanel(QWidget):
 
     def targets(self) -> list[Branch]:
         """What the File menu acts on: the row that has the keyboard, else the open branch."""
-        key, store = self.chosen_key, self._bench.store
+        key, store = self.chosen_key, self._navigator.store
         if key is None:
-            return [self._bench.branch] if self._bench.branch else []
+            return [self._navigator.branch] if self._navigator.branch else []
         refs = [info.ref for info in self._sessions if info.collection == key[1]] if key[0] == "group" else [key[1]]
         return [store.open_session(ref) for ref in refs]
 

@@ -9,9 +9,9 @@ from PySide6.QtWidgets import QWidget
 
 from workbench.core.totals import Totals
 from workbench.store.figures import sampled_totals
-from workbench.ui import spans, theme
-from workbench.ui.bench import Bench
-from workbench.ui.spans import note
+from workbench.ui import segments, theme
+from workbench.ui.navigator import Navigator
+from workbench.ui.segments import note
 
 _LANES = (("model", "model_calls", "blue"), ("tools", "tool_results", "green"), ("state", "writes", "purple"))
 _LABELS, _LANE, _THICK = 44, 16, 10
@@ -21,26 +21,26 @@ _LEAST_SLOT = 5
 class Timeline(QWidget):
     """A slot is one step, as wide as it was slow, or in a long session an equal run of steps."""
 
-    def __init__(self, bench: Bench) -> None:
+    def __init__(self, navigator: Navigator) -> None:
         super().__init__()
         self.setObjectName("timeline")
         self.setAccessibleName("Timeline")
         self.setFixedHeight(len(_LANES) * _LANE + theme.XS)
         self.setFocusPolicy(Qt.FocusPolicy.StrongFocus)
-        self._bench = bench
+        self._navigator = navigator
         self._sampled: object = None
         self._numbers: list[int] = [0]
         self._totals: list[Totals] = []
         self._edges: list[float] = [_LABELS]
         self._lanes: tuple[object, QPixmap] | None = None
-        bench.moved.connect(self._moved)
+        navigator.moved.connect(self._moved)
 
     def _moved(self) -> None:
-        self.setAccessibleDescription(f"Step {self._bench.cursor} of {self._bench.head}")
+        self.setAccessibleDescription(f"Step {self._navigator.cursor} of {self._navigator.head}")
         self.update()
 
     def _sample(self) -> None:
-        branch, head, room = self._bench.branch, self._bench.head, max(self.width() - _LABELS - 2, _LEAST_SLOT)
+        branch, head, room = self._navigator.branch, self._navigator.head, max(self.width() - _LABELS - 2, _LEAST_SLOT)
         if (wanted := (branch and branch.ref, head, room)) == self._sampled:
             return
         self._sampled, slots = wanted, min(head, room // _LEAST_SLOT)
@@ -64,7 +64,7 @@ class Timeline(QWidget):
         self._sample()
         slot = bisect_right(self._edges, x)
         if not 0 < slot < len(self._edges):
-            return self._bench.head if slot else 0
+            return self._navigator.head if slot else 0
         share = (x - self._edges[slot - 1]) / (self._edges[slot] - self._edges[slot - 1])
         return self._numbers[slot - 1] + 1 + int(share * (self._numbers[slot] - self._numbers[slot - 1]))
 
@@ -84,12 +84,12 @@ class Timeline(QWidget):
         return self._lanes[1]
 
     def _paint_lane(self, painter: QPainter, middle: int, name: str, counter: str, tone: str) -> None:
-        spans.paint(painter, QRect(0, middle - 11, _LABELS, 20), [note(name)])
+        segments.paint(painter, QRect(0, middle - 11, _LABELS, 20), [note(name)])
         painter.fillRect(QRect(_LABELS, middle, self.width() - _LABELS, 1), theme.color("border"))
         painter.setPen(Qt.PenStyle.NoPen)
         pairs = list(pairwise(self._totals))
         counts = [getattr(b, counter) - getattr(a, counter) for a, b in pairs]
-        most, each_step = max([*counts, 1]), len(pairs) == self._bench.head
+        most, each_step = max([*counts, 1]), len(pairs) == self._navigator.head
         red, usual = theme.color("red"), theme.color(tone)
         for slot, ((before, after), count) in enumerate(zip(pairs, counts, strict=True)):
             in_tool = after.tool_results > before.tool_results
@@ -119,7 +119,7 @@ class Timeline(QWidget):
     def paintEvent(self, event: QPaintEvent) -> None:
         with QPainter(self) as painter:
             painter.drawPixmap(0, 0, self._picture())
-            x, veil = round(self.x_of(self._bench.cursor)), QColor(theme.color("panel"))
+            x, veil = round(self.x_of(self._navigator.cursor)), QColor(theme.color("panel"))
             veil.setAlphaF(0.6)
             painter.fillRect(QRect(x, 0, self.width() - x, self.height()), veil)
             painter.fillRect(QRect(x - 1, 0, 2 + self.hasFocus(), self.height()), theme.color("amber"))
@@ -131,11 +131,11 @@ class Timeline(QWidget):
         self.mouseMoveEvent(event)
 
     def mouseMoveEvent(self, event: QMouseEvent) -> None:
-        if (step := self.step_at(event.position().x())) != self._bench.cursor:
-            self._bench.go_to(step)
+        if (step := self.step_at(event.position().x())) != self._navigator.cursor:
+            self._navigator.go_to(step)
 
     def keyPressEvent(self, event: QKeyEvent) -> None:
-        head, page = self._bench.head, max(self._bench.head // 20, 5)
+        head, page = self._navigator.head, max(self._navigator.head // 20, 5)
         keys = Qt.Key
         moves = {
             keys.Key_Left: -1,
@@ -146,6 +146,6 @@ class Timeline(QWidget):
             keys.Key_End: head,
         }
         if move := moves.get(Qt.Key(event.key())):
-            self._bench.go_to(self._bench.cursor + move)
+            self._navigator.go_to(self._navigator.cursor + move)
         else:
             super().keyPressEvent(event)

@@ -4,13 +4,13 @@ from PySide6.QtGui import QShowEvent
 
 from workbench.debugger.summaries import duration, plural
 from workbench.store.figures import ToolFigures, tool_figures
-from workbench.ui.bench import Bench
 from workbench.ui.lines import Line, LinesView
-from workbench.ui.spans import Span, code
+from workbench.ui.navigator import Navigator
+from workbench.ui.segments import Segment, code
 from workbench.ui.widgets import timer
 
 
-def _columns(calls: str, errors: str, time: str, tone: str = "muted", error_tone: str = "muted") -> list[Span]:
+def _columns(calls: str, errors: str, time: str, tone: str = "muted", error_tone: str = "muted") -> list[Segment]:
     return [code(f"{calls:>7}", tone), code(f"{errors:>8}", error_tone), code(f"{time:>9}", tone)]
 
 
@@ -31,18 +31,18 @@ def _line(tool: ToolFigures) -> Line:
 
 
 class ToolsPanel(LinesView):
-    def __init__(self, bench: Bench) -> None:
+    def __init__(self, navigator: Navigator) -> None:
         super().__init__("Tools", "No tool has been called up to this step.")
-        self._bench = bench
+        self._navigator = navigator
         self._soon = timer(self, 80, self.refresh)
-        bench.moved.connect(lambda: self._soon.isActive() or self._soon.start())
-        self.on_chosen(bench.jump)
+        navigator.moved.connect(lambda: self._soon.isActive() or self._soon.start())
+        self.on_chosen(navigator.jump)
 
     def showEvent(self, event: QShowEvent) -> None:
         self.refresh()
 
     def refresh(self) -> None:
         if self.isVisible():
-            tools = tool_figures(self._bench.branch, self._bench.cursor) if self._bench.branch else []
+            tools = tool_figures(self._navigator.branch, self._navigator.cursor) if self._navigator.branch else []
             heading = [Line(None, [code("tool", "muted")], _columns("calls", "errors", "time"))] if tools else []
             self.lines.show([*heading, *map(_line, tools)])

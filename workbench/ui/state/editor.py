@@ -14,7 +14,7 @@ from PySide6.QtWidgets import (
 )
 
 from workbench.core.errors import InputError
-from workbench.ui import spans, theme
+from workbench.ui import segments, theme
 from workbench.ui.lines import Index
 from workbench.ui.state.model import KEY, StateModel
 from workbench.ui.state.nodes import Node
@@ -75,7 +75,7 @@ class ValueEditor(QLineEdit):
 
 
 class StateDelegate(QStyledItemDelegate):
-    """`describe(node, column)` gives the spans for the left and the right of a cell."""
+    """`describe(node, column)` gives the segments for the left and the right of a cell."""
 
     judged = Signal(str)
 
@@ -88,7 +88,7 @@ class StateDelegate(QStyledItemDelegate):
 
     def paint(self, painter: QPainter, option: QStyleOptionViewItem, index: Index) -> None:
         area = option.rect.adjusted(2, 0, -theme.XS if index.column() == KEY else -theme.M, 0)
-        spans.paint(painter, area, *self._describe(self._model.node(index), index.column()))
+        segments.paint(painter, area, *self._describe(self._model.node(index), index.column()))
 
     def createEditor(self, parent: QWidget, option: QStyleOptionViewItem, index: Index) -> QWidget:
         node: Node = self._model.node(index)

@@ -10,7 +10,7 @@ from workbench.core.errors import InputError
 from workbench.core.paths import Path, format_path
 from workbench.core.values import Tree
 from workbench.debugger.summaries import brief, plural
-from workbench.ui import spans
+from workbench.ui import segments
 from workbench.ui.lines import Index
 from workbench.ui.state.nodes import Matches, Node
 from workbench.ui.state.typed import as_typed, read_typed, type_of
@@ -92,7 +92,7 @@ class StateModel(QAbstractItemModel):
         if role == Qt.ItemDataRole.EditRole and node.part is None:
             return str(node.name) if index.column() == KEY else as_typed(node.value)
         if role == Qt.ItemDataRole.ToolTipRole and node.part is None:
-            return spans.tooltip(f"{format_path(node.path)}\n{brief(node.value, 400)}")
+            return segments.tooltip(f"{format_path(node.path)}\n{brief(node.value, 400)}")
         return None
 
     def setData(self, index: Index, value: Any, role: int = Qt.ItemDataRole.EditRole) -> bool:

@@ -8,29 +8,29 @@ from PySide6.QtWidgets import QSplitter, QWidget
 
 from workbench.core.changes import Change
 from workbench.core.paths import Path, format_path, parse_path
-from workbench.core.steps import USER, Scope
+from workbench.core.steps import USER
 from workbench.store import Branch
 from workbench.store.blame import Write
 from workbench.ui import theme
-from workbench.ui.chat.fragments import change_spans
-from workbench.ui.driver import Driver
+from workbench.ui.chat.fragments import change_segments
 from workbench.ui.lines import Line, LinesView
-from workbench.ui.spans import Span, SpanLabel, code, note, value_span
+from workbench.ui.navigator import Navigator
+from workbench.ui.segments import Segment, SegmentLabel, code, note, value_segment
 from workbench.ui.state.tree import StateTree
+from workbench.ui.watcher import StoreWatcher
 from workbench.ui.widgets import column, frame, line_edit, row, timer
 
 _FIRST_PAGE = 102
 
 
 class StatePanel(QWidget):
-    def __init__(self, driver: Driver, scope: Scope) -> None:
+    def __init__(self, navigator: Navigator, watcher: StoreWatcher, tree: StateTree) -> None:
         super().__init__()
-        self._bench = bench = driver.bench
-        self.tree = StateTree(driver, scope)
+        self._navigator, self.tree, scope = navigator, tree, tree.scope
         self.filter = line_edit(f"Filter the {scope}", "Filter keys and values")
         self.history = LinesView("History of the value", "Select a value to see who wrote it.")
         self.history.setObjectName(f"{scope}_history")
-        self._title = SpanLabel()
+        self._title = SegmentLabel()
         self._listed: object = None
         self._history_next = timer(self, 0, self._list_history)
         splitter = QSplitter(Qt.Orientation.Vertical, handleWidth=1, childrenCollapsible=False)
@@ -48,8 +48,8 @@ class StatePanel(QWidget):
         self.filter.textChanged.connect(lambda: typing.start())
         self.tree.chosen.connect(self._chosen)
         self.history.on_chosen(self._jump)
-        bench.moved.connect(self.refresh)
-        bench.annotated.connect(self._mark_breakpoints)
+        navigator.moved.connect(self.refresh)
+        watcher.written.connect(self._mark_breakpoints)
 
     def showEvent(self, event: QShowEvent) -> None:
         self.refresh()
@@ -62,24 +62,24 @@ class StatePanel(QWidget):
 
     def _chosen(self) -> None:
         self._list_history()
-        self._bench.changed.emit()
+        self._navigator.changed.emit()
 
     def _mark_breakpoints(self) -> None:
-        branch = self._bench.branch
-        points = self._bench.debugger.breakpoints(branch).all if branch and self.tree.scope == "state" else []
+        branch = self._navigator.branch
+        points = self._navigator.debugger.breakpoints(branch).all if branch and self.tree.scope == "state" else []
         watched = (point.subject for point in points if point.when == "state" and point.enabled)
         self.tree.watch({format_path(parse_path(path)) for path in watched})
 
     def _list_history(self) -> None:
-        branch, path = self._bench.branch, self.tree.path
+        branch, path = self._navigator.branch, self.tree.path
         listed = (branch.ref, branch.totals().writes, path) if branch else None
         if listed != self._listed:
             self._listed = listed
             self.history.lines.show(self._lines(branch, path) if branch and path and branch.length else ())
             self.history.select_first()
         name = format_path(path) if path and self.history.lines.lines else ""
-        self._title.show_spans(
-            [Span("HISTORY" + (" OF  " if name else ""), "muted", bold=True, small=True), code(name, "muted")]
+        self._title.show_segments(
+            [Segment("HISTORY" + (" OF  " if name else ""), "muted", bold=True, small=True), code(name, "muted")]
         )
 
     def _lines(self, branch: Branch, path: Path) -> Iterator[Line]:
@@ -92,14 +92,14 @@ class StatePanel(QWidget):
                 return
 
     def _jump(self, key: tuple[int, Path]) -> None:
-        self._bench.jump(key[0])
+        self._navigator.jump(key[0])
         self.tree.choose(key[1])
         self.tree.setFocus()
 
 
 def _line(write: Write, asked: Path) -> Line:
     leaf = [code(f"{format_path(write.path[len(asked) :])} ")] if len(write.path) > len(asked) else []
-    values = change_spans(Change(write.path, write.old, write.new), 30) if write.step else [value_span(write.new)]
+    values = change_segments(Change(write.path, write.old, write.new), 30) if write.step else [value_segment(write.new)]
     by = note("you", "purple") if write.by == USER else code(write.by or write.origin, "muted")
     return Line(
         (write.step, write.path), [note(f"step {write.step}   "), *leaf, *values], [by], tip=f"Go to step {write.step}"

@@ -14,14 +14,17 @@ from workbench.core.values import EMPTY, Tree
 from workbench.debugger.edits import Edit
 from workbench.debugger.summaries import brief
 from workbench.store.calls import parts_of, tool_start
-from workbench.ui import spans, theme
+from workbench.ui import segments, theme
 from workbench.ui.driver import Driver
 from workbench.ui.lines import Index, paint_empty
-from workbench.ui.spans import Span, Spans, code, note, value_span
+from workbench.ui.navigator import Navigator
+from workbench.ui.notices import Notices
+from workbench.ui.segments import Segment, Segments, code, note, value_segment
 from workbench.ui.state.editor import StateDelegate
 from workbench.ui.state.model import KEY, VALUE, StateModel, key_text, value_text
 from workbench.ui.state.nodes import Node, find_matches
 from workbench.ui.state.typed import fits_one_line
+from workbench.ui.tasks import TaskRunner
 
 _MOST_MARKS = 2000
 _OPEN_AT_FIRST = 30
@@ -33,11 +36,12 @@ class StateTree(QTreeView):
     chosen = Signal()
     long_edit = Signal()
 
-    def __init__(self, driver: Driver, scope: Scope) -> None:
+    def __init__(self, navigator: Navigator, driver: Driver, notices: Notices, tasks: TaskRunner, scope: Scope) -> None:
         super().__init__()
         self.setObjectName(f"{scope}_tree")
         self.setAccessibleName(scope.capitalize())
-        self.scope, self._driver, self._bench = scope, driver, driver.bench
+        self.scope = scope
+        self._navigator, self._driver, self._notices, self._tasks = navigator, driver, notices, tasks
         self.nodes = StateModel(self, self._set, self._rename)
         self.tree: Tree = EMPTY
         self._filter = ""
@@ -54,22 +58,22 @@ class StateTree(QTreeView):
         self.setExpandsOnDoubleClick(False)
         self.setHorizontalScrollBarPolicy(Qt.ScrollBarPolicy.ScrollBarAlwaysOff)
         self.setEditTriggers(QAbstractItemView.EditTrigger.NoEditTriggers)
-        delegate.judged.connect(self._bench.say)
-        delegate.closeEditor.connect(lambda *_: self._bench.say(""))
+        delegate.judged.connect(self._notices.say)
+        delegate.closeEditor.connect(lambda *_: self._notices.say(""))
         self.doubleClicked.connect(self._double_clicked)
         self.expanded.connect(lambda index: self._remember_fold(index, True))
         self.collapsed.connect(lambda index: self._remember_fold(index, False))
 
     def _set(self, path: Path, value: Any) -> None:
-        self._bench.spawn(self._driver.edit(Edit.setting([(path, value)], self.scope)), "set a value")
+        self._tasks.spawn(self._driver.edit(Edit.setting([(path, value)], self.scope)), "set a value")
 
     def _rename(self, path: Path, key: str) -> None:
         async def rename() -> None:
             await self._driver.edit(Edit.renaming(path, key, self.scope))
-            self._bench.refresh()
+            self._navigator.refresh()
             self.choose((*path[:-1], key))
 
-        self._bench.spawn(rename(), "rename a key")
+        self._tasks.spawn(rename(), "rename a key")
 
     @property
     def node(self) -> Node | None:
@@ -82,8 +86,8 @@ class StateTree(QTreeView):
         self.refresh(force=True)
 
     def refresh(self, *, force: bool = False) -> None:
-        bench, branch = self._bench, self._bench.branch
-        tree = getattr(branch.trees(bench.cursor), self.scope) if branch else EMPTY
+        navigator, branch = self._navigator, self._navigator.branch
+        tree = getattr(branch.trees(navigator.cursor), self.scope) if branch else EMPTY
         self._mark_changes()
         if force or tree is not self.tree:
             self.tree, self._updating = tree, True
@@ -102,7 +106,7 @@ class StateTree(QTreeView):
 
     def _mark_changes(self) -> None:
         """Mark what the step at the cursor changed; for a tool's result, all that the call did."""
-        branch, cursor, self._marks = self._bench.branch, self._bench.cursor, {}
+        branch, cursor, self._marks = self._navigator.branch, self._navigator.cursor, {}
         if branch is None or not cursor:
             return
         here = branch.shared_step(cursor)
@@ -147,7 +151,7 @@ class StateTree(QTreeView):
             self.path = node.path if (node := self.node) else None
             self.chosen.emit()
 
-    def _describe(self, node: Node, column: int) -> tuple[Spans, Spans]:
+    def _describe(self, node: Node, column: int) -> tuple[Segments, Segments]:
         step, change = self._marks.get(node.path, (None, None)) if node.part is None else (None, None)
         if column == KEY:
             dot = (
@@ -157,9 +161,9 @@ class StateTree(QTreeView):
             )
             return [code(key_text(node), "text" if isinstance(node.name, str) else "muted"), *dot], ()
         opened = node.size and self.isExpanded(self.nodes.index_of(node))
-        left = [code(value_text(node), "muted") if node.part or opened else value_span(node.value, 100)]
+        left = [code(value_text(node), "muted") if node.part or opened else value_segment(node.value, 100)]
         if change and change.old is not UNSET:
-            left += [code(" "), Span(brief(change.old), "muted", mono=True, strike=True)]
+            left += [code(" "), Segment(brief(change.old), "muted", mono=True, strike=True)]
         shown = step and (change or not opened)
         return left, [note(f"step {step.number}", "purple" if step.by == USER else "amber")] if step and shown else ()
 
@@ -206,8 +210,8 @@ class StateTree(QTreeView):
         if self.hasFocus() and node is self.nodes.node(self.currentIndex()):
             painter.fillRect(QRect(0, rect.top(), 2, rect.height()), theme.color("blue"))
         if node.size:
-            arrow = [Span("▾" if self.isExpanded(index) else "▸", "muted")]
-            spans.paint(painter, QRect(rect.right() - 9, rect.top(), theme.L, rect.height()), arrow)
+            arrow = [Segment("▾" if self.isExpanded(index) else "▸", "muted")]
+            segments.paint(painter, QRect(rect.right() - 9, rect.top(), theme.L, rect.height()), arrow)
 
     def resizeEvent(self, event: QResizeEvent) -> None:
         super().resizeEvent(event)
@@ -215,10 +219,10 @@ class StateTree(QTreeView):
 
     def paintEvent(self, event: QPaintEvent) -> None:
         super().paintEvent(event)
-        if not (self.nodes.root.size or self._bench.starting):
+        if not (self.nodes.root.size or self._navigator.starting):
             nothing = (
                 f"No {self.scope} at this step. Edit > Add value puts some here."
-                if self._bench.branch
+                if self._navigator.branch
                 else "Open a session to see this."
             )
             paint_empty(self, "No key or value matches." if self._filter and self.tree else nothing)

@@ -4,12 +4,14 @@ import gc
 from contextlib import suppress
 
 from PySide6.QtCore import QTimer
+from PySide6.QtWidgets import QWidget
 
 from workbench.core.errors import WorkbenchError
 from workbench.debugger import upkeep
 from workbench.store import Store
+from workbench.ui.navigator import Navigator
+from workbench.ui.tasks import TaskRunner
 from workbench.ui.widgets import timer
-from workbench.ui.window import MainWindow
 
 _IDLE_MS = 10_000
 # Young objects are collected as usual. These count such collections: a full one is worth it after the first number,
@@ -17,23 +19,22 @@ _IDLE_MS = 10_000
 _WORTH_IT, _AT_THE_LATEST = 10, 1000
 
 
-def do_chores_when_idle(window: MainWindow) -> QTimer:
+def run_upkeep_when_idle(window: QWidget, navigator: Navigator, tasks: TaskRunner) -> QTimer:
     """Call this once the window is made. What exists by then lives as long as it does, and is never collected."""
-    bench = window.bench
 
-    def do_chores() -> None:
+    def run_upkeep() -> None:
         if gc.get_count()[2] >= _WORTH_IT:
             gc.collect()
-        bench.tasks.spawn(_keep_up(bench.store), "upkeep")
+        tasks.spawn_quietly(_catch_up(navigator.store), "upkeep")
 
     gc.freeze()
     gc.set_threshold(*gc.get_threshold()[:2], _AT_THE_LATEST)
     gc.enable()
-    idle = timer(window, _IDLE_MS, do_chores)
-    bench.changed.connect(lambda: idle.start())
+    idle = timer(window, _IDLE_MS, run_upkeep)
+    navigator.changed.connect(lambda: idle.start())
     return idle
 
 
-async def _keep_up(store: Store) -> None:
+async def _catch_up(store: Store) -> None:
     with suppress(WorkbenchError):  # The next search or delete meets the same fault, and reports it.
         await upkeep.catch_up(store)

@@ -1,4 +1,4 @@
-"""One line of styled text. Spans are always plain text, so nothing in a conversation can become markup."""
+"""One line of styled text. Segments are always plain text, so nothing in a conversation can become markup."""
 
 import functools
 import html
@@ -18,7 +18,7 @@ _UNPRINTABLE = re.compile(r"[\x00-\x08\x0b-\x1f\x7f\u202a-\u202e\u2066-\u2069]")
 _JSON_TOKEN = re.compile(r'("(?>(?:[^"\\\n]++|\\.)*)"?)(\s*:)?|(?<![\w.])(-?\d[\d.eE+-]*|true|false|null)\b')
 
 
-class Span(NamedTuple):
+class Segment(NamedTuple):
     text: str
     color: str = "text"
     mono: bool = False
@@ -32,18 +32,18 @@ class Span(NamedTuple):
         return theme.font(mono=self.mono, bold=self.bold, small=self.small, strike=self.strike)
 
 
-Spans: TypeAlias = Sequence[Span]
+Segments: TypeAlias = Sequence[Segment]
 
 
-def note(text: str, color: str = "muted", link: str = "") -> Span:
-    return Span(text, color, small=True, link=link)
+def note(text: str, color: str = "muted", link: str = "") -> Segment:
+    return Segment(text, color, small=True, link=link)
 
 
-def code(text: str, color: str = "text") -> Span:
-    return Span(text, color, mono=True)
+def code(text: str, color: str = "text") -> Segment:
+    return Segment(text, color, mono=True)
 
 
-def value_span(value: Any, width: int = 60) -> Span:
+def value_segment(value: Any, width: int = 60) -> Segment:
     tone = (
         "green" if isinstance(value, str) else "muted" if value is UNSET or isinstance(value, dict | list) else "blue"
     )
@@ -59,12 +59,12 @@ def json_tokens(text: str) -> Iterator[tuple[int, int, str]]:
             yield *match.span(1), "green"
 
 
-def json_spans(text: str) -> list[Span]:
-    spans, done = [], 0
+def json_segments(text: str) -> list[Segment]:
+    segments, done = [], 0
     for start, end, tone in json_tokens(text):
-        spans += [code(text[done:start]), code(text[start:end], tone)]
+        segments += [code(text[done:start]), code(text[start:end], tone)]
         done = end
-    return [*spans, code(text[done:])]
+    return [*segments, code(text[done:])]
 
 
 def printable(text: str) -> str:
@@ -83,21 +83,21 @@ def tooltip(text: str) -> str:
     return f"<p style='white-space: pre-wrap'>{escape(text[:1000])}</p>" if text else ""
 
 
-def plain(spans: Spans) -> str:
-    return "".join(span.text for span in spans)
+def plain(segments: Segments) -> str:
+    return "".join(segment.text for segment in segments)
 
 
-def to_html(spans: Spans) -> str:
+def to_html(segments: Segments) -> str:
     colors = theme.tokens(theme.current())
     pieces = []
-    for span in spans:
-        font = span.font
+    for segment in segments:
+        font = segment.font
         style = (
-            f"color:{colors[span.color]};font-family:'{font.family()}';font-size:{font.pixelSize()}px;white-space:pre-wrap;"
-            f"font-weight:{600 if span.bold else 400};text-decoration:{'line-through' if span.strike else 'none'}"
+            f"color:{colors[segment.color]};font-family:'{font.family()}';font-size:{font.pixelSize()}px;white-space:pre-wrap;"
+            f"font-weight:{600 if segment.bold else 400};text-decoration:{'line-through' if segment.strike else 'none'}"
         )
-        tag, target = ("a", f' href="wb:{span.link}"') if span.link else ("span", "")
-        pieces.append(f'<{tag}{target} style="{style}">{escape(span.text)}</{tag}>')
+        tag, target = ("a", f' href="wb:{segment.link}"') if segment.link else ("span", "")
+        pieces.append(f'<{tag}{target} style="{style}">{escape(segment.text)}</{tag}>')
     return "".join(pieces)
 
 
@@ -107,77 +107,77 @@ def _measured(text: str, font: tuple[bool, bool, bool]) -> tuple[str, int]:
     return line, theme.metrics(*font).horizontalAdvance(line)
 
 
-def _on_one_line(span: Span) -> tuple[str, int]:
-    """A span's text as it is drawn, and its width."""
-    return _measured(span.text[:400], (span.mono, span.bold, span.small))
+def _on_one_line(segment: Segment) -> tuple[str, int]:
+    """A segment's text as it is drawn, and its width."""
+    return _measured(segment.text[:400], (segment.mono, segment.bold, segment.small))
 
 
-def width_of(spans: Spans) -> int:
-    return sum(_on_one_line(span)[1] for span in spans)
+def width_of(segments: Segments) -> int:
+    return sum(_on_one_line(segment)[1] for segment in segments)
 
 
-def _fit(spans: Spans, width: int) -> Iterator[tuple[Span, str, int]]:
-    """The spans that fit, each with its text and its width. The last one's text may be elided."""
-    for span in spans:
-        text, needed = _on_one_line(span)
+def _fit(segments: Segments, width: int) -> Iterator[tuple[Segment, str, int]]:
+    """The segments that fit, each with its text and its width. The last one's text may be elided."""
+    for segment in segments:
+        text, needed = _on_one_line(segment)
         if needed > width:
-            metrics = theme.metrics(span.mono, span.bold, span.small)
-            yield span, metrics.elidedText(text, Qt.TextElideMode.ElideRight, width), width
+            metrics = theme.metrics(segment.mono, segment.bold, segment.small)
+            yield segment, metrics.elidedText(text, Qt.TextElideMode.ElideRight, width), width
             return
-        yield span, text, needed
+        yield segment, text, needed
         width -= needed
 
 
-def paint(painter: QPainter, area: QRect, left: Spans, right: Spans = ()) -> None:
-    """Draw spans from the left, and others against the right edge, on one baseline."""
+def paint(painter: QPainter, area: QRect, left: Segments, right: Segments = ()) -> None:
+    """Draw segments from the left, and others against the right edge, on one baseline."""
     metrics = theme.metrics()
     baseline = area.top() + (area.height() + metrics.ascent() - metrics.descent()) // 2
     reserved = min(width_of(right), area.width() * 3 // 5)
     room = area.width() - reserved - (theme.S if right else 0)
-    for spans, x, width in ((left, area.left(), room), (right, area.right() + 1 - reserved, reserved)):
-        for span, text, taken in _fit(spans, width):
-            painter.setFont(span.font)
-            painter.setPen(theme.color(span.color))
+    for segments, x, width in ((left, area.left(), room), (right, area.right() + 1 - reserved, reserved)):
+        for segment, text, taken in _fit(segments, width):
+            painter.setFont(segment.font)
+            painter.setPen(theme.color(segment.color))
             painter.drawText(x, baseline, text)
             x += taken
 
 
-class SpanLabel(QLabel):
-    """A line of spans that elides itself. A span's link comes out of `linkActivated` as "wb:" and its name.
+class SegmentLabel(QLabel):
+    """A line of segments that elides itself. A segment's link comes out of `linkActivated` as "wb:" and its name.
 
-    The spans are painted: as rich text, each label would parse and lay out a document of its own.
+    The segments are painted: as rich text, each label would parse and lay out a document of its own.
     """
 
     def __init__(self, parent: QWidget | None = None) -> None:
         super().__init__(parent)
-        self.spans: Spans = ()
+        self.segments: Segments = ()
         self._pressed = ""
 
-    def show_spans(self, spans: Spans) -> None:
-        if list(spans) != list(self.spans):
-            resized, self.spans = width_of(spans) != width_of(self.spans), spans
-            self.setAccessibleName(plain(spans))
-            self.setMouseTracking(any(span.link for span in spans))
+    def show_segments(self, segments: Segments) -> None:
+        if list(segments) != list(self.segments):
+            resized, self.segments = width_of(segments) != width_of(self.segments), segments
+            self.setAccessibleName(plain(segments))
+            self.setMouseTracking(any(segment.link for segment in segments))
             self.unsetCursor()
             self.update()
             if resized:
                 self.updateGeometry()
 
     def sizeHint(self) -> QSize:
-        return QSize(width_of(self.spans) + theme.XS, 20)
+        return QSize(width_of(self.segments) + theme.XS, 20)
 
     def minimumSizeHint(self) -> QSize:
         return QSize(0, 20)
 
     def paintEvent(self, event: QPaintEvent) -> None:
         with QPainter(self) as painter:
-            paint(painter, self.rect(), self.spans)
+            paint(painter, self.rect(), self.segments)
 
     def _link_at(self, event: QMouseEvent) -> str:
         x = event.position().x()
-        for span, _, width in _fit(self.spans, self.width()):
+        for segment, _, width in _fit(self.segments, self.width()):
             if (x := x - width) < 0:
-                return span.link if self.rect().contains(event.position().toPoint()) else ""
+                return segment.link if self.rect().contains(event.position().toPoint()) else ""
         return ""
 
     def mouseMoveEvent(self, event: QMouseEvent) -> None:

@@ -1,0 +1,88 @@
+"""The Debug menu's commands for breakpoints."""
+
+from functools import partial
+
+from msgspec import Struct
+from PySide6.QtWidgets import QWidget
+
+from workbench.core.paths import format_path
+from workbench.debugger.breakpoints import Breakpoint
+from workbench.ui import dialogs
+from workbench.ui.actions import Command
+from workbench.ui.driver import Driver
+from workbench.ui.navigator import Navigator
+from workbench.ui.panels.breakpoints import BreakpointsPanel
+from workbench.ui.selected_row import SelectedRow
+from workbench.ui.state.tree import StateTree
+
+
+class BreakpointCommands(Struct, frozen=True):
+    parent: QWidget
+    navigator: Navigator
+    driver: Driver
+    selected_row: SelectedRow
+    breakpoints: BreakpointsPanel
+    state_tree: StateTree
+
+    def commands(self) -> list[Command]:
+        navigator, panel = self.navigator, self.breakpoints
+        return [
+            Command(
+                "debug.toggle",
+                "Break here",
+                self.toggle_breakpoint,
+                ["F9", "Ctrl+B"],
+                lambda: self._breakpoint_here(),
+                first=True,
+            ),
+            Command(
+                "debug.add",
+                "Add breakpoint…",
+                partial(self.edit_breakpoint, new=True),
+                ["Ctrl+Shift+B"],
+                lambda: navigator.branch,
+            ),
+            Command(
+                "debug.edit",
+                "Edit breakpoint…",
+                self.edit_breakpoint,
+                ["F2", "Ctrl+R"],
+                lambda: panel.current,
+                within=[panel],
+            ),
+            Command("debug.enable", "Turn breakpoint on or off", panel.toggle, enabled=lambda: panel.current),
+            Command(
+                "debug.remove",
+                "Remove breakpoint",
+                lambda: panel.put(panel.current, None),
+                ["Del"],
+                lambda: panel.current,
+                within=[panel],
+            ),
+        ]
+
+    def _breakpoint_here(self) -> Breakpoint | None:
+        """For the tree's current value if the tree had the keyboard last, else for the selected tool call or reply."""
+        node = self.state_tree.node
+        if node and (self.parent.focusWidget() is self.state_tree or not self.navigator.has_selection):
+            return Breakpoint("state", format_path(node.path))
+        if self.selected_row.tool:
+            return Breakpoint("before_tool", self.selected_row.tool)
+        return Breakpoint("before_model") if self.selected_row.is_reply else None
+
+    def toggle_breakpoint(self) -> None:
+        if (point := self._breakpoint_here()) and (points := self.breakpoints.breakpoints):
+            points.toggle(point.when, point.subject)
+
+    async def edit_breakpoint(self, *, new: bool = False) -> None:
+        old = None if new else self.breakpoints.current
+        suggested = self._breakpoint_here() if self.navigator.has_selection or self.state_tree.node else None
+        tools = {
+            tool.name
+            for step in self.driver.branch.latest("prompt", limit=20)
+            for tool in getattr(step, "tools", None) or ()
+        }
+        if point := await self.navigator.ask_here(
+            dialogs.ask_breakpoint(self.parent, old or suggested or Breakpoint("before_tool"), sorted(tools))
+        ):
+            self.breakpoints.put(old, point)

@@ -1,0 +1,178 @@
+"""The View menu's commands for moving through a branch, and for looking at a step."""
+
+import re
+from functools import partial
+from pathlib import Path
+
+from msgspec import Struct
+from PySide6.QtWidgets import QWidget
+
+from workbench.core.errors import InputError
+from workbench.store.figures import next_step
+from workbench.store.lineage import Kind
+from workbench.ui import dialogs
+from workbench.ui.actions import Actions, Command
+from workbench.ui.chat.source import RowSource
+from workbench.ui.driver import Driver
+from workbench.ui.navigator import Navigator
+from workbench.ui.notices import Notices
+from workbench.ui.playback import SPEEDS, Playback
+from workbench.ui.selected_row import SelectedRow, whole_text
+from workbench.ui.tasks import TaskRunner
+
+
+class NavigationCommands(Struct, frozen=True):
+    parent: QWidget
+    navigator: Navigator
+    notices: Notices
+    tasks: TaskRunner
+    driver: Driver
+    playback: Playback
+    selected_row: SelectedRow
+    actions: Actions
+    rows: RowSource
+
+    def commands(self) -> list[Command]:
+        navigator, playback = self.navigator, self.playback
+
+        def behind() -> bool:
+            return not navigator.at_head
+
+        def branches() -> bool:
+            return bool(self.rows.junctions)
+
+        speeds = [
+            Command(
+                f"view.speed.{speed}",
+                f"{speed}×",
+                partial(setattr, playback, "speed", speed),
+                checked=partial(lambda speed: playback.speed == speed, speed),
+                submenu="Playback speed",
+            )
+            for speed in SPEEDS
+        ]
+        return [
+            Command("view.palette", "Search or run a command", self.palette, ["Ctrl+K"]),
+            Command(
+                "view.play",
+                "Play or pause",
+                playback.toggle,
+                ["Ctrl+P"],
+                lambda: navigator.head,
+                icon="play",
+                first=True,
+            ),
+            *speeds,
+            Command(
+                "view.first",
+                "Go to the start",
+                partial(navigator.go_to, 0),
+                ["Alt+Home"],
+                lambda: navigator.cursor,
+                icon="first",
+            ),
+            Command("view.last", "Go to the end", partial(navigator.go_to, None), ["Alt+End"], behind, icon="last"),
+            Command("view.here", "Move the cursor here", self.cursor_here, ["Ctrl+."], lambda: navigator.has_selection),
+            Command("view.go_to", "Go to step…", self.go_to, ["Ctrl+Shift+L"], lambda: navigator.head),
+            Command(
+                "view.next_error",
+                "Next error",
+                partial(self.skip_to, "error", "error", "tool_result"),
+                ["F8", "Ctrl+Shift+E"],
+                lambda: navigator.totals.errors,
+            ),
+            Command(
+                "view.next_tool",
+                "Next tool call",
+                partial(self.skip_to, "tool call", "tool_result"),
+                ["F7", "Ctrl+T"],
+                lambda: navigator.totals.tool_results,
+            ),
+            Command(
+                "view.next_branch",
+                "Next branch at the fork",
+                partial(self.switch_branch, None, 1),
+                ["Ctrl+]"],
+                branches,
+            ),
+            Command(
+                "view.previous_branch",
+                "Previous branch at the fork",
+                partial(self.switch_branch, None, -1),
+                ["Ctrl+["],
+                branches,
+            ),
+            Command("view.whole", "Show the whole step", self.show_whole, ["Ctrl+Shift+W"], lambda: navigator.head),
+            Command(
+                "view.source",
+                "Open file at line",
+                lambda: self.show_source(self._traceback()),
+                enabled=lambda: 'File "' in self._traceback(),
+            ),
+        ]
+
+    def palette(self) -> None:
+        others = [action for id, action in self.actions.all.items() if id != "view.palette"]
+        dialogs.Palette(self.parent, self.navigator, self.tasks, others).show()
+
+    def cursor_here(self) -> None:
+        self.navigator.jump(
+            (self.selected_row.message_step or self.selected_row.step or self.driver.branch.step(0)).number
+        )
+
+    async def go_to(self) -> None:
+        def read(text: str) -> None:
+            if not (text.strip().isdecimal() and len(text) < 20 and int(text) <= self.navigator.head):
+                raise InputError(f"Give a number from 0 to {self.navigator.head}")
+
+        if number := await dialogs.ask_line(self.parent, "Go to step", str(self.navigator.cursor), read=read):
+            self.navigator.jump(int(number))
+
+    def skip_to(self, what: str, *kinds: Kind) -> None:
+        branch, failed = self.driver.branch, what == "error"
+        here = (
+            self.selected_row.message_step.number
+            if self.selected_row.message_step and self.navigator.has_selection
+            else self.navigator.selected
+        )
+        found = next_step(branch, here, *kinds, failed=failed) or next_step(branch, 0, *kinds, failed=failed)
+        self.navigator.jump(found) if found else self.notices.say(f"This branch has no {what}")
+
+    def switch_branch(self, at: int | None, direction: int) -> None:
+        """Take another way on from a fork point; by default the last one up to the selection."""
+        junctions = self.rows.junctions
+        junction = junctions[
+            at
+            if at is not None
+            else max((n for n in junctions if n <= self.navigator.selected), default=min(junctions))
+        ]
+        other = junction.branches[(junction.current + direction) % len(junction.branches)]
+        self.navigator.open_ref(other.ref)
+        if at is not None:
+            self.navigator.select(min(at + 1, self.navigator.head), reveal=True)
+
+    def show_whole(self) -> None:
+        if step := self.selected_row.step:
+            dialogs.Viewer(
+                self.parent, f"Step {step.number}", whole_text(self.driver.branch, step, self.selected_row.message_step)
+            ).show()
+
+    def _traceback(self) -> str:
+        """The selected step's, if its code ran here. A path in someone else's conversation is only text."""
+        step, branch = self.selected_row.message_step or self.selected_row.step, self.navigator.branch
+        traceback: str = getattr(step, "traceback", "")
+        return (
+            traceback
+            if traceback and branch and (self.navigator.launch.target or not branch.session.from_elsewhere)
+            else ""
+        )
+
+    def show_source(self, traceback: str) -> None:
+        frames = [
+            (Path(file), int(line)) for file, line in re.findall(r'File "([^"\0]+\.py)", line (\d{1,9})', traceback)
+        ]
+        own = [frame for frame in frames if "site-packages" not in frame[0].parts] or frames
+        if not own or not own[-1][0].is_file():
+            raise InputError("The file in this traceback is not on this machine")
+        file, line = own[-1]
+        dialogs.Viewer(self.parent, f"{file}, line {line}", file.read_text("utf-8-sig", "replace"), line=line).show()

@@ -1,0 +1,164 @@
+"""What the window is looking at, and the one place that tells the panels when it changes."""
+
+from collections.abc import Awaitable
+from typing import TypeVar
+
+from PySide6.QtCore import QObject, QTimer, Signal
+
+from workbench.agent.launch import Launch
+from workbench.core.steps import Step
+from workbench.core.totals import Totals
+from workbench.debugger import forks
+from workbench.debugger.activity import Activity
+from workbench.debugger.debugger import Debugger
+from workbench.debugger.pauses import Pause
+from workbench.store import Branch, Store
+from workbench.ui.preferences import Preferences
+
+_FRAME_MS = 25
+T = TypeVar("T")
+
+
+class Navigator(QObject):
+    """The open branch, the cursor and the selection.
+
+    `opened`: another branch. `moved`: the cursor or the head. `changed`: anything, at most once a frame.
+    `revealed`: a step should come into view. `asking`: a dialog about this step is opening.
+    `starting` is true for the first frame, which comes before any branch is opened.
+    """
+
+    opened = Signal()
+    moved = Signal()
+    changed = Signal()
+    revealed = Signal(int)
+    asking = Signal()
+
+    def __init__(self, store: Store, debugger: Debugger, preferences: Preferences) -> None:
+        super().__init__()
+        self.store, self.debugger, self._preferences = store, debugger, preferences
+        self.branch: Branch | None = None
+        self.launch = Launch()
+        self.head = self.cursor = self.length = 0
+        self.totals = Totals()
+        """Of the whole branch."""
+        self.held_elsewhere = False
+        self.starting = True
+        self._closed = False
+        self._can_go_on: bool | None = None
+        self._pinned: int | None = None
+        self._selected: int | None = None
+        self._frame = QTimer(self, singleShot=True, interval=_FRAME_MS)
+        self._frame.timeout.connect(self.refresh)
+
+    @property
+    def activity(self) -> Activity | None:
+        return self.debugger.activity(self.branch) if self.branch else None
+
+    @property
+    def pause(self) -> Pause | None:
+        return activity.gate.pause if (activity := self.activity) else None
+
+    @property
+    def can_run(self) -> bool:
+        """Whether the branch has an agent, and nothing is running on it."""
+        return self.launch.runnable and not (self.activity or self.held_elsewhere)
+
+    @property
+    def at_head(self) -> bool:
+        return self.cursor == self.head
+
+    @property
+    def selected(self) -> int:
+        return self.cursor if self._selected is None else min(self._selected, self.cursor)
+
+    @property
+    def has_selection(self) -> bool:
+        return self._selected is not None
+
+    @property
+    def step(self) -> Step | None:
+        """The selected step."""
+        return self.branch.shared_step(self.selected) if self.branch and self.length else None
+
+    def open(self, branch: Branch | None, at: int | None = None) -> None:
+        if branch is None or self.branch is None or branch.ref != self.branch.ref:
+            # A branch that is running already has its Branch object, whose writer holds the lease.
+            running = getattr(self.debugger.activity(branch), "branch", None) if branch else None
+            self.branch = running or branch
+            self._pinned, self._selected, self.length = at, None, -1
+            self._read()
+            self.opened.emit()
+            self.moved.emit()
+            if branch:
+                self._preferences.remember("last", branch.ref)
+        if at is None:
+            self.go_to(None)
+        else:
+            self.jump(at)
+
+    def open_ref(self, ref: str, at: int | None = None) -> None:
+        self.open(self.store.open_session(ref), at)
+
+    def go_to(self, step: int | None) -> None:
+        """Move the cursor. At the head, or with None, it follows new steps."""
+        self._pinned = None if step is None or step >= self.head else max(step, 0)
+        self._selected = None
+        self.refresh()
+        self.revealed.emit(-1)
+
+    def jump(self, step: int) -> None:
+        self.go_to(step)
+        self.select(step)
+
+    def select(self, step: int | None, *, reveal: bool = False) -> None:
+        self._selected = step
+        self.changed.emit()
+        if reveal and step is not None:
+            self.revealed.emit(step)
+
+    def refresh_soon(self) -> None:
+        """Refresh at the next frame, unless the window has been closed."""
+        if not self._closed and not self._frame.isActive():
+            self._frame.start()
+
+    def refresh(self) -> None:
+        self._frame.stop()
+        if self.branch and self.branch.name is None:  # It has been deleted.
+            self.open(None)
+            return
+        if self._read():
+            self.moved.emit()
+        self.changed.emit()
+
+    def _read(self) -> bool:
+        branch, before = self.branch, (self.length, self.cursor)
+        self.length = branch.length if branch else 0
+        self.head = max(self.length - 1, 0)
+        self.cursor = self.head if self._pinned is None else min(self._pinned, self.head)
+        self.launch = Launch.decode(branch.launch) if branch else Launch()
+        self.held_elsewhere = bool(branch and not self.activity and branch.writer.leased_by)
+        if self.length != before[0]:
+            self._can_go_on = None
+            self.totals = branch.totals(self.head) if branch else Totals()
+        return (self.length, self.cursor) != before
+
+    @property
+    def can_go_on(self) -> bool:
+        """Whether the branch has an open turn to finish, or later messages to resend."""
+        if self._can_go_on is None and (branch := self.branch):
+            self._can_go_on = forks.can_go_on(branch)
+        return bool(self.branch and self._can_go_on)
+
+    async def ask_here(self, question: Awaitable[T]) -> T:
+        """Wait for a dialog about this step. If something else opens meanwhile, an answer comes back here."""
+        self.asking.emit()
+        branch, at = self.branch, None if self.at_head else self.cursor
+        answer = await question
+        if answer not in (None, []) and branch and self.branch is not branch:
+            self.open_ref(branch.ref, at)
+        return answer
+
+    def close(self) -> None:
+        self._closed = True
+        self._frame.stop()
+        self.blockSignals(True)
