@@ -143,6 +143,13 @@ class Desk:
             await self.send(message)
         return self.window
 
+    async def team(self, *messages):
+        """Open a copy of tests/support/window_team.py, and send it these messages."""
+        await self.open(self.agent(Path(__file__).with_name("window_team.py").read_text()))
+        for message in messages:
+            await self.send(message)
+        return self.window
+
     @property
     def ran(self):
         """The shop's tools that have really run."""

@@ -5,6 +5,7 @@ from PySide6.QtCore import QPoint, Qt
 from tests.support.terminal import import_chat
 from tests.support.window import covers, lines_of, named, put, text_of, until
 from workbench.debugger.breakpoints import TITLES
+from workbench.debugger.files import export_sessions
 from workbench.ui.dialogs.form import Form
 from workbench.ui.widgets import TextEdit
 
@@ -223,3 +224,16 @@ async def test_rewriting_a_reply_leaves_a_masked_key_in_its_call_as_it_was(qt_lo
     await until(lambda: desk.ran == ["put"] and desk.navigator.pause)
     view = desk.navigator.pause.point.view
     assert view.state["count"] == key and "One moment." in [message.content for message in view.history.messages]
+
+
+async def test_a_masked_value_goes_to_the_model_only_once_the_user_agrees(qt_loop, desk):
+    await desk.shop(f"My token is ghp_{'n0q7w2e9r4t1y6u3i8o5' * 2}")
+    launch, exported = desk.navigator.launch, export_sessions(desk.navigator.store, [desk.branch.ref])
+    await desk.run("file.delete")
+    await desk.fill()
+    await desk.window.transfer.paste(exported.data.decode())
+    await desk.window.driver.use(launch)
+    await desk.send("What was it?")
+    assert "Step 1 holds [redacted]" in card(desk) and "re: What was it?" not in desk.chat()
+    await decide(desk, "Send it with the mask")
+    assert "re: What was it?" in desk.chat()

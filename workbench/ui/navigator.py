@@ -59,6 +59,11 @@ class Navigator(QObject):
         return activity.gate.pause if (activity := self.activity) else None
 
     @property
+    def pauses(self) -> list[Pause]:
+        """Every call that is paused. `pause` is the first, and the one that commands act on."""
+        return activity.gate.pauses if (activity := self.activity) else []
+
+    @property
     def can_run(self) -> bool:
         """Whether the branch has an agent, and nothing is running on it."""
         return self.launch.runnable and not (self.activity or self.held_elsewhere)

@@ -52,7 +52,8 @@ def whole_text(branch: Branch, step: Step, result: MessageStep | None) -> str:
     """All that a step's row stands for, as text."""
     if isinstance(step, ToolStarted):
         call = call_of(branch, step)
-        writes = [to_json(write, 2) for write in branch.steps(step.number, (result or step).number, kinds=["state"])]
+        meanwhile = branch.steps(step.number, (result or step).number, kinds=["state"])
+        writes = [to_json(write, 2) for write in meanwhile if write.call == step.number]
         return "\n\n".join([f"{call.name}({call.arguments})", *([result.message.content] if result else []), *writes])
     if message := message_of(step):
         others = [to_json(part, 2) for part in message.parts if not hasattr(part, "text")]

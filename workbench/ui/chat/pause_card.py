@@ -2,8 +2,9 @@
 
 from collections.abc import Callable, Sequence
 
+from msgspec import Struct
 from PySide6.QtCore import Qt, Signal
-from PySide6.QtWidgets import QFrame, QWidget
+from PySide6.QtWidgets import QApplication, QFrame, QWidget
 
 from workbench.conversation.gate import Decision
 from workbench.core.errors import InputError
@@ -26,7 +27,24 @@ _TITLES = {
     "model_error": "Paused on an error",
 }
 _GO = {"before_tool": "Run tool", "before_model": "Call the model", "model_error": "Let it fail"}
+_GO_DESPITE = {"rerun": "Run it again", "masked": "Send it with the mask"}
 _LONGEST_EDITED = 200_000
+
+
+class _Typed(Struct, frozen=True):
+    pause: Pause
+    text: str
+    json: str
+
+
+def _same_place(one: Pause, other: Pause) -> bool:
+    """Whether these are one pause, which an edit of the state makes anew."""
+    a, b = one.point, other.point
+    return (
+        (one.cause, a.at, a.view.agent) == (other.cause, b.at, b.view.agent)
+        and a.call is b.call
+        and a.pending is b.pending
+    )
 
 
 class PauseCard(QFrame):
@@ -41,6 +59,8 @@ class PauseCard(QFrame):
         self._navigator = navigator
         self._pause: Pause | None = None
         self._count = 0
+        self._kept: list[_Typed] = []
+        self._stepped_from: list[Pause] = []
         self._title, self._reason, self._hint = SegmentLabel(), SegmentLabel(), SegmentLabel()
         self._about, self._error = label(wrap=True), label(tone="red", wrap=True)
         self.text, self.json = TextEdit("Pending text"), TextEdit("Pending arguments or calls", json=True)
@@ -52,16 +72,65 @@ class PauseCard(QFrame):
             editor.textChanged.connect(self._edited)
         self.hide()
 
+    def before_going_on(self, *, stepping: bool) -> None:
+        """After a step, the same agent's next pause is the one shown, ahead of those that are waiting now."""
+        pauses = self._navigator.pauses
+        self._stepped_from = pauses if stepping and len(pauses) > 1 else []
+
+    def show_next(self) -> None:
+        self._stepped_from = []
+        if activity := self._navigator.activity:
+            activity.gate.focus_next()
+            self._navigator.go_to(None)
+
+    def _focus_stepped_agent(self) -> None:
+        """Unless the user has turned to the pause that is shown meanwhile."""
+        activity = self._navigator.activity
+        if activity is None or self._is_edited() or QApplication.activeModalWidget():
+            self._stepped_from = []
+            return
+        agent = self._stepped_from[0].point.view.agent
+        for place, pause in enumerate(activity.gate.pauses):
+            if pause.point.view.agent == agent and not any(_same_place(pause, old) for old in self._stepped_from):
+                self._stepped_from = []
+                for _ in range(place):
+                    activity.gate.focus_next()
+                return
+
+    def _is_edited(self) -> bool:
+        still_paused = self._pause is self._navigator.pause
+        return still_paused and any(editor.document().isModified() for editor in (self.text, self.json))
+
     def refresh(self) -> None:
-        pause = self._navigator.pause
-        count = len(self._navigator.activity.gate.pauses) if self._navigator.activity else 0
+        if self._stepped_from:
+            self._focus_stepped_agent()
+        pause, count = self._navigator.pause, len(self._navigator.pauses)
         if pause is not self._pause:
+            self._keep_typed()
             self._pause, self._count = pause, count
             if pause:
                 self._present(pause)
+                self._restore_typed(pause)
         elif pause and count != self._count:  # What has been typed stays.
             self._count = count
             self._offer(self._offers(pause))
+            self._edited()
+
+    def _keep_typed(self) -> None:
+        """Hold what the editors have for a call that is still paused, until it is shown again."""
+        if self._pause:
+            self._kept.append(_Typed(self._pause, self.text.text(), self.json.text()))
+        pauses = self._navigator.pauses
+        self._kept = [kept for kept in self._kept if any(_same_place(kept.pause, pause) for pause in pauses)]
+
+    def _restore_typed(self, pause: Pause) -> None:
+        kept = next((kept for kept in self._kept if _same_place(kept.pause, pause)), None)
+        if kept is None:
+            return
+        self._kept = [other for other in self._kept if other is not kept]
+        for editor, typed in ((self.text, kept.text), (self.json, kept.json)):
+            if typed != editor.text():
+                editor.setPlainText(typed)
 
     def _present(self, pause: Pause) -> None:
         point, mask = pause.point, self._navigator.store.redactor.mask
@@ -128,7 +197,7 @@ class PauseCard(QFrame):
             ]
         if pause.cause == "no_tool":
             return [answer, fail]
-        go = ("Run it again" if pause.cause == "rerun" else _GO.get(pause.point.at, "Continue"), "debug.continue")
+        go = (_GO_DESPITE.get(pause.cause) or _GO.get(pause.point.at, "Continue"), "debug.continue")
         others = {"before_tool": [answer, fail], "after_tool": [fail], "after_model": [("Rewrite…", "debug.answer")]}
         return [go, *others.get(pause.point.at, [answer])]
 

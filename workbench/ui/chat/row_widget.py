@@ -105,7 +105,7 @@ class RowWidget(QWidget):
                 painter.drawRoundedRect(card.adjusted(0.5, 0.5, -0.5, -0.5), theme.S, theme.S)
             if self._selected:
                 painter.fillRect(QRect(0, theme.XS, 3, self.height() - 2 * theme.XS), theme.color("blue"))
-            if row.head and row.number != END:
+            if row.head and row.numbered and row.number != END:
                 self._paint_margins(painter, theme.XS + self._padding[1])
 
     def _paint_margins(self, painter: QPainter, top: int) -> None:

@@ -48,6 +48,7 @@ class Row(Struct):
     last: int = 0
     depth: int = 0
     settled: bool = True
+    numbered: bool = True
 
     @property
     def html(self) -> str:
@@ -203,13 +204,13 @@ def tool_row(
     )
     races = dict.fromkeys(race for write in writes for race in write.races)
     row.badges += [("race", "amber")] if races else []
-    row.body += "".join(
-        line(note(f"{other} ran at the same time, and also wrote {path}", "amber")) for path, other in races
-    )
+    for path, other in races:
+        rival = f"Another call to {other}" if other == started.name else other
+        row.body += line(note(f"{rival} ran at the same time, and also wrote {path}", "amber"))
     return row
 
 
-def call_row(started: steps.CallStarted, parts: Sequence[steps.Step]) -> Row:
+def call_row(started: steps.CallStarted, parts: Sequence[steps.Step], waiting: str) -> Row:
     """The head of a sub-agent or a node, whose steps follow."""
     ended = next((step for step in parts if isinstance(step, steps.CallEnded)), None)
     head = [Segment(started.name, "purple", bold=True), note(f"  {started.type}")]
@@ -218,18 +219,9 @@ def call_row(started: steps.CallStarted, parts: Sequence[steps.Step]) -> Row:
         row.meta = [note(duration(ended.seconds) if ended.seconds else "")]
         row.badges += [("error", "red")] if ended.error else []
         row.body = preview(ended.error, "red") if ended.error else ""
-    return row
-
-
-def name_agent(row: Row, step: steps.Step, agent: str) -> None:
-    """Say whose a row is, since the rows of agents that ran at once are interleaved."""
-    role = message.role if (message := steps.message_of(step)) else ""
-    if role == "assistant":
-        row.head = [Segment(agent, "purple", bold=True), *row.head[1:]]
-    elif role == "user" and row.look == "user":
-        row.head = [Segment(f"To {agent}", "blue", bold=True)] if step.agent else row.head
     else:
-        row.meta = [note(f"{clip(agent, 30)}   ", "purple"), *row.meta]
+        row.meta = [note(waiting, "amber")]
+    return row
 
 
 def _traceback(step: steps.ToolFinished | steps.Failed) -> str:

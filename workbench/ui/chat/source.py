@@ -5,7 +5,7 @@ from itertools import islice, takewhile
 from typing import TypeAlias
 
 from workbench.core import steps
-from workbench.core.messages import Message, Reasoning, ToolCall
+from workbench.core.messages import ToolCall
 from workbench.core.steps import Step, message_of
 from workbench.debugger import forks
 from workbench.debugger.summaries import plural
@@ -17,7 +17,9 @@ from workbench.store.recent import Recent
 from workbench.ui.chat import rows
 from workbench.ui.chat.fragments import line, size_of
 from workbench.ui.chat.markup import Chunks
+from workbench.ui.chat.nesting import calls_from, nest
 from workbench.ui.chat.rows import Row
+from workbench.ui.chat.streaming import StreamingRows
 from workbench.ui.navigator import Navigator
 from workbench.ui.segments import Segment, note
 
@@ -49,7 +51,7 @@ class RowSource:
         self._opened: dict[int, bool] = {}
         self._notes: dict[int, str] = {}
         self.junctions: dict[int, forks.Junction] = {}
-        self._streamed: tuple[object, int, Chunks] = (None, 0, Chunks())
+        self._streaming = StreamingRows(self._navigator)
         self._stream_rows: list[Row] = []
         branch = self._navigator.branch
         self._forked_at = branch.forked_at if branch else -1
@@ -71,30 +73,8 @@ class RowSource:
         self._rows = {at: made for at, made in self._rows.items() if made[0].settled and made[0].last < number}
 
     def update(self) -> None:
-        """Take in the reply that is streaming, if there is one."""
-        navigator, self._stream_rows = self._navigator, []
-        activity, branch = navigator.activity, navigator.branch
-        if branch is None or not navigator.at_head or navigator.pause:
-            return
-        if activity and (agent := (stream := activity.stream).agent) is not None and agent < navigator.length:
-            _, taken, chunks = self._streamed if self._streamed[0] is stream.text else (None, 0, Chunks())
-            chunks.add("".join(stream.text[taken:]))
-            self._streamed = stream.text, len(stream.text), chunks
-            thoughts = (Reasoning("".join(stream.reasoning[-300:])),) if stream.reasoning else ()
-            draft = steps.MessageAdded(
-                number=navigator.length, message=Message("assistant", thoughts), call=agent, agent=agent
-            )
-            self._stream_rows = rows.reply_rows(
-                draft, chunks.pieces, self._opened.get(navigator.length, not stream.text)
-            )
-            self._stream_rows[0].meta = [note("writing…" if stream.text else "thinking…", "amber")]
-            self._nest(self._stream_rows, draft)
-        elif navigator.held_elsewhere and isinstance(
-            saved := next(iter(branch.writer.read_drafts()), None), steps.ModelReplied
-        ):
-            draft = steps.MessageAdded(number=navigator.length, message=saved.message)
-            self._stream_rows = rows.reply_rows(draft, Chunks(saved.message.content).pieces, False)
-            self._nest(self._stream_rows, saved)
+        """Take in the replies that are streaming."""
+        self._stream_rows = self._streaming.make(self._opened.get(self._navigator.length))
 
     def toggle(self, number: int) -> None:
         shown = self._rows_of(number)[:1]
@@ -187,6 +167,13 @@ class RowSource:
     def count(self, number: int) -> int:
         return 1 if number == END else len(self._rows_of(number))
 
+    def steps_covered(self, row: Row) -> int:
+        """How many steps a row stands for on the scroll bar. Those under a call have rows of their own."""
+        if row.last <= row.number:
+            return 1
+        following = self.neighbour(row.number, 1)
+        return min(row.last + 1, following or END) - row.number
+
     def row(self, key: Key) -> Row:
         return self._tail_row() if key == TAIL else self._rows_of(key[0])[key[1]]
 
@@ -215,49 +202,47 @@ class RowSource:
             parts = parts_of(branch, number, self._navigator.cursor, _MOST_PARTS) if starts_a_call else []
             parts = [part for part in parts if self.row_step(part.number) == number]
             self._rows[number] = made = self._make(branch, step, parts)
-            self._nest(made, step)
+            above = self.neighbour(number, -1) if step.call else None
+            nest(branch, made, step, self.step(above) if above else None)
             self._decorate(made, [step, *parts])
         return self._rows[number]
 
     def _make(self, branch: Branch, step: Step, parts: list[Step]) -> list[Row]:
         opened = self._opened.get(step.number)
         if isinstance(step, steps.ToolStarted):
-            return [rows.tool_row(step, self._call_of(branch, step), parts, opened, self._waiting(step))]
+            return [rows.tool_row(step, self._call_of(branch, step), parts, opened, self._waiting(branch, step))]
         if isinstance(step, steps.CallStarted):
-            return [rows.call_row(step, parts)]
+            return [rows.call_row(step, parts, self._waiting(branch, step))]
         if isinstance(step, steps.MessageAdded | steps.ModelReplied) and step.message.role == "assistant":
             text = step.message.content
             made = rows.reply_rows(step, Chunks(text[:_LONGEST_REPLY]).pieces, bool(opened), self._unstarted(step))
             made[0].settled = not step.message.tool_calls
+            if self._at_one_of_several_pauses(step):
+                made[0].meta = [note("paused   ", "amber"), *made[0].meta]
             made[-1].body += (
                 line(note(f"Show all {size_of(text)}", "blue", "view")) if len(text) > _LONGEST_REPLY else ""
             )
             return made
         return [rows.step_row(step, bool(opened), latest=step.number == self._navigator.head and not self._is_running)]
 
-    def _waiting(self, started: steps.ToolStarted) -> str:
+    def _waiting(self, branch: Branch, started: steps.ToolStarted | steps.CallStarted) -> str:
+        """What to say of a call for as long as it has not ended."""
         if not self._navigator.at_head:
             return "no result yet"
-        activity = self._navigator.activity
-        paused = [pause.point for pause in activity.gate.pauses] if activity else []
-        holds = (getattr(point.pending, "call", 0) or point.view.agent for point in paused)
-        if any(started.number in (call, *self._calls_around(call)) for call in holds):
-            return "paused"
+        for pause in self._navigator.pauses:
+            innermost = getattr(pause.point.pending, "call", 0) or pause.point.view.agent
+            if any(call.number == started.number for call in calls_from(branch, innermost)):
+                return "paused"
         return "running…" if self._is_running else "no result"
 
-    def _calls_around(self, number: int) -> Iterator[int]:
-        while 0 < number < self._navigator.length and (number := self.step(number).call):
-            yield number
-
-    def _nest(self, made: list[Row], step: Step) -> None:
-        """Indent a step's rows under the agents and nodes that it is part of, and name its agent."""
-        around = [self.step(number) for number in (step.call, *self._calls_around(step.call)) if number]
-        run_by_tool = isinstance(step, steps.CallStarted) and bool(around) and isinstance(around[0], steps.ToolStarted)
-        inside = [call for call in around if isinstance(call, steps.CallStarted)]
-        for row in made:
-            row.depth = len(inside) + run_by_tool
-        if agent := next((call.name for call in inside if call.type == "agent"), ""):
-            rows.name_agent(made[0], step, agent)
+    def _at_one_of_several_pauses(self, reply: steps.MessageAdded | steps.ModelReplied) -> bool:
+        """Whether a reply is to be marked: its call has no row before it starts, and the card shows only one pause."""
+        pauses = self._navigator.pauses
+        if len(pauses) < 2 or not self._navigator.at_head:
+            return False
+        points = [pause.point for pause in pauses if pause.point.view.agent == reply.agent]
+        paused = {point.call.id for point in points if point.call and point.at == "before_tool"}
+        return any(call.id in paused for call in reply.message.tool_calls)
 
     def _call_of(self, branch: Branch, started: steps.ToolStarted) -> ToolCall:
         reply = message_of(self.step(started.number - 1))
@@ -269,8 +254,11 @@ class RowSource:
         calls = reply.message.tool_calls
         if not calls or "Tool calls" in self.hidden:
             return calls
-        activity = self._navigator.activity
-        paused = [pause.call.id for pause in (activity.gate.pauses if activity else ()) if pause.point.call]
+        paused = [
+            pause.call.id
+            for pause in self._navigator.pauses
+            if pause.point.call and pause.point.view.agent == reply.agent
+        ]
         waiting = {call.id for call in calls}.difference(paused)
         for step in takewhile(lambda step: bool(waiting) and not steps.is_turn(step), self._following(reply.number)):
             if step.agent == reply.agent:

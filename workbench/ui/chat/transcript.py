@@ -73,7 +73,7 @@ class Transcript(QAbstractScrollArea):
             navigator.length,
             bool(navigator.activity),
             navigator.held_elsewhere,
-            id(navigator.pause),
+            *map(id, navigator.pauses),
         )
         if situation != self._situation:
             self.source.forget_from(min(navigator.cursor, self._situation[0]))
@@ -201,9 +201,9 @@ class Transcript(QAbstractScrollArea):
     def _position(self, key: Key, widget: QWidget, into: int) -> int:
         """Where a point in a row lies along the scroll bar."""
         number = min(key[0], self._navigator.cursor + 1)
-        steps = widget.row.last - number + 1 if isinstance(widget, RowWidget) and key != TAIL else 1
+        steps = self.source.steps_covered(widget.row) if isinstance(widget, RowWidget) and key != TAIL else 1
         share = (key[1] + min(max(into / max(widget.height(), 1), 0), 1)) / self.source.count(key[0])
-        return round((number - 1 + share * max(steps, 1)) * _UNITS)
+        return round((number - 1 + share * steps) * _UNITS)
 
     def _sync_bar(self, placed: list[tuple[Key, QWidget, int]]) -> None:
         bar = self.verticalScrollBar()

@@ -60,8 +60,8 @@ class DebugCommands(Struct, frozen=True):
             Command(
                 "debug.next_pause",
                 "Next paused call",
-                lambda: navigator.activity.gate.focus_next() if navigator.activity else None,
-                enabled=lambda: navigator.activity and len(navigator.activity.gate.pauses) > 1,
+                self.card.show_next,
+                enabled=lambda: len(navigator.pauses) > 1,
             ),
             Command("debug.pause", "Pause", self.pause, ["F6", "Ctrl+Shift+Space"], can_pause, icon="pause"),
             Command(
@@ -88,7 +88,9 @@ class DebugCommands(Struct, frozen=True):
 
     async def go_on(self, *, stepping: bool = False) -> None:
         self.playback.stop()
-        await self.driver.go_on(self.card.decision(), step=stepping)
+        decision = self.card.decision()
+        self.card.before_going_on(stepping=stepping)
+        await self.driver.go_on(decision, step=stepping)
 
     async def step(self) -> None:
         """In the past a step only moves the cursor; at the head it runs to the next model or tool call."""

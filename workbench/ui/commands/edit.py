@@ -15,6 +15,7 @@ from workbench.store import Branch
 from workbench.ui import dialogs
 from workbench.ui.actions import Command
 from workbench.ui.chat.find import FindBar
+from workbench.ui.chat.nesting import agent_name
 from workbench.ui.chat.transcript import Transcript
 from workbench.ui.driver import Driver
 from workbench.ui.navigator import Navigator
@@ -25,13 +26,12 @@ Standard = QKeySequence.StandardKey
 
 
 def _system_prompt(branch: Branch, at: int) -> str:
-    set_at = [
-        step
-        for step in branch.steps(0, at, kinds=["prompt"])
-        if isinstance(step, PromptSet) and step.system is not None
-    ]
-    first = next((message for step in branch.steps(0, at, kinds=["system"]) if (message := message_of(step))), None)
-    return (set_at[-1].system if set_at else "") or (first.content if first else "")
+    """The prompt at a step, of the agent that made the step."""
+    agent = branch.shared_step(at).agent
+    own = [step for step in branch.steps(0, at, kinds=["prompt", "system"]) if step.agent == agent]
+    prompts = [step.system for step in own if isinstance(step, PromptSet) and step.system is not None]
+    messages = [message.content for step in own if (message := message_of(step))]
+    return (prompts[-1] if prompts else "") or (messages[0] if messages else "")
 
 
 class EditCommands(Struct, frozen=True):
@@ -122,7 +122,9 @@ class EditCommands(Struct, frozen=True):
         navigator = self.navigator
         at = navigator.selected if isinstance(self.selected_row.step, PromptSet) else navigator.cursor
         current = _system_prompt(self.driver.branch, at)
-        about = f"From step {at} on, this branch uses this prompt, whatever the agent's is."
+        step = self.driver.branch.shared_step(at)
+        who = agent_name(self.driver.branch, step) if step.agent else "this branch"
+        about = f"From step {at} on, {who} uses this prompt, whatever the agent's is."
         text = await self.navigator.ask_here(dialogs.ask_text(self.parent, "System prompt", current, str, about=about))
         if text not in (None, current):
             await self.driver.saving(

@@ -6,10 +6,11 @@ from typing import TYPE_CHECKING
 from PySide6.QtGui import QShowEvent
 from PySide6.QtWidgets import QComboBox, QWidget
 
-from workbench.core.steps import ModelReplied
+from workbench.core.steps import MAIN, CallStarted, Step
 from workbench.debugger import forks
 from workbench.debugger.jobs import Job
 from workbench.store import Branch
+from workbench.store.calls import end_of
 from workbench.store.figures import stored_bytes
 from workbench.ui import dialogs, theme
 from workbench.ui.navigator import Navigator
@@ -22,7 +23,29 @@ if TYPE_CHECKING:
 
 _READ_IN_PLACE, _BYTES_IN_PLACE = 400, 400_000
 _SHOWN = 30_000
+_PENDING_TITLES = {
+    "before_model": "The next call",
+    "after_model": "The call just made",
+    "model_error": "The call just made",
+}
 _PARTS = ("What is sent", "Raw reply", "What changed")
+
+
+def _agent_of(step: Step) -> int:
+    """The agent whose step this is. The start of an agent counts as its own."""
+    if isinstance(step, CallStarted) and step.type == "agent":
+        return step.number
+    return step.agent
+
+
+def _nearest_reply(branch: Branch, number: int, agent: int) -> Step | None:
+    """An agent's last reply up to a step; else a sub-agent's first."""
+    if earlier := branch.latest("assistant", number, agent=agent):
+        return earlier[0]
+    if agent == MAIN:
+        return None
+    later = branch.steps(number, end_of(branch, agent) or branch.head, kinds=["assistant"])
+    return next((reply for reply in later if agent in (reply.agent, reply.call)), None)
 
 
 class RequestPanel(QWidget):
@@ -33,6 +56,7 @@ class RequestPanel(QWidget):
         self._shown = ("", 0, 0)
         self._loading: asyncio.Task[None] | None = None
         self.title, self.verdict, self.part = SegmentLabel(), SegmentLabel(), QComboBox()
+        self.agent = SegmentLabel()
         self.part.addItems(_PARTS)
         self.part.setAccessibleName("Part of the model call")
         self.text = TextEdit("Request", json=True)
@@ -42,7 +66,7 @@ class RequestPanel(QWidget):
         self._whole = button("Open", lambda: self._tasks.spawn(self._open(), "open the request"))
         top = column(
             row(self.title, self.part, self._whole, grow=self.title),
-            self.verdict,
+            row(self.agent, self.verdict, spacing=0, grow=self.verdict),
             margins=(theme.M, theme.S, theme.M, 0),
             spacing=2,
         )
@@ -54,24 +78,26 @@ class RequestPanel(QWidget):
     def showEvent(self, event: QShowEvent) -> None:
         self.refresh()
 
-    def _call(self, branch: Branch) -> tuple[int, str]:
-        """The selected reply; else the call that is about to be made; else the last reply before the selection."""
-        navigator, step = self._navigator, self._navigator.step
+    def _call(self, branch: Branch) -> tuple[int, int, str]:
+        """The number, agent and title of the call that is about to be made; else of the selected step's."""
+        navigator, pause, step = self._navigator, self._navigator.pause, self._navigator.step
+        agent = _agent_of(step) if step else MAIN
+        if navigator.at_head and not navigator.has_selection:
+            if pause:
+                agent = pause.point.view.agent
+            if title := self._pending_call(branch):
+                return navigator.length, agent if pause else MAIN, title
+        if reply := _nearest_reply(branch, navigator.selected, agent):
+            return reply.number, agent, f"The call at step {reply.number}"
+        return navigator.selected + 1 if agent == MAIN else navigator.length, agent, "The next call"
+
+    def _pending_call(self, branch: Branch) -> str:
+        """The title of the model call that the turn is at; empty if it is at a tool, or has ended."""
+        navigator = self._navigator
+        if pause := navigator.pause:
+            return _PENDING_TITLES.get(pause.point.at, "")
         tools_first = (navigator.activity or navigator.launch.target) and forks.open_calls(branch)
-        if (
-            navigator.at_head
-            and not navigator.has_selection
-            and (navigator.pause or navigator.can_go_on)
-            and not tools_first
-        ):
-            answered = navigator.pause and navigator.pause.point.at in ("after_model", "model_error")
-            return navigator.length, "The call just made" if answered else "The next call"
-        replies = [step] if isinstance(step, ModelReplied) else branch.latest("assistant", navigator.selected)
-        return (
-            (replies[0].number, f"The call at step {replies[0].number}")
-            if replies
-            else (navigator.selected + 1, "The next call")
-        )
+        return "The next call" if navigator.can_go_on and not tools_first else ""
 
     def refresh(self) -> None:
         branch = self._navigator.branch
@@ -79,9 +105,13 @@ class RequestPanel(QWidget):
             self._navigator.activity and not self._navigator.pause and self._navigator.length > _READ_IN_PLACE
         ):
             return
-        number, title = self._call(branch) if branch and self._navigator.head else (0, "")
+        number, agent, title = self._call(branch) if branch and self._navigator.head else (0, MAIN, "")
         self.title.show_segments([Segment(title, bold=True)])
-        agent = pause.point.view.agent if (pause := self._navigator.pause) else 0
+        started = branch.shared_step(agent) if branch and agent else None
+        self.agent.show_segments(
+            [Segment(f"in {started.name}  ", "purple", small=True)] if isinstance(started, CallStarted) else []
+        )
+        self.agent.setVisible(bool(self.agent.segments))
         if (wanted := (branch.ref if branch else "", number, agent)) != self._shown:
             self._shown, self.report = wanted, None
             if self._loading:
