@@ -153,6 +153,15 @@ async def test_a_fork_inside_a_sub_agent_goes_on_from_there(qt_loop, desk):
     assert plan(desk) == answer and len(rows_with(desk, "To hotels")) == 1
 
 
+async def test_a_tool_that_was_open_at_a_fork_is_shown_paused_until_it_may_run_again(qt_loop, desk):
+    await desk.team("Both")
+    desk.navigator.open(desk.branch.fork(desk.row("search(").row.number))
+    await desk.run("debug.continue")
+    await until(lambda: "Next of 2 paused" in card(desk))
+    assert "Run it again" in card(desk)
+    assert ["paused" in row_text(row) for row in rows_with(desk, "search(")] == [True, True]
+
+
 async def test_the_prompt_that_is_edited_is_that_of_the_steps_agent(qt_loop, desk):
     await desk.team("Oslo")
     await desk.run("edit.prompt")

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from itertools import islice, takewhile
 from typing import TypeAlias
 
+from workbench.conversation.gate import Point
 from workbench.core import steps
 from workbench.core.messages import ToolCall
 from workbench.core.steps import Step, message_of
@@ -37,6 +38,17 @@ _ROWS_KEPT, _STARTS_KEPT = 200, 5000
 _LONGEST_REPLY = 300_000
 _MOST_PARTS = 500
 _TONES = {"live": "green", "recorded": "muted", "edited": "purple"}
+
+
+def _paused_call(point: Point) -> int:
+    """The step that starts the innermost call that a pause is in. A tool that is to run again has one already."""
+    if point.pending and point.pending.call:
+        return point.pending.call
+    if point.call and point.may_have_run:
+        for started in point.view.history.started:
+            if started.call_id == point.call.id:
+                return started.number
+    return point.view.agent
 
 
 class RowSource:
@@ -96,16 +108,16 @@ class RowSource:
         """The step whose row shows this one."""
         if not 0 <= number < self._navigator.length or "Tool calls" in self.hidden:
             return number
-        home: int | None = self._starts.get(number)
-        if home is None:
+        shown_in: int | None = self._starts.get(number)
+        if shown_in is None:
             step = self.step(number)
             is_tools_write = isinstance(step, steps.StateChanged) and isinstance(
                 self.step(step.call), steps.ToolStarted
             )
             is_part = is_tools_write or isinstance(step, steps.ToolFinished | steps.CallEnded)
-            home = step.call if is_part and step.call else number
-            self._starts.put(number, home)
-        return home
+            shown_in = step.call if is_part and step.call else number
+            self._starts.put(number, shown_in)
+        return shown_in
 
     def neighbour(self, after: int, direction: int) -> int | None:
         """The nearest step after or before another that has a row."""
@@ -230,8 +242,7 @@ class RowSource:
         if not self._navigator.at_head:
             return "no result yet"
         for pause in self._navigator.pauses:
-            innermost = getattr(pause.point.pending, "call", 0) or pause.point.view.agent
-            if any(call.number == started.number for call in calls_from(branch, innermost)):
+            if any(call.number == started.number for call in calls_from(branch, _paused_call(pause.point))):
                 return "paused"
         return "running…" if self._is_running else "no result"
 

@@ -19,7 +19,7 @@ _LEAST_SLOT = 5
 
 
 class Timeline(QWidget):
-    """A slot is one step, as wide as it was slow, or in a long session an equal run of steps."""
+    """A slot is one step, as wide as it was slow, or in a long branch an equal run of steps."""
 
     def __init__(self, navigator: Navigator) -> None:
         super().__init__()
