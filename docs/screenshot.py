@@ -14,7 +14,7 @@ from workbench.debugger.breakpoints import Breakpoint
 from workbench.debugger.edits import Edit
 from workbench.store import Store, open_store
 from workbench.ui.app import open_window
-from workbench.ui.start import Opening
+from workbench.ui.opening import Opening
 
 FEE = ("refund", "fee_pct")
 
@@ -22,27 +22,27 @@ FEE = ("refund", "fee_pct")
 async def photograph(store: Store) -> None:
     store.save_setting("window:theme", "dark")
     window = open_window(store, Opening())
-    bench, driver = window.bench, window.driver
+    navigator, driver = window.navigator, window.driver
     window.resize(1440, 900)
-    await bench.tasks.wait()
+    await window.tasks.wait()
     window.docks.reset()
     window.hint.follow("")
-    bench.jump(driver.session.blame(FEE)[0].step)
+    navigator.jump(driver.branch.blame(FEE)[0].step)
     await driver.edit(Edit.setting([(FEE, 15)]))
-    driver.session.name = "fee fixed"
+    driver.branch.name = "fee fixed"
     await driver.go_on()
-    bench.refresh()
+    navigator.refresh()
     points = [Breakpoint("before_tool", "issue_refund", "args.amount > 100"), Breakpoint("state", "refund.fee_pct")]
-    bench.debugger.breakpoints(driver.session).set([*points, Breakpoint("error", enabled=False)])
-    bench.spawn(driver.send("Go ahead.", print), "agree to the refund")
-    while not bench.pause:
+    navigator.debugger.breakpoints(driver.branch).set([*points, Breakpoint("error", enabled=False)])
+    window.tasks.spawn(driver.send("Go ahead.", print), "agree to the refund")
+    while not navigator.pause:
         await asyncio.sleep(0.05)
     window.state.tree.choose(FEE)
     window.transcript.setFocus()
     await asyncio.sleep(1)
     window.grab().save(str(Path(__file__).with_name("window.png")))
     window.close()
-    await bench.aclose()
+    await window.aclose()
 
 
 if __name__ == "__main__":

@@ -17,7 +17,8 @@ def open_(targets: tuple[str, ...], agent_options: AgentOptions, as_json: bool) 
     from pathlib import Path
 
     from workbench.agent.launch import looks_like_agent
-    from workbench.ui.start import Opening, start
+    from workbench.ui.opening import Opening
+    from workbench.ui.start import start
 
     agent, ref, files = None, "", [Path(target) for target in targets]
     if len(targets) == 1 and looks_like_agent(targets[0]):

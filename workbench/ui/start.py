@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 
 from workbench.core.errors import InputError
 from workbench.store import Store
-from workbench.ui.opening import Opening as Opening
+from workbench.ui.opening import Opening
 
 if TYPE_CHECKING:
     from PySide6.QtWidgets import QApplication
