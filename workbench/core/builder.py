@@ -38,18 +38,16 @@ Updates: TypeAlias = Iterable[tuple[PathLike, Any]]
 
 
 class Thread:
-    """The new steps of one branch. The same input always gives the same steps: no clock, no random ids."""
+    """The new steps of one branch. The same input always gives the same steps: no clock, no random ids.
+
+    `call` is the call that a step added now belongs to. A reader sets it to switch between calls that overlap.
+    """
 
     def __init__(self, view: View | None = None) -> None:
         self.view = view or View()
         self.steps: list[Step] = []
         self._waiting: list[tuple[int, ToolCall]] = [(0, call) for call in self.view.history.open_calls]
-        self._inside: list[CallStarted] = []
-
-    @property
-    def call(self) -> int:
-        """The call that a step added now belongs to."""
-        return self._inside[-1].number if self._inside else MAIN
+        self.call = MAIN
 
     def add(self, step: Step) -> None:
         origin = "imported" if step.origin == "live" else step.origin
@@ -59,13 +57,14 @@ class Thread:
 
     def enter(self, type: Literal["agent", "node"], name: str, *, time: float = 0) -> None:
         """Begin a node, or the turn of an agent that shares this history. The next steps are under it."""
-        self.add(started := CallStarted(type=type, name=name, by=name, time=time))
-        self._inside.append(replace(started, number=self.view.length - 1))
+        self.add(CallStarted(type=type, name=name, by=name, time=time))
+        self.call = self.view.length - 1
 
     def leave(self, *, time: float = 0, error: str = "") -> None:
-        started = self._inside.pop()
+        started = self.view.trail[self.call]
         seconds = max(0.0, round(time - started.time, 4)) if time and started.time else 0.0
-        self.add(CallEnded(call=started.number, by=started.name, time=time, seconds=seconds, error=error))
+        self.add(CallEnded(call=started.number, by=started.by, time=time, seconds=seconds, error=error))
+        self.call = started.call
 
     def start(self, state: Tree | None = None, metadata: Tree | None = None, *, time: float = 0) -> None:
         self.add(Started(state=freeze(state or {}), metadata=freeze(metadata or {}), time=time))
