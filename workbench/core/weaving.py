@@ -130,7 +130,10 @@ def _with_callers_started(strand: Strand) -> list[Step]:
         if step.number not in began:
             steps.append(step)
         for call in message.tool_calls if (message := message_of(step)) else ():
-            if call.id in unanswered or (call.id in wanted and starts[call.id].number > step.number):
+            # A tool in a later node cannot start before that node does.
+            if call.id in unanswered or (
+                call.id in wanted and starts[call.id].call <= step.number < starts[call.id].number
+            ):
                 missing = ToolStarted(call_id=call.id, name=call.name, by=call.name, call=step.call, origin="imported")
                 start = starts.get(call.id) or replace(missing, number=-len(steps))
                 began[start.number] = step.time
