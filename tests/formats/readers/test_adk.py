@@ -2,6 +2,7 @@ import pytest
 
 from tests.support.framework_logs import read_one, view_of, writes_of
 from tests.support.sample_files import of_kind, said
+from workbench.core.calls import summarise_calls
 from workbench.core.steps import Usage
 
 
@@ -55,3 +56,86 @@ def test_what_was_rewound_is_a_branch():
     ]
     recording = read_one({"events": events}, "adk")
     assert [[text for _, text in said(recording, branch)] for branch in (0, 1)] == [["One", "Three"], ["One", "Two"]]
+
+
+def outline(recording):
+    return [(call.depth, call.kind, call.name, call.seconds) for call in summarise_calls(recording.lineage())]
+
+
+def writers(recording):
+    """Who wrote each key, and under which call."""
+    steps = recording.lineage()
+    writes = of_kind(recording, "state")
+    return sorted({(change.path[0], step.by, steps[step.call].by) for step in writes for change in step.changes})
+
+
+def reply(author, time, part=None, **fields):
+    return {**event(author, timestamp=time, **fields), "content": {"role": "model", "parts": [part or {"text": "Hi"}]}}
+
+
+def calls(name):
+    return {"functionCall": {"name": name, "id": name}}
+
+
+def answers(name):
+    return {"functionResponse": {"name": name, "id": name, "response": {}}}
+
+
+GO = event("user", {"text": "Go"}, timestamp=100)
+
+
+def test_parallel_agents_overlap_and_each_round_of_a_loop_is_a_call():
+    events = [
+        GO,
+        reply("a", 101, calls("look"), branch="fan.a"),
+        reply("b", 102, branch="fan.b", actions={"stateDelta": {"b": 1}}),
+        event("a", answers("look"), timestamp=104, branch="fan.a", actions={"stateDelta": {"a": 1}}),
+        reply("writer", 105),
+        reply("critic", 106),
+        event("writer", timestamp=108, errorCode="SAFETY"),
+    ]
+    recording = read_one(events, "adk")
+    assert [call for call in outline(recording) if call[1] != "model"] == [
+        (0, "agent", "fan", 4),
+        (1, "agent", "a", 4),
+        (2, "tool", "look", 3),
+        (1, "agent", "b", 2),
+        (0, "agent", "writer", 1),
+        (0, "agent", "critic", 1),
+        (0, "agent", "writer", 2),
+    ]
+    assert writers(recording) == [("a", "look", "look"), ("b", "b", "b")]
+    assert (view_of(recording).totals.seconds, view_of(recording).totals.errors) == (8, 1)
+    assert summarise_calls(recording.lineage())[-1].error == "SAFETY"
+
+
+def test_a_workflows_node_is_the_writer_though_the_workflow_is_the_author():
+    events = [GO, event("flow", timestamp=101, nodeInfo={"path": "flow@1/parse@1"}, actions={"stateDelta": {"n": 1}})]
+    recording = read_one(events, "adk")
+    assert outline(recording) == [(0, "agent", "flow", 1), (1, "node", "parse", 1)]
+    assert writers(recording) == [("n", "parse", "parse")]
+
+
+def test_an_agent_is_under_the_tool_call_that_ran_it():
+    root = {"nodeInfo": {"path": "root@1"}}
+    events = [
+        GO,
+        reply("root", 101, calls("ask"), **root),
+        reply("helper", 103, branch="helper@ask", nodeInfo={"path": "root@1/helper@1"}),
+        event("root", answers("ask"), timestamp=104, **root),
+    ]
+    assert outline(read_one(events, "adk"))[2:] == [
+        (1, "tool", "ask", 3),
+        (2, "agent", "helper", 2),
+        (3, "model", "model", 2),
+    ]
+
+
+def test_waiting_for_a_persons_answer_is_in_no_duration():
+    events = [GO, reply("shop", 101, calls("ok")), event("user", answers("ok"), timestamp=500), reply("shop", 502)]
+    assert view_of(read_one(events, "adk")).totals.seconds == 3
+
+
+def test_a_tool_is_not_given_the_time_of_a_reply_that_was_stamped_when_asked_for():
+    events = [GO, reply("shop", 100.001, calls("pay")), event("shop", answers("pay"), timestamp=103.001)]
+    assert [seconds for *_, seconds in outline(read_one(events, "adk"))] == [3, 0, 0]

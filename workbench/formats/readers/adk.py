@@ -1,14 +1,16 @@
 """Sessions of Google's Agent Development Kit: events with an author, a content and a change of state."""
 
+from collections.abc import Iterable
 from typing import Any
 
-from workbench.core.builder import RecordingBuilder, Thread
+from workbench.core.builder import RecordingBuilder, Thread, Updates
 from workbench.core.messages import Message, Part, Text
 from workbench.core.recording import Recording
-from workbench.core.steps import USER
+from workbench.core.steps import MAIN, USER, ToolFinished, ToolStarted
 from workbench.core.values import Tree
+from workbench.formats.readers.adk_calls import Place, Stretch, Timing, is_stamped_early, stretches_of, timings, turns
 from workbench.formats.readers.common import timestamp, without
-from workbench.formats.readers.frameworks import finish_of, lists_under
+from workbench.formats.readers.frameworks import elapsed, finish_of, lists_under
 from workbench.formats.readers.gemini import fields, read_content, read_usage
 from workbench.formats.readers.tree import grow
 
@@ -32,10 +34,11 @@ def read(item: Any) -> Recording:
     written = {key for event in events for key in event["actions"].get("state_delta", {})}
     initial = {key: value for key, value in state.items() if key not in written}
     builder = RecordingBuilder(initial, without(session, "id", "events", "state", "last_update_time"))
+    authors, stamped_early = {event.get("author") for event in events}, is_stamped_early(events)
 
     def add(thread: Thread, run: list[int]) -> None:
-        for place in run:
-            _add_event(thread, events[place])
+        for turn in turns(events[place] for place in run):
+            _add_turn(thread, turn, timings(turn, stamped_early), stretches_of(turn, authors))
 
     grow(builder, builder.main, _parents(events), len(events) - 1, add)
     if state:
@@ -64,23 +67,69 @@ def _parents(events: list[Tree]) -> dict[int, int | None]:
     return parents
 
 
-def _add_event(thread: Thread, event: Tree) -> None:
-    author, time, actions = event.get("author", ""), timestamp(event.get("timestamp")), event["actions"]
+def _add_turn(thread: Thread, events: list[Tree], times: Iterable[Timing], nesting: list[list[Stretch]]) -> None:
+    """Add events between which no person was waited for, each under the agents and nodes that it came from."""
+    numbers: dict[Stretch, int] = {}
+    running_tools: dict[str, int] = {}
+    for event, timing, stretches in zip(events, times, nesting, strict=True):
+        thread.call = MAIN
+        for stretch in stretches:
+            if stretch not in numbers:
+                numbers[stretch] = _enter(thread, stretch.place, timing.start)
+                if stretch.place.kind == "tool":
+                    running_tools[stretch.place.key] = numbers[stretch]
+            thread.call = numbers[stretch]
+        author = stretches[-1].place.name if stretches else event.get("author", "")
+        _add_event(thread, event, author, timing, running_tools)
+        for stretch in reversed(stretches):
+            if stretch.last is event and stretch.place.kind != "tool":
+                thread.call = numbers[stretch]
+                thread.leave(time=timing.end, error=_problem(event) if stretch is stretches[-1] else "")
+    thread.call = MAIN
+
+
+def _enter(thread: Thread, place: Place, time: float) -> int:
+    if place.kind == "tool":
+        thread.add(ToolStarted(call_id=place.key, name=place.name, by=place.name, time=time))
+    else:
+        thread.enter(place.kind, place.name, time=time)
+    return thread.view.length - 1
+
+
+def _add_event(thread: Thread, event: Tree, author: str, timing: Timing, running_tools: dict[str, int]) -> None:
+    time, actions = timing.end, event["actions"]
     writes = [((key,), value) for key, value in actions.get("state_delta", {}).items()]
     results, parts = read_content(event.get("content"))
-    # One event carries the results and the writes of all parallel calls, without saying which call wrote what.
+    # One event carries the results and the writes of all parallel calls. It does not say which call wrote what,
+    # and its time is the first call's.
     for result in results:
-        thread.result(result, time=time, writes=writes if len(results) == 1 else ())
+        own_writes = writes if len(results) == 1 else []
+        if started := running_tools.pop(result.tool_call_id or "", None):
+            _finish_tool(thread, started, result, own_writes, time)
+        else:
+            thread.result(result, time=time, seconds=timing.seconds if result is results[0] else 0, writes=own_writes)
     if parts:
-        _add_words(thread, event, parts, time)
+        _add_words(thread, event, parts, time, timing.seconds)
     elif not results:
         _add_wordless(thread, event, time)
     writers = dict.fromkeys(result.tool_name or "" for result in results)
     thread.write(writes, by=", ".join(writers) or author, time=time)
-    if problem := ": ".join(str(event[key]) for key in ("error_code", "error_message") if key in event):
+    if problem := _problem(event):
         thread.error(problem, time=time)
     if others := {key: value for key, value in without(actions, "state_delta").items() if value is not False}:
         thread.remark(f"{author}: {', '.join(others).replace('_', ' ')}", others, time=time)
+
+
+def _finish_tool(thread: Thread, started: int, result: Message, writes: Updates, time: float) -> None:
+    start, caller = thread.view.trail[started], thread.call
+    thread.call = started
+    thread.write(writes, by=start.by, time=time)
+    thread.add(ToolFinished(message=result, by=start.by, time=time, seconds=elapsed(start.time, time)))
+    thread.call = caller
+
+
+def _problem(event: Tree) -> str:
+    return ": ".join(str(event[key]) for key in ("error_code", "error_message") if key in event)
 
 
 def _add_wordless(thread: Thread, event: Tree, time: float) -> None:
@@ -93,7 +142,7 @@ def _add_wordless(thread: Thread, event: Tree, time: float) -> None:
         thread.remark(f"{event.get('author')}: {', '.join(rest).replace('_', ' ')}", rest, time=time)
 
 
-def _add_words(thread: Thread, event: Tree, parts: tuple[Part, ...], time: float) -> None:
+def _add_words(thread: Thread, event: Tree, parts: tuple[Part, ...], time: float, seconds: float = 0) -> None:
     author, rest = event.get("author", ""), without(event, *_READ) or None
     reply = Message("assistant", parts, author)
     if author == USER and not reply.tool_calls:
@@ -103,4 +152,5 @@ def _add_words(thread: Thread, event: Tree, parts: tuple[Part, ...], time: float
     else:
         finish = finish_of("interrupted" if event.get("interrupted") else event.get("finish_reason"))
         usage = read_usage(event.get("usage_metadata"))
-        thread.message(reply, time=time, model=event.get("model_version", ""), usage=usage, finish=finish, raw=rest)
+        model = event.get("model_version", "")
+        thread.message(reply, time=time, seconds=seconds, model=model, usage=usage, finish=finish, raw=rest)
