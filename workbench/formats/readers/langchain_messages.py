@@ -1,5 +1,6 @@
 """LangChain's messages in their three encodings."""
 
+from collections.abc import Iterator
 from typing import Any
 
 from workbench.core.builder import Thread, Updates
@@ -49,7 +50,15 @@ def is_message(record: Any) -> bool:
     return _kind(message) in ("human", "ai") or (marked and role_of(message) is not None)
 
 
-def add_message(thread: Thread, message: Tree, *, time: float = 0, writes: Updates = ()) -> None:
+def messages_within(value: Any) -> Iterator[Tree]:
+    if isinstance(value, dict) and flat(value).keys() >= {"type", "content"} and role_of(flat(value)):
+        yield flat(value)
+    elif isinstance(value, dict | list):
+        for item in value.values() if isinstance(value, dict) else value:
+            yield from messages_within(item)
+
+
+def add_message(thread: Thread, message: Tree, *, time: float = 0, seconds: float = 0, writes: Updates = ()) -> None:
     role, parts, name = role_of(message), read_blocks(message.get("content")), message.get("name") or ""
     extra = without(message, *_READ) or None
     if role is None:
@@ -57,9 +66,11 @@ def add_message(thread: Thread, message: Tree, *, time: float = 0, writes: Updat
     elif role == "tool":
         failed = message.get("status") == "error"
         result = result_message(message.get("tool_call_id"), name, parts, is_error=failed, extra=extra)
-        thread.result(result, time=time, writes=writes)
+        thread.result(result, time=time, seconds=seconds, writes=writes)
     elif role == "assistant":
-        thread.message(Message(role, _reply_parts(message, parts), name), time=time, **_details(message))
+        thread.message(
+            Message(role, _reply_parts(message, parts), name), time=time, seconds=seconds, **_details(message)
+        )
     else:
         hints = message.get("additional_kwargs") or {}
         injected = role == "user" and bool(hints.get("lc_source") or hints.get("hide_from_ui"))
