@@ -19,7 +19,7 @@ from workbench.core.wire.fields import HINT
 
 # Struct fields that hold the conversation together, or that take fixed words only.
 _STRUCTURE = frozenset(
-    {"role", "wire", "origin", "finish", "scope", "source", "id", "call_id", "signature", "format", "masks"}
+    {"role", "wire", "origin", "finish", "scope", "source", "type", "id", "call_id", "signature", "format", "masks"}
 )
 # In a provider's own JSON: what it checks byte for byte, and what tells its shapes apart.
 _SEALED = re.compile(r"type|role|(call_|tool_use_)?id|(thought_?)?signature|encrypted_(content|index)", re.IGNORECASE)

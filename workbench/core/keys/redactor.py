@@ -20,7 +20,7 @@ from workbench.core.values import clean_text, encode
 
 T = TypeVar("T")
 S = TypeVar("S", bound=Step)
-_FIXED_WORDS = frozenset({"role", "wire", "origin", "finish", "scope", "source", "masks"})
+_FIXED_WORDS = frozenset({"role", "wire", "origin", "finish", "scope", "source", "type", "masks"})
 
 
 @lru_cache(maxsize=1024)
