@@ -6,6 +6,7 @@ import pytest
 
 from tests.support.framework_logs import read_all, read_one, view_of, writes_of
 from tests.support.sample_files import of_kind, said, subagents
+from workbench.core.calls import summarise_calls
 from workbench.core.errors import FormatError
 from workbench.core.steps import Usage
 
@@ -101,3 +102,88 @@ def test_a_log_from_before_events_and_scores_had_their_names():
 def test_a_log_without_samples_says_so():
     with pytest.raises(FormatError, match="holds no samples"):
         read_one({"status": "started", "eval": {"task": "t"}}, "inspect")
+
+
+def at(event, start, end=None):
+    return event | {"timestamp": 1_700_000_000 + start, "completed": end and 1_700_000_000 + end}
+
+
+def end(name):
+    return {"event": "span_end", "id": name}
+
+
+def tool(span, **fields):
+    return {"event": "tool", "id": "c", "function": "note", "span_id": span, **fields}
+
+
+def tree(recording):
+    calls = summarise_calls(recording.lineage())
+    return [(call.depth, call.kind, call.name, call.start - 1_700_000_000, call.seconds) for call in calls]
+
+
+DONE = {"id": "5", "role": "assistant", "content": "Done"}
+
+
+def test_an_agent_as_a_tool_is_under_its_call_with_its_own_tools_and_writes():
+    look = {"id": "4", "role": "assistant", "tool_calls": [{"id": "d", "function": "look", "arguments": {}}]}
+    recording = read_sample(
+        [ASK, CALL, RESULT],
+        at(model([ASK], CALL), 1, 2),
+        at(begin("note", "tool"), 3),
+        at(tool("note"), 3, 12),
+        at(begin("helper", "agent", "note"), 4),
+        at(model([ASK], look, span_id="helper"), 5, 6),
+        at(begin("look", "tool", "helper"), 7),
+        at(tool("look", id="d", function="look", result="Found"), 7, 9),
+        at(store("look", ("/seen", 1)), 10),
+        at(store("helper", ("/seen", 1)), 11),
+        at(end("helper"), 11),
+    )
+    assert tree(recording) == [
+        (0, "model", "m", 1, 1),
+        (0, "tool", "note", 3, 9),
+        (1, "agent", "helper", 4, 7),
+        (2, "model", "m", 5, 1),
+        (2, "tool", "look", 7, 2),
+    ]
+    assert (subagents(recording)["helper"][-1], writes_of(recording)) == (("tool", "Found"), [("look", [1])])
+    (write,) = of_kind(recording, "state")
+    assert write.number < of_kind(recording, "tool_result")[0].number and write.agent
+    assert view_of(recording).totals.seconds == 10
+
+
+def test_what_a_handoff_copies_back_is_neither_a_call_nor_a_turn():
+    back = {"id": "6", "role": "user", "content": "The writer has finished"}
+    recording = read_sample(
+        [ASK, CALL, RESULT, DONE, back],
+        at(model([ASK], CALL), 1, 2),
+        at(begin("handoff", "handoff"), 3),
+        at(begin("note", "tool", "handoff"), 3),
+        at(tool("handoff", agent="writer"), 3, 8),
+        at(begin("writer", "agent", "handoff"), 4),
+        at(model([ASK, CALL, RESULT], DONE, span_id="writer"), 5, 6),
+        at(end("writer"), 7),
+    )
+    assert [call[:3] for call in tree(recording)][1:] == [
+        (0, "tool", "note"),
+        (1, "agent", "writer"),
+        (2, "model", "m"),
+    ]
+    totals = view_of(recording).totals
+    assert (totals.model_calls, totals.input_tokens, totals.turns, len(said(recording))) == (2, 18, 1, 5)
+
+
+def test_subtasks_overlap_and_their_stores_are_their_own():
+    events = []
+    for name, start in (("a", 1), ("b", 2)):
+        asking = at(model([ASK], DONE, span_id=name), start, 4)
+        events += [at(begin(name, "subtask"), start), asking, at(store(name, ("/own", 1)), 4), at(end(name), 5)]
+    recording = read_sample([ASK], *events)
+    assert [call[2:] for call in tree(recording) if call[1] == "agent"] == [("a", 1, 4), ("b", 2, 3)]
+    assert (view_of(recording).totals.seconds, writes_of(recording)) == (4, [])
+
+
+def test_a_log_from_before_spans_nests_by_its_events():
+    subtask = at({"event": "subtask", "name": "sum", "events": [at(model([ASK], DONE), 4, 5)]}, 3)
+    recording = read_sample([ASK, CALL, RESULT], at(model([ASK], CALL), 1, 2), at(tool("", events=[subtask]), 3, 6))
+    assert tree(recording)[1:] == [(0, "tool", "note", 3, 3), (1, "agent", "sum", 3, 2), (2, "model", "m", 4, 1)]

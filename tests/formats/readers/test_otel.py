@@ -3,7 +3,8 @@ import json
 import pytest
 
 from tests.support.framework_logs import read_all, read_one, view_of
-from tests.support.sample_files import of_kind, said
+from tests.support.sample_files import of_kind, said, subagents
+from workbench.core.calls import summarise_calls
 from workbench.core.errors import FormatError
 from workbench.core.steps import Usage
 
@@ -165,3 +166,113 @@ def test_jaegers_download_and_the_sdks_console_output():
     for data in ({"data": [{"spans": [jaeger | {"tags": tags}]}]}, printed | times):
         recording = read_one(data, "otel")
         assert (recording.id, said(recording), of_kind(recording, "model")[0].seconds) == ("aa", EXCHANGE, 2)
+
+
+def at(record, start, end):
+    times = {"startTimeUnixNano": start, "endTimeUnixNano": end}
+    return record | {key: (1_700_000_000 + time) * 10**9 for key, time in times.items()}
+
+
+def agent(number, name, parent=None, extra=(), **fields):
+    attributes = {"gen_ai.operation.name": "invoke_agent", "gen_ai.agent.name": name, "gen_ai.usage.input_tokens": 900}
+    return span(number, attributes | dict(extra), parent, **fields)
+
+
+def node(number, name, parent, **fields):
+    attributes = {"openinference.span.kind": "CHAIN", "metadata": {"langgraph_node": name}}
+    return span(number, attributes, parent, name=name, **fields)
+
+
+def tree(recording):
+    calls = summarise_calls(recording.lineage())
+    return [(call.depth, call.kind, call.name, call.start - 1_700_000_000, call.seconds) for call in calls]
+
+
+def test_an_agent_that_a_tool_runs_is_under_it_with_its_own_history():
+    spans = (
+        at(agent(1, "boss"), 0, 20),
+        at(current(2, [ASK], CALL, parent=1), 1, 2),
+        at(span(3, RUN, 1), 4, 12),
+        at(agent(4, "helper", 3, status={"code": 2, "message": "Tired"}), 5, 11),
+        at(current(5, [ASK], ANSWER, parent=4), 6, 8),
+        at(current(6, [ASK, CALL, RESULT], ANSWER, parent=1), 13, 14),
+    )
+    recording = read_one(document(*spans), "otel")
+    assert tree(recording) == [
+        (0, "model", "model", 1, 1),
+        (0, "tool", "add", 4, 8),
+        (1, "agent", "helper", 5, 6),
+        (2, "model", "model", 6, 2),
+        (0, "model", "model", 13, 1),
+    ]
+    assert (recording.agent, len(said(recording)), subagents(recording)) == ("boss", 4, {"helper": EXCHANGE})
+    assert of_kind(recording, "call_ended")[0].error == "Tired"
+    assert (view_of(recording).totals.input_tokens, view_of(recording).totals.seconds) == (27, 10)
+
+
+def test_calls_nest_when_the_clock_gives_them_all_one_time():
+    spans = agent(1, "boss"), current(2, [ASK], CALL, parent=1), span(3, RUN, 1), current(4, [ASK], ANSWER, parent=3)
+    recording = read_one(document(*(at(each, 1, 1) for each in spans[::-1])), "otel")
+    assert [call[:2] for call in tree(recording)] == [(0, "model"), (0, "tool"), (1, "agent"), (2, "model")]
+
+
+def test_an_agent_that_is_handed_the_conversation_shares_the_history():
+    handoff = {"role": "assistant", "tool_calls": [{"id": "c1", "function": {"name": "transfer_to_tax_desk"}}]}
+    spans = (
+        span(1, {}),
+        agent(2, "triage", 1),
+        current(3, [ASK], handoff, parent=2),
+        span(4, {"openinference.span.kind": "TOOL"}, 2, name="handoff to Tax desk"),
+        agent(5, "Tax desk", 1),
+        current(6, [ASK, handoff, RESULT], ANSWER, parent=5),
+    )
+    recording = read_one(document(*spans), "otel")
+    assert [call[2] for call in tree(recording)] == ["model", "transfer_to_tax_desk", "Tax desk", "model"]
+    assert (said(recording)[-1], subagents(recording)) == (("assistant", "Three"), {})
+
+
+def test_a_graphs_nodes_overlap_and_one_without_calls_is_kept():
+    spans = (
+        at(span(1, {"openinference.span.kind": "CHAIN"}), 0, 9),
+        at(node(2, "left", 1), 1, 5),
+        at(node(3, "right", 1), 2, 7),
+        at(current(4, [ASK], ANSWER, parent=2), 1, 5),
+        at(current(5, [ASK], ANSWER, parent=3), 3, 6),
+        at(node(6, "check", 1, status={"code": 2, "message": "Wrong"}), 7, 8),
+    )
+    recording = read_one(document(*spans), "otel")
+    assert [call[2:] for call in tree(recording) if call[1] == "node"] == [
+        ("left", 1, 4),
+        ("right", 2, 5),
+        ("check", 7, 1),
+    ]
+    assert (said(recording), subagents(recording)) == (EXCHANGE, {"right": EXCHANGE})
+    assert (view_of(recording).totals.seconds, of_kind(recording, "call_ended")[-1].error) == (7, "Wrong")
+
+
+@pytest.mark.parametrize(("second", "sessions"), [("writer", 1), ("reader", 2)])
+def test_a_pipeline_is_one_run_but_a_batch_is_many(second, sessions):
+    other = {"role": "user", "content": "Other"}
+    first = agent(2, "reader", 1), current(3, [ASK], ANSWER, parent=2)
+    spans = span(1, {}), *first, agent(4, second, 1), current(5, [other], ANSWER, parent=4)
+    assert len(read_all(document(*spans), "otel")) == sessions
+
+
+def test_replies_that_a_sub_agent_is_shown_are_not_its_calls():
+    shown = [{"role": "user", "content": "Judge"}, CALL, RESULT]
+    spans = agent(1, "boss"), current(2, [ASK], CALL, parent=1), span(3, RUN, 1), current(4, shown, ANSWER, parent=3)
+    recording = read_one(document(*spans), "otel")
+    totals = view_of(recording).totals
+    assert (totals.model_calls, totals.tool_results, len(subagents(recording)["add"])) == (2, 1, 4)
+
+
+@pytest.mark.parametrize(("name", "calls"), [("sdk", 1), ("framework", 2)])
+def test_two_tracers_report_one_call_but_one_tracer_two(name, calls):
+    outer, inner = (current(n, [ASK], ANSWER, parent=1, name=text) for n, text in ((2, "framework"), (3, name)))
+    recording = read_one(document(agent(1, "boss"), at(outer, 11, 15), at(inner, 12, 14)), "otel")
+    assert view_of(recording).totals.input_tokens == 9 * calls
+
+
+def test_a_model_span_that_stays_open_for_its_tool_ends_as_that_starts():
+    recording = read_one(document(at(current(1, [ASK], CALL), 1, 9), at(span(2, RUN, 1), 3, 9)), "otel")
+    assert tree(recording) == [(0, "model", "model", 1, 2), (0, "tool", "add", 3, 6)]

@@ -12,10 +12,10 @@ from workbench.core.errors import FormatError
 from workbench.core.recording import Recording
 from workbench.core.values import Tree
 from workbench.formats.readers.common import as_text, timestamp, without
-from workbench.formats.readers.frameworks import elapsed
-from workbench.formats.readers.inspect_events import Slot, Timeline
-from workbench.formats.readers.inspect_messages import inputs_of, pooled, read_call, read_message, times_of
-from workbench.formats.readers.traced import Chain
+from workbench.formats.readers.inspect_events import Section, Slot, Timeline
+from workbench.formats.readers.inspect_messages import inputs_of, pooled, read_call, read_message, read_run
+from workbench.formats.readers.traced import Chain, ModelCall, ToolRun
+from workbench.formats.readers.traced_log import write_log
 
 _SAMPLE = re.compile(r"samples/(.+)_epoch_(\d+)(\.json|/sample\.json)", re.DOTALL)
 _CHUNK = re.compile(r"(.+)/(messages|events|attachments|metadata)(?:/(\d+))?\.json", re.DOTALL)
@@ -69,13 +69,9 @@ def read(item: Any) -> Recording:
     timeline = Timeline(messages, _resolved(sample.get("events") or [], attachments), pool)
     about = {key: sample.get(key) for key in ("id", "epoch", "target", "choices", "metadata")}
     builder = RecordingBuilder(metadata=without({"task": spec["task"], "model": spec.get("model"), **about}))
-    _add_events(builder.main, timeline.slots[0].after)
-    for message, slot in zip(messages, timeline.slots[1:], strict=True):
-        _add_message(builder.main, message, slot)
-        _add_events(builder.main, slot.after)
+    others = [chain for section, slots in timeline.others.items() for chain in _other_chains(section, slots, pool)]
+    write_log(builder.main, _main_chain(messages, timeline.slots), others, notes=timeline.notes)
     _add_outcome(builder.main, sample)
-    for span, events in timeline.others.items():
-        _add_subagent(builder.subagent(span.name), events, pool)
     name = f"{spec['task']}: sample {sample['id']}, epoch {sample.get('epoch', 1)}"
     return builder.finish(
         id=sample.get("uuid") or f"{spec.get('task_id') or spec.get('run_id')} {name}",
@@ -109,32 +105,51 @@ def _resolved(value: Any, attachments: Tree) -> Any:
     return value
 
 
-def _add_message(thread: Thread, record: Tree, slot: Slot) -> None:
-    message = read_message(record)
-    start, end = times_of(slot.event)
-    if message.role == "tool":
-        if slot.inner:
-            message = replace(message, extra={**(message.extra or {}), "events": slot.inner})
-        thread.result(message, time=end, seconds=elapsed(start, end), writes=slot.writes)
-    elif slot.event:
-        call = read_call(slot.event, [])
-        thread.tools(call.tools, time=start)
-        thread.message(message, time=end, **call.details)
-    else:
-        thread.message(message, model=record.get("model") or "")
-
-
-def _add_events(thread: Thread, events: list[Tree]) -> None:
-    for event in events:
-        kind, time = event["event"], timestamp(event.get("timestamp"))
-        if kind == "store":
-            thread.write(event["writes"], by=event["by"], time=time)
-        elif kind == "model":
-            text = as_text(event.get("error")) or "The model gave no reply"
-            thread.error(text, time=time, traceback=event.get("traceback") or "")
+def _main_chain(messages: list[Tree], slots: list[Slot]) -> Chain:
+    """After a handoff the messages hold copies of what the other agent said, which have no events."""
+    chain, handed_off = Chain(), False
+    for record, slot in zip(messages, slots, strict=True):
+        message = read_message(record)
+        if not slot.event:
+            if handed_off and message.role == "user":
+                message = replace(message, injected=True)
+            chain.add(message, None, 0, quoted=handed_off, model=record.get("model") or "")
+        elif message.role == "tool" and slot.frame:
+            chain.add_result(message, slot.frame)
+            handed_off = handed_off or bool(slot.event.get("agent"))
         else:
-            rest = without(event, "event", "timestamp", "uuid", "span_id", "working_start")
-            thread.remark(kind.replace("_", " ").capitalize(), rest, time=time)
+            call = read_call(slot.event, [], slot.frame)
+            chain.thread.tools(call.tools, time=call.start)
+            chain.add(message, slot.frame, call.end, **call.details)
+            handed_off = False
+    return chain
+
+
+def _other_chains(section: Section, slots: list[Slot], pool: list[Tree]) -> list[Chain]:
+    """The histories that one span's calls build up. A grader, for one, may ask several unrelated questions."""
+    chains: list[Chain] = []
+    for slot in slots:
+        if slot.event["event"] == "model":
+            _add_call(chains, section, read_call(slot.event, inputs_of(slot.event, pool), slot.frame))
+        elif slot.frame:
+            _add_run(chains, read_run(slot.event, slot.frame))
+    return chains
+
+
+def _add_call(chains: list[Chain], section: Section, call: ModelCall) -> None:
+    for chain in reversed(chains):
+        if fit := chain.fit(call):
+            chain.add_call(call, fit)
+            return
+    chains.append(Chain(section.name, section.frame, borrowed=True))
+    chains[-1].add_call(call)
+
+
+def _add_run(chains: list[Chain], run: ToolRun) -> None:
+    for chain in reversed(chains):
+        if asked := chain.waits_for(run.call, by_id=True):
+            chain.add_run(run, asked)
+            return
 
 
 def _add_outcome(thread: Thread, sample: Tree) -> None:
@@ -145,10 +160,3 @@ def _add_outcome(thread: Thread, sample: Tree) -> None:
         thread.error(error["message"], time=time, traceback=error.get("traceback") or "")
     for scorer, score in (sample.get("scores") or {}).items():
         thread.remark(f"Score from {scorer}: {as_text(score.get('value'))}", score, time=time)
-
-
-def _add_subagent(thread: Thread, events: list[Tree], pool: list[Tree]) -> None:
-    chain = Chain(thread)
-    for event in events:
-        call = read_call(event, inputs_of(event, pool))
-        chain.add_call(call, chain.fit(call))

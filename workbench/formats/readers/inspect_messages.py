@@ -4,9 +4,10 @@ from typing import Any
 
 from workbench.core.messages import Image, Message, Opaque, Part, Reasoning, Text, ToolSpec, parse_call
 from workbench.core.values import Tree
-from workbench.formats.readers.common import records, timestamp, without
+from workbench.formats.readers.common import as_text, records, timestamp, without
 from workbench.formats.readers.frameworks import cost_of, elapsed, finish_of, result_message, text_parts, usage_of
-from workbench.formats.readers.traced import ModelCall
+from workbench.formats.readers.traced import ModelCall, ToolRun
+from workbench.formats.readers.traced_frames import Frame
 
 
 def read_message(record: Tree) -> Message:
@@ -56,7 +57,14 @@ def times_of(event: Tree) -> tuple[float, float]:
     return start, timestamp(event.get("completed")) or start
 
 
-def read_call(event: Tree, inputs: list[Tree]) -> ModelCall:
+def read_run(event: Tree, frame: Frame) -> ToolRun:
+    result = event.get("result")
+    content = result if isinstance(result, list | dict) else as_text(result)
+    record = {"role": "tool", "content": content, "tool_call_id": event["id"], "error": event.get("error")}
+    return ToolRun(parse_call(event["function"], event.get("arguments"), event["id"]), read_message(record), frame)
+
+
+def read_call(event: Tree, inputs: list[Tree], frame: Frame | None) -> ModelCall:
     output, reply = event.get("output") or {}, reply_of(event)
     usage = output.get("usage") or {}
     cached = usage.get("input_tokens_cache_read") or 0
@@ -75,4 +83,4 @@ def read_call(event: Tree, inputs: list[Tree]) -> ModelCall:
     tools = [ToolSpec(tool["name"], tool["description"], tool["parameters"]) for tool in event.get("tools") or ()]
     outputs = [read_message(reply)] if reply else []
     error = event.get("error") or output.get("error") or ""
-    return ModelCall([*map(read_message, inputs)], outputs, start, end, tools, details, error)
+    return ModelCall([*map(read_message, inputs)], outputs, start, end, tools, details, error, frame)

@@ -1,6 +1,6 @@
-"""OpenTelemetry traces. Each history that model calls build up is one conversation, so each agent has its own."""
+"""OpenTelemetry traces. Each history that model calls build up is one agent's, and a run's agents are one session."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Hashable, Iterator
 from dataclasses import dataclass, field
 from typing import Any
@@ -8,19 +8,19 @@ from typing import Any
 from workbench.core.assembler import Fit, key_of
 from workbench.core.builder import RecordingBuilder
 from workbench.core.errors import FormatError
-from workbench.core.messages import Message, Opaque
 from workbench.core.recording import Recording
 from workbench.core.values import Tree
 from workbench.formats.readers.common import matching, objects, without
 from workbench.formats.readers.frameworks import elapsed
-from workbench.formats.readers.otel_calls import read_model_call, read_tool_run
+from workbench.formats.readers.otel_events import Event, read_events, read_frames
 from workbench.formats.readers.otel_files import has_spans, read_spans
-from workbench.formats.readers.otel_spans import Span
+from workbench.formats.readers.otel_spans import AGENT_KEYS, Span
 from workbench.formats.readers.traced import Chain, ModelCall, ToolRun
+from workbench.formats.readers.traced_frames import Frame, innermost, lineage, outermost
+from workbench.formats.readers.traced_log import nesting, write_log
 from workbench.formats.registry import MALFORMED, cause
 
 _CONVERSATION = ("gen_ai.conversation.id", "session.id", "gcp.vertex.agent.session_id")
-_AGENT = ("gen_ai.agent.name", "agent.name")
 
 
 def conversations(data: Any) -> list[Any] | None:
@@ -31,165 +31,199 @@ def conversations(data: Any) -> list[Any] | None:
         spans = read_spans(list(objects(documents)))
     except MALFORMED as error:
         raise FormatError(f"Cannot read this trace: {cause(error)}") from error
+    frames = read_frames(spans)
     sorter = _Sorter()
-    for span, event in _events(spans):
+    for span, event in read_events(spans, frames):
         try:
             sorter.add(span, event)
         except MALFORMED as error:
             sorter.unread.append(FormatError(f"The span {span.name!r}: {cause(error)}"))
-    if not sorter.all and not sorter.unread:
+    if not sorter.runs and not sorter.unread:
         raise FormatError("This trace has no spans of model calls or tools")
-    sorter.note_the_rest(spans)
-    return [*sorter.all, *sorter.unread]
+    sorter.add_the_rest(spans, frames)
+    return [*sorter.runs, *sorter.unread]
 
 
 def read(item: Any) -> Recording:
     if isinstance(item, FormatError):
         raise item
-    item.chain.flush()
-    if item.others:
-        item.chain.thread.remark("Other spans of this trace", item.others)
-    recording: Recording = item.builder.finish(id=item.id, agent=item.agent)
-    return recording
-
-
-def _events(spans: list[Span]) -> list[tuple[Span, ModelCall | ToolRun | Exception]]:
-    """Model calls and tool runs in order of time, each once however many nested spans describe it."""
-    kinds = {span: span.classify() for span in spans}
-    timed: list[tuple[float, Span, ModelCall | ToolRun | Exception]] = []
-    groups: dict[Span, dict[Span, ModelCall]] = defaultdict(dict)
-    agents: dict[Span, ModelCall] = {}
-    for span, kind in kinds.items():
-        try:
-            if kind == "model":
-                groups[_outermost(span, kinds)][span] = read_model_call(span)
-            elif kind == "agent":
-                agents[span] = read_model_call(span)
-            elif kind == "tool" and _is_own_run(span, run := read_tool_run(span), kinds):
-                timed.append((span.start, span, run))
-        except MALFORMED as error:
-            timed.append((span.start, span, error))
-    calls = [pair for group in groups.values() for pair in _fullest(group)]
-    told = {outer for span, call in calls if call.inputs for outer in span.lineage()}
-    measured = {outer for span, _ in calls for outer in span.lineage()}
-    timed += [(span.start, span, call) for span, call in calls]
-    # An agent's own span speaks only where no model call inside it was recorded with its messages.
-    for span, call in reversed(agents.items()):
-        if call.inputs and span not in told:
-            told.update(span.lineage())
-            call.details = {} if span in measured else call.details
-            timed.insert(0, (span.start, span, ModelCall(call.inputs, [], span.start)))
-            timed.append((span.end, span, call))
-    return [(span, event) for _, span, event in sorted(timed, key=lambda entry: entry[0])]
-
-
-def _outermost(span: Span, kinds: dict[Span, str]) -> Span:
-    """The widest span of the same model call. Some frameworks also run tools and other agents inside that."""
-    for outer in span.lineage():
-        if kinds[outer] in ("tool", "agent"):
-            break
-        span = outer if kinds[outer] == "model" else span
-    return span
-
-
-def _is_own_run(span: Span, run: ToolRun, kinds: dict[Span, str]) -> bool:
-    outer = next((outer for outer in span.lineage() if outer is not span and kinds[outer]), None)
-    repeats = outer and kinds[outer] == "tool" and read_tool_run(outer).call.name == run.call.name
-    return not repeats and run.call.name != "(merged tools)"  # ADK's summary of parallel calls.
-
-
-def _fullest(group: dict[Span, ModelCall]) -> Iterator[tuple[Span, ModelCall]]:
-    """The innermost of the spans that tell most, with what the others know of the model and the usage."""
-    scores = {span: bool(call.inputs) + bool(call.outputs) for span, call in group.items()}
-    best = [span for span, score in scores.items() if score == max(scores.values())]
-    around = {outer for span in best for outer in span.lineage() if outer is not span}
-    chosen = [span for span in best if span not in around]
-    for span in chosen:
-        call = group[span]
-        for other in group if len(chosen) == 1 else ():
-            call.details = without(group[other].details) | without(call.details)
-            call.tools = call.tools or group[other].tools
-        if not call.outputs and not call.error:
-            call.outputs = [Message("assistant", (Opaque("a reply that was not recorded", span.attributes),))]
-        yield span, call
+    run: _Run = item
+    main = min(run.homes, key=lambda home: (nesting(home.chain), -len(home.chain.transcript.keys)))
+    builder = RecordingBuilder()
+    write_log(builder.main, main.chain, [home.chain for home in run.homes if home is not main], run.nodes)
+    if run.others:
+        builder.main.remark("Other spans of this trace", run.others)
+    return builder.finish(id=run.id, agent=main.agent)
 
 
 @dataclass(eq=False)
-class _Conversation:
+class _Run:
+    """What becomes one session. `others` describes the spans that are none of its calls."""
+
     id: str
-    agent: str
-    named: str
-    builder: RecordingBuilder = field(default_factory=RecordingBuilder)
+    homes: list["_Home"] = field(default_factory=list)
+    nodes: list[Frame] = field(default_factory=list)
     others: list[Tree] = field(default_factory=list)
 
-    def __post_init__(self) -> None:
-        self.chain = Chain(self.builder.main)
+
+@dataclass(eq=False)
+class _Home:
+    """One history of a run. `agent` is the agent that began it, and `named` its conversation id."""
+
+    run: _Run
+    chain: Chain
+    agent: str
+    named: str
+    last_call: ModelCall | None = None
+
+    @property
+    def frame(self) -> Frame | None:
+        """Where it was last written to."""
+        return self.last_call.frame if self.last_call else self.chain.first_frame
+
+    def is_busy(self, call: ModelCall) -> bool:
+        """Whether its last call, or another agent that made that, was still running when this call began."""
+        if self.last_call is None:
+            return False
+        agent = innermost(self.last_call.frame, "agent")
+        elsewhere = agent is not None and agent not in lineage(call.frame) and agent.end > call.start
+        return elsewhere or self.last_call.end > call.start
+
+
+def _agent_of(span: Span, frame: Frame | None) -> str:
+    agent = innermost(frame, "agent")
+    return agent.name if agent else span.inherited(*AGENT_KEYS)
+
+
+def _name_for(span: Span, frame: Frame | None) -> str:
+    """What to call a history that turns out to have no agent's span to itself."""
+    return frame.name if frame else span.inherited(*AGENT_KEYS)
+
+
+def _scopes(span: Span) -> Iterator[Hashable]:
+    """What puts spans into one run: the widest span around them that a framework made, or a conversation id."""
+    for outer in reversed(list(span.lineage())):
+        if outer.declared or outer.classify():
+            yield outer
+            break
+    if named := span.inherited(*_CONVERSATION):
+        yield named
+
+
+def _root(span: Span) -> Span:
+    return list(span.lineage())[-1]
 
 
 class _Sorter:
-    """Gives each event to its conversation. Those that share a conversation id, or else a trace, are neighbours."""
+    """Gives each event to its history, and each history to its run.
+
+    Histories are neighbours if they are inside the same tool run, or else share a conversation id, or else a trace.
+    """
 
     def __init__(self) -> None:
-        self.all: list[_Conversation] = []
+        self.runs: list[_Run] = []
         self.unread: list[FormatError] = []
-        self._neighbours: dict[str, list[_Conversation]] = defaultdict(list)
-        self._by_reply: dict[Hashable, list[_Conversation]] = defaultdict(list)
-        self._by_trace: dict[str, _Conversation] = {}
+        self._neighbours: dict[Frame | str, list[_Home]] = defaultdict(list)
+        self._by_reply: dict[Hashable, list[_Home]] = defaultdict(list)
+        self._by_scope: dict[Hashable, _Run] = {}
+        self._by_root: dict[Span, _Run] = {}
+        self._by_trace: dict[str, _Run] = {}
+        self._by_frame: dict[Frame | None, _Run] = {}
+        self._ids: Counter[str] = Counter()
         self._used: set[Span] = set()
 
-    def add(self, span: Span, event: ModelCall | ToolRun | Exception) -> None:
+    def add(self, span: Span, event: Event) -> None:
         if isinstance(event, Exception):
             raise event
-        neighbours = self._neighbours[span.inherited(*_CONVERSATION) or span.trace]
+        frame = event.frame if isinstance(event, ModelCall) else event.frame.parent
+        neighbours = self._neighbours[innermost(frame, "tool") or span.inherited(*_CONVERSATION) or span.trace]
         if isinstance(event, ModelCall):
             home, fit = self._home_of_call(span, event, neighbours)
             home.chain.add_call(event, fit)
-            self._by_reply[home.chain.transcript.reply].append(home)
+            home.last_call = event
+            if not innermost(frame, "tool"):
+                self._by_reply[home.chain.transcript.reply].append(home)
         else:
             home = self._add_run(span, event, neighbours)
         neighbours[:] = [home, *(other for other in neighbours if other is not home)]
-        self._by_trace.setdefault(span.trace, home)
+        for scope in _scopes(span):
+            self._by_scope.setdefault(scope, home.run)
+        self._by_root[_root(span)] = home.run
+        self._by_trace.setdefault(span.trace, home.run)
+        self._by_frame.setdefault(outermost(event.frame), home.run)
         self._used.add(span)
 
-    def _home_of_call(self, span: Span, call: ModelCall, neighbours: list[_Conversation]) -> tuple[_Conversation, Fit]:
+    def _home_of_call(self, span: Span, call: ModelCall, neighbours: list[_Home]) -> tuple[_Home, Fit]:
         named, request = span.inherited(*_CONVERSATION), call.request
         last = next((key_of(message) for message in reversed(request.history) if message.role == "assistant"), None)
-        earlier = [home for home in self._by_reply[last] if home.named == named] if last else []
+        in_tool = innermost(call.frame, "tool")
+        earlier = [home for home in self._by_reply[last] if home.named == named] if last and not in_tool else []
+        same_agent = self._same_agent(span, call.frame, neighbours)
+        free = [home for home in same_agent if not home.is_busy(call)]
         fits = [(home, fit) for home in (*neighbours, *reversed(earlier)) if (fit := home.chain.fit(call))]
-        related = [(home, fit) for home, fit in fits if fit.continues or home in neighbours]
+        # Without a reply in it, a request may only begin as another agent's did.
+        may_follow = [home for home in neighbours if not home.is_busy(call)] if last else free
+        related = [(home, fit) for home, fit in fits if fit.continues or home in may_follow]
         if related:
             return max(related, key=lambda pair: pair[1].continues)
         # Where the provider keeps the history, or none was recorded, a call shows only what is new.
-        alike = (
-            home for home in self._same_agent(span, neighbours) if request.prompt in ("", home.chain.transcript.prompt)
-        )
         if not request.history or (named and not last):
-            return next(alike, None) or self._open(span, neighbours), Fit()
-        return self._open(span, neighbours), Fit()
+            for home in free if request.history or call.frame else same_agent:
+                if request.prompt in ("", home.chain.transcript.prompt) and not _in_other_node(home, call):
+                    return home, Fit()
+        return self._open(span, call.frame), Fit()
 
-    def _add_run(self, span: Span, run: ToolRun, neighbours: list[_Conversation]) -> _Conversation:
+    def _add_run(self, span: Span, run: ToolRun, neighbours: list[_Home]) -> _Home:
+        frame = run.frame.parent
+        same_agent = self._same_agent(span, frame, neighbours)
         for by_id in (True, False):
-            for home in neighbours:
+            for home in (*same_agent, *neighbours):
                 if asked := home.chain.waits_for(run.call, by_id=by_id):
                     home.chain.add_run(run, asked)
                     return home
-        home = next(self._same_agent(span, neighbours), None) or self._open(span, neighbours)
+        home = same_agent[0] if same_agent else self._open(span, frame)
         home.chain.add_run(run, None)
         return home
 
-    def _same_agent(self, span: Span, neighbours: list[_Conversation]) -> Iterator[_Conversation]:
-        agent = span.inherited(*_AGENT)
-        return (home for home in neighbours if agent in ("", home.agent))
+    def _same_agent(self, span: Span, frame: Frame | None, neighbours: list[_Home]) -> list[_Home]:
+        """The histories that this agent has written to, with those of this very span first."""
+        name, agent = _agent_of(span, frame), innermost(frame, "agent")
+        here = [home for home in neighbours if agent and innermost(home.frame, "agent") is agent]
+        return here + [home for home in neighbours if name in ("", home.agent)]
 
-    def _open(self, span: Span, neighbours: list[_Conversation]) -> _Conversation:
-        named = span.inherited(*_CONVERSATION)
-        suffix = f"/{len(neighbours) + 1}" if neighbours else ""
-        self.all.append(_Conversation((named or span.trace) + suffix, span.inherited(*_AGENT), named))
-        return self.all[-1]
+    def _open(self, span: Span, frame: Frame | None) -> _Home:
+        agent = _agent_of(span, frame)
+        run = self._run_of(span, agent) or self._new_run(span)
+        chain = Chain(_name_for(span, frame), frame, borrowed=bool(run.homes) or span.trace in self._by_trace)
+        run.homes.append(_Home(run, chain, agent, span.inherited(*_CONVERSATION)))
+        return run.homes[-1]
 
-    def note_the_rest(self, spans: list[Span]) -> None:
+    def _run_of(self, span: Span, agent: str) -> _Run | None:
+        """Under a span of the program's own, different agents are one run, but the same agent again is a new one."""
+        for scope in _scopes(span):
+            if scope in self._by_scope:
+                return self._by_scope[scope]
+        run = self._by_root.get(_root(span))
+        return run if run and agent and all(home.agent != agent for home in run.homes) else None
+
+    def _new_run(self, span: Span) -> _Run:
+        id = span.inherited(*_CONVERSATION) or span.trace
+        self._ids[id] += 1
+        self.runs.append(_Run(id if self._ids[id] == 1 else f"{id}/{self._ids[id]}"))
+        return self.runs[-1]
+
+    def add_the_rest(self, spans: list[Span], frames: dict[Span, Frame]) -> None:
         for span in spans:
-            if span not in self._used and self.all:
+            frame = frames.get(span)
+            if frame and frame.kind == "node" and outermost(frame) in self._by_frame:
+                self._by_frame[outermost(frame)].nodes.append(frame)
+            elif span not in self._used and self.runs:
                 about = {"name": span.name, "seconds": elapsed(span.start, span.end), "error": span.error}
                 attributes = span.attributes if span.declared and span.classify() != "model" else None
-                self._by_trace.get(span.trace, self.all[0]).others.append(without({**about, "attributes": attributes}))
+                self._by_trace.get(span.trace, self.runs[0]).others.append(without({**about, "attributes": attributes}))
+
+
+def _in_other_node(home: _Home, call: ModelCall) -> bool:
+    """A graph's nodes have prompts of their own, so one with messages does not go on from another's."""
+    here, there = innermost(call.frame, "node"), innermost(home.frame, "node")
+    return bool(call.request.history and here and there and here.name != there.name)

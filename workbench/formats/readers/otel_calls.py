@@ -1,5 +1,7 @@
 """A span's model call or tool run, in the GenAI conventions (old and current) or OpenInference's."""
 
+import re
+
 from workbench.core.messages import Message, ToolSpec, parse_call
 from workbench.core.values import Tree
 from workbench.formats.readers.blocks import read_blocks
@@ -17,6 +19,7 @@ from workbench.formats.readers.otel_messages import (
 )
 from workbench.formats.readers.otel_spans import Span
 from workbench.formats.readers.traced import ModelCall, ToolRun
+from workbench.formats.readers.traced_frames import Frame
 
 _COUNTS = (
     ("input_tokens", "prompt_tokens", "prompt"),
@@ -25,6 +28,7 @@ _COUNTS = (
     ("reasoning.output_tokens", "reasoning_tokens", "details.reasoning_tokens", "completion_details.reasoning"),
 )
 _ADK = "gcp.vertex.agent."
+_HANDOFF = "handoff to "  # The Agents SDK's span for the tool that the model knows as transfer_to_<agent>.
 
 
 def _adk_body(attributes: Tree, name: str) -> Tree:
@@ -88,8 +92,15 @@ def _details(span: Span) -> Tree:
     }
 
 
-def read_tool_run(span: Span) -> ToolRun:
-    name = span.get("gen_ai.tool.name", "tool.name", "traceloop.entity.name") or span.name
+def tool_name(span: Span) -> str:
+    name = as_text(span.get("gen_ai.tool.name", "tool.name", "traceloop.entity.name") or span.name)
+    if name.startswith(_HANDOFF):
+        return "transfer_to_" + re.sub(r"[^a-z0-9]", "_", name.removeprefix(_HANDOFF).lower())
+    return name
+
+
+def read_tool_run(span: Span, frame: Frame) -> ToolRun:
+    name = frame.name
     call_id = as_text(span.get("gen_ai.tool.call.id", "tool_call.id", "tool.id"))
     arguments = span.get(
         "gen_ai.tool.call.arguments", "tool_arguments", f"{_ADK}tool_call_args", "input.value", "traceloop.entity.input"
@@ -98,4 +109,4 @@ def read_tool_run(span: Span) -> ToolRun:
         "gen_ai.tool.call.result", "tool_response", f"{_ADK}tool_response", "output.value", "traceloop.entity.output"
     )
     result = result_message(call_id, name, text_parts(as_text(output) or span.error), is_error=span.error)
-    return ToolRun(parse_call(name, arguments, call_id), result, span.start, span.end)
+    return ToolRun(parse_call(name, arguments, call_id), result, frame)

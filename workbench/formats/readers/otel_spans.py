@@ -13,6 +13,7 @@ _OPERATIONS = {
     **dict.fromkeys(("invoke_agent", "AGENT", "agent"), "agent"),
 }
 _KIND_KEYS = ("openinference.span.kind", "gen_ai.operation.name", "traceloop.span.kind")
+AGENT_KEYS = ("gen_ai.agent.name", "agent.name")
 _MODEL_KEYS = ("gen_ai.request.model", "gen_ai.prompt", "gen_ai.input.messages", "llm.input_messages")
 
 

@@ -9,12 +9,14 @@ from msgspec.structs import replace
 from workbench.core.assembler import Fit, SeenRequest, Transcript, key_of
 from workbench.core.builder import Thread
 from workbench.core.messages import Message, ToolCall, ToolReturn, ToolSpec
+from workbench.core.steps import MODEL, Failed
 from workbench.formats.readers.frameworks import elapsed
+from workbench.formats.readers.traced_frames import Frame
 
 
 @dataclass
 class ModelCall:
-    """`details` are the reply's fields for `Thread.message`."""
+    """`details` are the reply's fields for `Thread.message`, and `frame` is what the call ran inside."""
 
     inputs: list[Message]
     outputs: list[Message]
@@ -23,6 +25,7 @@ class ModelCall:
     tools: Sequence[ToolSpec] = ()
     details: dict[str, Any] = field(default_factory=dict)
     error: str = ""
+    frame: Frame | None = None
 
     def __post_init__(self) -> None:
         self.request = SeenRequest.traced(self.inputs)
@@ -32,8 +35,7 @@ class ModelCall:
 class ToolRun:
     call: ToolCall
     result: Message
-    start: float
-    end: float
+    frame: Frame
 
 
 def _paired(messages: list[Message], calls: Sequence[ToolCall]) -> list[Message]:
@@ -49,11 +51,22 @@ def _paired(messages: list[Message], calls: Sequence[ToolCall]) -> list[Message]
 
 
 class Chain:
-    """One conversation. A tool's run waits for the next call, whose copy of the result is what the model saw."""
+    """One conversation. A tool's run waits for the next call, whose copy of the result is what the model saw.
 
-    def __init__(self, thread: Thread) -> None:
-        self.thread = thread
+    `frames` holds the frame of each step, which for a tool's start and result is the tool's own. `quoted` are the
+    steps of replies and results that are in the history, but stand for no call of this conversation. What comes before
+    the first call is among them only if it is `borrowed` from another conversation.
+    """
+
+    def __init__(self, name: str = "", first_frame: Frame | None = None, *, borrowed: bool = False) -> None:
+        self.name = name
+        self.first_frame = first_frame
+        self.thread = Thread()
         self.transcript = Transcript()
+        self.frames: list[Frame | None] = []
+        self.quoted: set[int] = set()
+        self._quotes = borrowed
+        self._asked_here = False
         self._runs: list[ToolRun] = []
         self._unasked: set[str] = set()
 
@@ -71,19 +84,34 @@ class Chain:
                 thread.message(item, time=call.start)
             else:
                 thread.add(replace(item, time=call.start))
+        self.place(call.frame)
         for message in _paired(request.history[fit.known :], thread.view.history.open_calls):
-            self._add(message, call.start)
+            self.add(message, call.frame, call.start, quoted=self._quotes)
         if prompt := transcript.closing(request, thread.view.history):
             self.flush()
             thread.add(replace(prompt, time=call.start))
+            self.place(call.frame)
         transcript.take(request, fit)
-        for place, message in enumerate(call.outputs, 1):
-            self._add(message, call.end, **(call.details if place == len(call.outputs) else {}))
+        self._quotes = True
+        self._add_outcome(call)
+
+    def _add_outcome(self, call: ModelCall) -> None:
+        for message in call.outputs[:-1]:
+            self.add(message, call.frame, call.end, quoted=True)
         if call.outputs:
-            transcript.answered(key_of(call.outputs[-1]))
+            self.add(call.outputs[-1], call.frame, call.end, **call.details)
+            self.transcript.answered(key_of(call.outputs[-1]))
         if call.error:
             self.flush()
-            thread.error(call.error, time=call.end)
+            self.thread.add(Failed(text=call.error, time=call.end, by="" if call.outputs else MODEL))
+            self.place(call.frame)
+
+    def place(self, frame: Frame | None, *, quoted: bool = False) -> None:
+        """Put the steps that have no frame yet into this one."""
+        numbers = range(len(self.frames), len(self.thread.steps))
+        self.frames += [frame] * len(numbers)
+        if quoted:
+            self.quoted.update(numbers)
 
     def waits_for(self, call: ToolCall, *, by_id: bool) -> ToolCall | None:
         """The open call that a run answers."""
@@ -97,36 +125,45 @@ class Chain:
     def add_run(self, run: ToolRun, asked: ToolCall | None) -> None:
         """Where the reply that asked for a run was not recorded, one is made from the run."""
         if asked is None:
-            self._add(Message("assistant", (run.call,)), run.start)
+            self.add(Message("assistant", (run.call,)), run.frame.parent, run.frame.start, quoted=True)
             asked = self.thread.view.history.open_calls[0] if self.thread.view.history.open_calls else run.call
             self._unasked.add(asked.id)
-        self._runs.append(ToolRun(asked, run.result, run.start, run.end))
+        self._runs.append(ToolRun(asked, run.result, run.frame))
 
     def flush(self) -> None:
         while self._runs:
             self._finish(self._runs[0], self._runs[0].result)
 
-    def _add(self, message: Message, time: float, **details: Any) -> None:
+    def add(self, message: Message, frame: Frame | None, time: float, *, quoted: bool = False, **details: Any) -> None:
         ids = {call.id for call in message.tool_calls}
         if ids and ids <= self._unasked:
             return
-        if result := message.result:
-            runs = (
-                run for run in self._runs if result.call_id in (run.call.id, "") and result.name in (run.call.name, "")
-            )
-            if run := next(runs, None):
-                self._finish(run, message)
-            elif result.call_id not in self._unasked:
-                self.thread.result(message, time=time)
+        if message.result:
+            self._answer(message, message.result, frame, time, quoted=quoted and not self._asked_here)
             return
         self.flush()
         self.thread.message(message, time=time, **details)
+        is_reply = message.role == "assistant"
+        self.place(frame, quoted=quoted and is_reply)
+        if is_reply:
+            self._asked_here = not quoted
         if any(ids):
             self.transcript.calls.add(key_of(message))
+
+    def _answer(self, message: Message, result: ToolReturn, frame: Frame | None, time: float, *, quoted: bool) -> None:
+        runs = (run for run in self._runs if result.call_id in (run.call.id, "") and result.name in (run.call.name, ""))
+        if run := next(runs, None):
+            self._finish(run, message)
+        elif result.call_id not in self._unasked:
+            self.thread.result(message, time=time)
+            self.place(frame if quoted else Frame("tool", result.name, frame, time, time), quoted=quoted)
 
     def _finish(self, run: ToolRun, message: Message) -> None:
         self._runs.remove(run)
         failed = any(part.is_error for part in (run.result.result, message.result) if part)
         result = ToolReturn(run.call.id, run.call.name, message.content, failed)
-        answer = replace(message, parts=(result, *message.parts[1:]))
-        self.thread.result(answer, time=run.end, seconds=elapsed(run.start, run.end))
+        self.add_result(replace(message, parts=(result, *message.parts[1:])), run.frame)
+
+    def add_result(self, message: Message, tool: Frame) -> None:
+        self.thread.result(message, time=tool.end, seconds=elapsed(tool.start, tool.end))
+        self.place(tool)
