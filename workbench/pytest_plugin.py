@@ -15,11 +15,14 @@ _SUITE = pytest.StashKey["Suite"]()
 
 def pytest_addoption(parser: pytest.Parser) -> None:
     parser.addini("workbench_agent", "The AGENT whose tools run in *.replay.json tests.")
+    parser.addini("workbench_command", "The program that runs in *.replay.json tests, in place of an AGENT.", "args")
     parser.addoption("--workbench-accept", action="store_true", help="Write new results into *.replay.json tests.")
 
 
 def pytest_collect_file(file_path: Path, parent: pytest.Collector) -> pytest.Collector | None:
-    if file_path.name.endswith(".replay.json") and parent.config.getini("workbench_agent"):
+    if file_path.name.endswith(".replay.json") and any(
+        map(parent.config.getini, ("workbench_agent", "workbench_command"))
+    ):
         return ReplayFile.from_parent(parent, path=file_path)
     return None
 
@@ -27,11 +30,13 @@ def pytest_collect_file(file_path: Path, parent: pytest.Collector) -> pytest.Col
 def _suite(config: pytest.Config) -> "Suite":
     from workbench.agent.launch import Launch
     from workbench.debugger.replay.suite import Suite
+    from workbench.programs import new_debugger
 
     if _SUITE not in config.stash:
         with chdir(config.inipath.parent if config.inipath else config.rootpath):
-            launch = Launch.of(config.getini("workbench_agent"))
-        config.stash[_SUITE] = Suite(launch)
+            command = config.getini("workbench_command")
+            launch = Launch.of_program(command) if command else Launch.of(config.getini("workbench_agent"))
+        config.stash[_SUITE] = Suite(launch, new_debugger)
         config.add_cleanup(config.stash[_SUITE].close)
     return config.stash[_SUITE]
 

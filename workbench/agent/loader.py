@@ -1,22 +1,13 @@
 """Load an agent as it would run in its own project. This changes the process's path, folder and environment."""
 
-import importlib
-import importlib.util
+import inspect
 import os
 import re
 import sys
-import sysconfig
 import time
 from contextlib import suppress
-from importlib.machinery import (
-    EXTENSION_SUFFIXES,
-    ExtensionFileLoader,
-    FileFinder,
-    SourceFileLoader,
-    SourcelessFileLoader,
-)
 from pathlib import Path
-from types import CodeType, ModuleType
+from typing import Any
 
 import dotenv
 
@@ -25,36 +16,15 @@ from workbench.agent.local import LocalAgent
 from workbench.agent.mcp.tools import read_servers
 from workbench.agent.user_code import describe, user_traceback
 from workbench.core.errors import AgentLoadError
+from workbench.probe.importing import import_from_source, import_place
+from workbench.probe.settings import is_users
 
 _BEGAN = time.time_ns()
-_MARKERS = ("pyproject.toml", "setup.py", "requirements.txt", ".env", ".git")
-_INSTALLED = (
-    *(sysconfig.get_path(name) for name in ("stdlib", "purelib", "platlib")),
-    str(Path(__file__).parent.parent),
-)
-
-
-class _FromSource(SourceFileLoader):
-    """Python trusts bytecode whose source has the same size and second, so it would miss a quick second save."""
-
-    def get_code(self, fullname: str) -> CodeType:
-        return self.source_to_code(self.get_data(self.path), self.path)
-
-
-def _is_users(path: str) -> bool:
-    return not path.startswith(_INSTALLED) and "site-packages" not in path
-
-
-def _find_in_project(folder: str) -> FileFinder:
-    if not (_is_users(folder) and Path(folder).is_dir()):
-        raise ImportError
-    loaders = (ExtensionFileLoader, EXTENSION_SUFFIXES), (_FromSource, [".py"]), (SourcelessFileLoader, [".pyc"])
-    return FileFinder(folder, *loaders)
+_OWN = str(Path(__file__).parent.parent)
 
 
 def load_agent(launch: Launch) -> LocalAgent:
-    sys.path_hooks.insert(0, _find_in_project)
-    sys.path_importer_cache.clear()
+    import_from_source()
     _load_env(launch)
     if launch.target:
         agent = _import_agent(launch)
@@ -79,9 +49,9 @@ def _import_agent(launch: Launch) -> LocalAgent:
     if isinstance(place, Path) and not place.is_file():
         raise AgentLoadError(f"There is no agent file {place}")
     try:
-        module = _import_file(place) if isinstance(place, Path) else _import_module(place)
-        agent = getattr(module, name, None)
-        agent = agent() if callable(agent) else agent
+        module = import_place(place)
+        agent: Any = getattr(module, name, None)
+        agent = agent() if _is_factory(agent) else agent
     except (Exception, SystemExit) as error:
         raise AgentLoadError(
             f"Loading {launch.label} raised {describe(error)}", traceback=user_traceback(error)
@@ -93,33 +63,15 @@ def _import_agent(launch: Launch) -> LocalAgent:
     return agent
 
 
-def _import_module(name: str) -> ModuleType:
-    sys.path[:0] = [str(Path.cwd()), str(Path.cwd() / "src")]
-    return importlib.import_module(name)
-
-
-def _import_file(file: Path) -> ModuleType:
-    root = file.parent
-    relative_imports = re.findall(rb"^\s*from (\.+)", file.read_bytes(), re.MULTILINE)
-    for _ in range(max(map(len, relative_imports), default=0)):
-        root = root.parent
-    while (root / "__init__.py").exists():
-        root = root.parent
-    project = next((above for above in file.parents if any((above / name).exists() for name in _MARKERS)), root)
-    project = root if project == Path.home() else project
-    if not Path.cwd().is_relative_to(project):
-        os.chdir(project)
-    sys.path.insert(0, str(root))
-    sys.path += [str(file.parent), str(project)]
-    if root != file.parent:
-        return importlib.import_module(".".join(file.relative_to(root).with_suffix("").parts).removesuffix(".__init__"))
-    name = file.stem if file.stem not in sys.modules else f"{file.stem}_agent"
-    spec = importlib.util.spec_from_file_location(name, file, loader=_FromSource(name, str(file)))
-    if spec is None or spec.loader is None:
-        raise ImportError(f"{file} is not a Python module")
-    sys.modules[name] = module = importlib.util.module_from_spec(spec)
-    spec.loader.exec_module(module)
-    return module
+def _is_factory(value: object) -> bool:
+    """A function that needs arguments is something else, such as a graph's node that is called `agent`."""
+    if not callable(value):
+        return False
+    try:
+        inspect.signature(value).bind()
+    except (TypeError, ValueError):
+        return False
+    return True
 
 
 def project_files(launch: Launch, traceback: str = "") -> dict[str, int]:
@@ -129,7 +81,7 @@ def project_files(launch: Launch, traceback: str = "") -> dict[str, int]:
     """
     modules = [module for module in list(sys.modules.values()) if hasattr(module, "__dict__")]
     names = [str(vars(module).get("__file__") or "") for module in modules] + re.findall(r'File "(.+?)"', traceback)
-    own = [Path(name) for name in names if name and _is_users(name)]
+    own = [Path(name) for name in names if name and is_users(name) and not name.startswith(_OWN)]
     files: dict[str, int] = {}
     for file in (*own, *launch.files()):
         with suppress(OSError):

@@ -7,13 +7,16 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 import click
 
+from workbench.core.errors import InputError
+
 if TYPE_CHECKING:
     from workbench.agent.launch import Launch
 
 _OPTIONS = (
     click.option("--model", metavar="NAME", help="A litellm model name, in place of the agent's."),
     click.option("--api-base", metavar="URL", help="The model's server, or 'default' for its provider's."),
-    click.option("--python", metavar="PATH", help="Run the agent in this interpreter, which has Workbench."),
+    click.option("--python", metavar="PATH", help="Run the agent in this interpreter."),
+    click.option("--deps", metavar="FILE:NAME", help="The context or deps of another framework's agent."),
     click.option("--debugpy", type=click.IntRange(1, 65535), metavar="PORT", help="Let an editor attach to the agent."),
 )
 
@@ -22,6 +25,7 @@ class AgentOptions(NamedTuple):
     model: str | None
     api_base: str | None
     python: str | None
+    deps: str | None
     debugpy: int | None
 
     @property
@@ -37,6 +41,13 @@ class AgentOptions(NamedTuple):
         from workbench.agent.launch import Launch
 
         launch = Launch.of(agent) if agent else Launch.decode(stored)
+        if self.model and launch.probed and launch.target:
+            raise InputError(f"{launch.label} chooses its own model, so --model does not apply")
+        if self.deps:
+            place, _, name = self.deps.rpartition(":")
+            if not (place and name):
+                raise InputError(f"--deps is file.py:name or package.module:name, not {self.deps!r}")
+            launch = replace(launch, deps=f"{Path(place).absolute() if place.endswith('.py') else place}:{name}")
         if self.model:
             launch = launch.with_model(self.model)
         if self.api_base:

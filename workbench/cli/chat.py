@@ -18,10 +18,11 @@ from workbench.core.messages import ToolCall
 from workbench.core.steps import Failed, Interrupted, ToolFinished
 from workbench.core.values import Tree
 from workbench.debugger import forks
-from workbench.debugger.debugger import Debugger, Options
+from workbench.debugger.debugger import Options
 from workbench.debugger.edits import Edit
 from workbench.debugger.run import Outcome
 from workbench.debugger.summaries import call_line, clip, plural, step_line
+from workbench.programs import new_debugger
 from workbench.store import Branch, Store
 
 _INTERRUPTED = 130
@@ -30,14 +31,14 @@ _CUT = {"length": "The reply was cut off at the token limit.", "refusal": "The m
 
 class Chat:
     def __init__(self, store: Store, options: Options, *, as_json: bool) -> None:
-        self._debugger = Debugger(store, replace(options, on_frame=self._show, on_log=progress))
+        self._debugger = new_debugger(store, replace(options, on_frame=self._show, on_log=progress))
         self._redactor, self._as_json = store.redactor, as_json
         self._streams = sys.stdout.isatty() and not as_json
         self._stream_mask, self._mid_line = StreamMask(self._redactor), False
         self._replies: list[str] = []
         self._branch: Branch | None = None
         self._tasks = Tasks()
-        self._code = 0
+        self._code, self._streamed = 0, False
 
     async def hold(
         self,
@@ -71,7 +72,8 @@ class Chat:
     async def _open(self, branch: Branch | None, launch: Launch, state: Tree | None, hooks: bool) -> Branch:
         if branch is None:
             return await self._debugger.new_session(launch, state)
-        self._redactor.add((await self._debugger.agents.ready(launch)).info.keys)
+        if not launch.is_program:
+            self._redactor.add((await self._debugger.agents.ready(launch)).info.keys)
         with branch.writer.holding():  # A branch that someone else is running keeps its agent.
             branch.launch = launch.encode()
             branch.hooks = hooks or branch.hooks
@@ -79,13 +81,13 @@ class Chat:
         return await self._debugger.edit(branch, Edit.setting(updates)) if updates else branch
 
     async def _resend(self, branch: Branch) -> None:
-        if not forks.can_go_on(branch):
+        if not self._debugger.can_go_on(branch):
             progress(f"{branch.ref} has no open turn, and no later message to resend.")
         for outcome in await self._debugger.go_on(branch):
             self._take(outcome)
 
     async def _finish_turn(self, branch: Branch) -> None:
-        if forks.is_unfinished(branch):
+        if self._debugger.is_unfinished(branch):
             self._take(await self._debugger.finish_turn(branch))
         if later := forks.later_messages(branch):
             first = clip(self._redactor.mask(later[0].message.content), 60)
@@ -99,7 +101,8 @@ class Chat:
             return
         async for text in _each(messages):
             target = self._debugger.branch_for_message(branch)
-            if unanswered := ", ".join(call.name for call in forks.open_calls(branch)):
+            unanswered = ", ".join(call.name for call in forks.open_calls(branch))
+            if unanswered and not Launch.decode(branch.launch).is_program:
                 closer = "this message" if target is branch else target.ref
                 progress(f"{branch.ref} ends in an unanswered call to {unanswered}; {closer} closes it and goes on.")
             self._branch = branch = target
@@ -112,6 +115,7 @@ class Chat:
 
     def _take(self, outcome: Outcome, *, at_keyboard: bool = False) -> None:
         self._end_line()
+        streamed, self._streamed = self._streamed, False
         if outcome.reason == "stopped":
             progress("Stopped.")
             self._code = 0 if at_keyboard else _INTERRUPTED
@@ -123,9 +127,10 @@ class Chat:
         elif outcome.reason == "max_tool_rounds":
             self._code = 0 if at_keyboard else 1
         elif outcome.reason not in ("max_turns", "nothing_to_do"):
-            self._replies.append(self._redactor.mask(outcome.text))
-            if not (self._streams or self._as_json):
-                say(self._replies[-1])
+            for text in (*outcome.earlier, outcome.text):
+                self._replies.append(self._redactor.mask(text))
+                if not (self._as_json or streamed):
+                    say(self._replies[-1])
             if outcome.reason in _CUT:
                 progress(_CUT[outcome.reason])
 
@@ -139,7 +144,7 @@ class Chat:
         if frame.type == FrameType.TEXT:
             if self._streams:
                 say(self._stream_mask.feed(frame.get("text")), end="")
-                self._mid_line = True
+                self._mid_line = self._streamed = True
         elif frame.type != FrameType.REASONING:
             self._end_line()
         step = self._redactor.masked(frame.get("step"))

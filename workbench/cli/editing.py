@@ -1,6 +1,6 @@
 """Commands that change what is stored."""
 
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import click
 
@@ -8,6 +8,9 @@ from workbench.cli.common import current_store, open_ref
 from workbench.cli.inspecting import metadata_option
 from workbench.cli.output import json_option, progress, say, say_json
 from workbench.core.errors import FormatError, InputError
+
+if TYPE_CHECKING:
+    from workbench.store import Branch
 
 
 def _say_ref(ref: str, as_json: bool) -> None:
@@ -33,17 +36,44 @@ def _assignment(text: str) -> tuple[str, Any]:
         ) from error
 
 
+def _replace_step(branch: "Branch", at: int, text: str | None, result: str | None, args: str | None) -> "Branch":
+    from workbench.core.steps import ToolFinished
+    from workbench.core.values import parse_state
+    from workbench.debugger import forks
+
+    if text is not None:
+        return forks.edit_message(branch, at, text)
+    if result is not None:
+        if not isinstance(branch.step(end := forks.call_end(branch, at)), ToolFinished):
+            raise InputError(f"Step {at} is not a tool call that has a result")
+        return forks.edit_message(branch, end, result)
+    if not isinstance(parsed := parse_state(args or ""), dict):
+        raise InputError("--args is a JSON object")
+    return forks.edit_arguments(branch, at, parsed)
+
+
 @click.command()
 @click.argument("ref")
 @click.option("--at", type=int, metavar="STEP", help="Edit after this step, on a new branch if it is not the last.")
 @click.option("--set", "assignments", multiple=True, metavar="PATH=JSON", help="Set a value.")
 @click.option("--delete", "deletions", multiple=True, metavar="PATH", help="Delete a value.")
+@click.option("--text", metavar="TEXT", help="Replace the words of the message at STEP.")
+@click.option("--result", metavar="TEXT", help="Replace the result of the tool call at STEP.")
+@click.option("--args", metavar="JSON", help="Replace the arguments of the tool call at STEP.")
 @metadata_option
 @json_option
 def edit(
-    ref: str, at: int | None, assignments: tuple[str, ...], deletions: tuple[str, ...], metadata: bool, as_json: bool
+    ref: str,
+    at: int | None,
+    assignments: tuple[str, ...],
+    deletions: tuple[str, ...],
+    text: str | None,
+    result: str | None,
+    args: str | None,
+    metadata: bool,
+    as_json: bool,
 ) -> None:
-    """Change the state, all or nothing, and print the branch that has the change."""
+    """Change the state, all or nothing, or one step on a new branch, and print the branch that has the change."""
     import asyncio
 
     from msgspec import UNSET
@@ -52,6 +82,11 @@ def edit(
     from workbench.debugger.edits import Edit, must_exist
     from workbench.debugger.forks import call_end
 
+    if replacements := [each for each in (text, result, args) if each is not None]:
+        if at is None or len(replacements) > 1 or assignments or deletions:
+            raise InputError("Give --at STEP and just one of --text, --result and --args")
+        _say_ref(_replace_step(open_ref(ref), at, text, result, args).ref, as_json)
+        return
     if not (assignments or deletions) or not all(deletions):
         raise InputError("Nothing to change: give --set PATH=JSON or --delete PATH")
     updates = [*map(_assignment, assignments), *((path, UNSET) for path in deletions)]

@@ -156,13 +156,16 @@ def blame(ref: str, path: str, at: int | None, metadata: bool, as_json: bool) ->
     if not writes:
         raise StateError(f"The state has never had anything at {path}")
     if not as_json:
-        say_table((f"step {w.step}", w.by, format_path(w.path), f"{brief(w.old)} → {brief(w.new)}") for w in writes)
+        say_table(
+            (f"step {w.step}", w.by, format_path(w.path), f"{brief(w.old)} → {brief(w.new)}", w.where) for w in writes
+        )
         return
     say_json(
         [
             {
                 "step": write.step,
                 "by": write.by,
+                **({"where": write.where} if write.where else {}),
                 "path": format_path(write.path),
                 "change": _kind_of_change(write.old, write.new),
                 "old": None if write.old is UNSET else write.old,

@@ -1,105 +1,74 @@
 """`workbench record`: record or replay a program that is written in any framework."""
 
-import signal
-import sys
-from typing import TYPE_CHECKING, Any
+from collections.abc import Sequence
 
 import click
 
-from workbench.cli.common import current_store
-from workbench.cli.output import json_option, progress, say_json
+from workbench.cli.common import allow_tool_option, current_store
+from workbench.cli.output import json_option
 from workbench.core.errors import InputError
 
-if TYPE_CHECKING:
-    from workbench.recorder.recorder import Recorder
+
+def _named_tools(pairs: Sequence[str]) -> dict[str, str]:
+    for pair in pairs:
+        if ":" not in pair.partition("=")[2]:
+            raise InputError(f"--tool is NAME=module:function, not {pair!r}")
+    return dict(pair.split("=", 1) for pair in pairs)
 
 
 @click.command(context_settings={"allow_interspersed_args": False})
 @click.option("--upstream", metavar="URL", help="Where requests go. Default: the program's own base URL.")
+@click.option("--http-only", is_flag=True, help="Do not load the probe into a Python program.")
+@click.option("--tool", "tools", multiple=True, metavar="NAME=module:function", help="A hand-written loop's tool.")
 @click.option("--replay", "ref", metavar="REF", help="Answer from this recording, and stop at the first difference.")
 @click.option(
-    "--from", "start", type=click.IntRange(min=0), metavar="STEP", help="Serve the replies before this uncompared."
+    "--from", "start", type=click.IntRange(min=0), metavar="STEP", help="Take the steps before this as given."
 )
-@click.option("--live", type=click.Choice(["model"]), help="Ask the upstream for the replies from there on.")
+@click.option("--live", multiple=True, type=click.Choice(["model", "tools"]), help="Really call this; repeatable.")
 @click.option("--ignore", multiple=True, metavar="PATTERN", help="Pass over differences at this path or pattern.")
+@allow_tool_option
 @json_option
 @click.argument("command", nargs=-1, required=True, type=click.UNPROCESSED)
 def record(
     upstream: str | None,
+    http_only: bool,
+    tools: tuple[str, ...],
     ref: str | None,
     start: int | None,
-    live: str | None,
+    live: tuple[str, ...],
     ignore: tuple[str, ...],
+    allowed_tools: tuple[str, ...],
     as_json: bool,
     command: tuple[str, ...],
 ) -> int:
-    """Run COMMAND with its OpenAI and Anthropic requests passing through Workbench, and record them.
+    """Run COMMAND and record its agent: in a Python program through the probe, in any other over HTTP.
 
-    The program's own tools really run, in a replay too. Its exit code is passed on.
+    Its exit code is passed on.
     """
-    import asyncio
+    from msgspec.structs import replace
 
-    from workbench.debugger.debugger import Debugger
+    from workbench.agent.launch import Launch
+    from workbench.cli.program_runs import ProgramRuns
+    from workbench.core.recording import PROBED
+    from workbench.debugger.debugger import Options
+    from workbench.debugger.replay.plan import Plan
+    from workbench.programs import new_debugger
     from workbench.recorder.playback import ReplayOptions
-    from workbench.recorder.recorder import TOOLS_REALLY_RUN, Recorder
 
     if not ref and (start is not None or live or ignore):
         raise InputError("--from, --live and --ignore need --replay REF")
     store = current_store()
-    replay = ReplayOptions(store.open_session(ref), start, bool(live), ignore) if ref else None
-    recorder = Recorder(
-        Debugger(store),
-        upstream,
-        replay=replay,
-        on_session=lambda branch: progress(f"Recording {branch.ref}"),
-        on_problem=progress,
-    )
-    if replay:
-        progress(f"Replaying {ref}. {TOOLS_REALLY_RUN}")
-    for each in recorder.upstreams(command):
-        progress(str(each))
-    code = asyncio.run(_run(recorder, command, as_json))
-    counts = recorder.counts
-    failed = bool(replay) and bool(
-        recorder.difference or recorder.problem or not (counts.requests if live else counts.replayed)
-    )
-    if replay and not recorder.difference:
-        progress(f"The recording answered {counts.replayed} of {counts.requests} model requests.")
-    if as_json:
-        verdict = {"same": not failed, "first_difference": recorder.difference and recorder.difference.as_json()}
-        say_json(_summary(recorder, code) | (verdict if replay else {}))
-    return 1 if failed else code
-
-
-async def _run(recorder: "Recorder", command: tuple[str, ...], as_json: bool) -> int:
-    import asyncio
-
-    from workbench.conversation.tasks import Tasks
-
-    await recorder.start()
-    loop, caught = asyncio.get_running_loop(), []
-    program = Tasks().spawn(recorder.launch(command, keep_stdout=as_json), "run the program")
-
-    def end(number: int, _: object) -> None:
-        # A terminal sends Ctrl+C to the program too, and what that means is the program's to say.
-        if number != signal.SIGINT or not (sys.stdin and sys.stdin.isatty()):
-            caught.append(number)
-            loop.call_soon_threadsafe(program.cancel)
-
-    before = {number: signal.signal(number, end) for number in (signal.SIGINT, signal.SIGTERM)}
-    try:
-        await asyncio.wait([program])
-        return 128 + caught[0] if program.cancelled() else program.result()
-    finally:
-        await recorder.aclose()
-        for number, handler in before.items():
-            signal.signal(number, handler)
-
-
-def _summary(recorder: "Recorder", code: int) -> dict[str, Any]:
-    refs, counts = [branch.ref for branch in recorder.sessions], recorder.counts
-    figures = {"requests": counts.requests, "replayed": counts.replayed, "other_requests": counts.other}
-    return {"ref": refs[0] if refs else None, "refs": refs, "exit_code": code, **figures}
+    recording = store.open_session(ref) if ref else None
+    named = Launch.decode(recording.launch).tools if recording else {}
+    options = {"api_base": upstream} if upstream else {}
+    launch = replace(Launch.of_program(command), options=options, tools=named | _named_tools(tools))
+    runs = ProgramRuns(new_debugger(store, Options(allowed_tools=allowed_tools)), launch, as_json=as_json)
+    if recording is None:
+        return runs.over_http(None) if http_only else runs.record()
+    if http_only or recording.session.info.format != PROBED:
+        return runs.over_http(ReplayOptions(recording, start, "model" in live, ignore))
+    plan = Plan(launch=launch, live_model="model" in live, live_tools="tools" in live, start=start or 0, ignore=ignore)
+    return runs.replay(recording, plan)
 
 
 COMMANDS = [record]

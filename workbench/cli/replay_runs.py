@@ -8,7 +8,6 @@ from workbench.core.errors import InputError, ModelError
 from workbench.debugger.debugger import Debugger
 from workbench.debugger.replay.plan import Plan, check_plan, needs_agent
 from workbench.debugger.replay.repeat import Group, repeat
-from workbench.debugger.replay.replay import Replay
 from workbench.debugger.replay.report import Report
 from workbench.debugger.replay.sources import recordings_in
 from workbench.debugger.replay.tuning import Tuning, tune
@@ -59,7 +58,7 @@ class Replays:
         elif self._times:
             await self._repeat(recording, plan, self._times)
         else:
-            self._show(await Replay(self._debugger, recording, plan).run())
+            self._show(await self._debugger.replay(recording, plan).run())
 
     def _judge(self, report: Report) -> None:
         """A wrong key or model name would fail every other run too, so it ends the command."""

@@ -71,10 +71,11 @@ def replay(
 
     from workbench.agent.launch import Launch
     from workbench.cli.replay_runs import Replays
-    from workbench.debugger.debugger import Debugger, Options
+    from workbench.debugger.debugger import Options
     from workbench.debugger.replay.differences import Rules
     from workbench.debugger.replay.plan import Budget, Plan
     from workbench.debugger.summaries import money
+    from workbench.programs import new_debugger
 
     if agent and no_agent:
         raise InputError("Give --agent or --no-agent, not both")
@@ -95,7 +96,7 @@ def replay(
     options = Options(
         allowed_tools=allowed_tools, send_masks=send_masks, debug_port=agent_options.debug_port, on_log=progress
     )
-    replays = Replays(Debugger(store, options), times, as_json=as_json)
+    replays = Replays(new_debugger(store, options), times, as_json=as_json)
     for source in sources:
         if branch := None if Path(source).exists() else store.find_session(source):
             stored = Launch.decode(branch.launch).without_agent().encode() if no_agent else branch.launch

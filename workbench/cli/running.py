@@ -20,6 +20,7 @@ from workbench.cli.output import json_option
 @click.option("--max-turns", type=click.IntRange(min=1), metavar="N", help="End after this many turns.")
 @click.option("--resend", is_flag=True, help="On a fork, also resend the messages that came after the fork point.")
 @click.option("--hooks", is_flag=True, help="Turn the agent's hooks on for a fork or an import.")
+@click.option("--go-live", is_flag=True, help="Go on where a program makes other calls than the branch has.")
 @allow_tool_option
 @send_masks_option
 @with_agent_options
@@ -33,12 +34,13 @@ def run(
     max_turns: int | None,
     resend: bool,
     hooks: bool,
+    go_live: bool,
     allowed_tools: tuple[str, ...],
     send_masks: bool,
     agent_options: AgentOptions,
     as_json: bool,
 ) -> int:
-    """Chat with AGENT: file.py, file.py:name, package.module:name or example.
+    """Chat with AGENT: file.py, file.py:name, package.module:name, langgraph.json, an ADK folder or example.
 
     Without -m, finish the session's open turn and then send each line of standard input.
     """
@@ -59,6 +61,7 @@ def run(
     options = Options(
         allowed_tools=allowed_tools,
         send_masks=send_masks,
+        go_live=go_live,
         system_prompt=system,
         max_turns=max_turns,
         debug_port=agent_options.debug_port,

@@ -33,6 +33,7 @@ class Call:
     request: ToolCall | None = None
     tool: ToolSpec | None = None
     own_history: bool = True
+    place: str = ""
     id: int = 0
     resumed: bool = False
     delivered: bool = False

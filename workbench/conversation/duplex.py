@@ -9,6 +9,7 @@ from workbench.conversation.reports import Progress, Response
 from workbench.conversation.tasks import Tasks
 from workbench.core.errors import InputError
 from workbench.core.steps import Failed, ToolFinished
+from workbench.core.view import View
 
 
 def create_conversation_duplex(loop: ConversationLoop) -> Duplex:
@@ -101,33 +102,28 @@ class _Pump:
         return response
 
     def _relay(self, progress: Progress) -> None:
-        step, call = progress.step, progress.call
-        whose = {"agent": self._loop.get_view().trail[progress.agent].by} if progress.agent else {}
-        if progress.agent and progress.type not in ("tool_start", "tool_result", "state_update"):
-            return  # A sub-agent's words and retries are no part of this reply.
-        if progress.type == "text_delta":
-            self._put(FrameType.TEXT, text=progress.message, role="assistant")
-        elif progress.type == "reasoning_delta":
-            self._put(FrameType.REASONING, text=progress.message)
-        elif progress.type == "tool_start" and call:
-            self._put(FrameType.TOOL_CALL, id=call.id, name=call.name, args=call.args, **whose)
-        elif isinstance(step, ToolFinished) and call:
-            self._put(
-                FrameType.TOOL_RESULT,
-                id=call.id,
-                name=call.name,
-                text=step.message.content,
-                is_error=step.failed,
-                step=step,
-                **whose,
-            )
-        elif progress.type == "state_update":
-            self._put(FrameType.STATE, paths=progress.message, step=step)
-        elif progress.type == "error":
-            self._reported = progress.message
-            self._put(
-                FrameType.ERROR,
-                message=progress.message,
-                retrying=isinstance(step, Failed) and step.retrying,
-                step=step,
-            )
+        if frame := frame_of(progress, self._loop.get_view()):
+            self._reported = progress.message if progress.type == "error" else self._reported
+            self._put(FrameType(frame.type), **frame.content)
+
+
+def frame_of(progress: Progress, view: View) -> Frame | None:
+    step, call = progress.step, progress.call
+    whose = {"agent": view.trail[progress.agent].by} if progress.agent else {}
+    if progress.agent and progress.type not in ("tool_start", "tool_result", "state_update"):
+        return None  # A sub-agent's words and retries are no part of this reply.
+    if progress.type == "text_delta":
+        return Frame(FrameType.TEXT, {"text": progress.message, "role": "assistant"})
+    if progress.type == "reasoning_delta":
+        return Frame(FrameType.REASONING, {"text": progress.message})
+    if progress.type == "tool_start" and call:
+        return Frame(FrameType.TOOL_CALL, {"id": call.id, "name": call.name, "args": call.args, **whose})
+    if isinstance(step, ToolFinished) and call:
+        result = {"text": step.message.content, "is_error": step.failed, "step": step}
+        return Frame(FrameType.TOOL_RESULT, {"id": call.id, "name": call.name, **result, **whose})
+    if progress.type == "state_update":
+        return Frame(FrameType.STATE, {"paths": progress.message, "step": step})
+    if progress.type == "error":
+        retrying = isinstance(step, Failed) and step.retrying
+        return Frame(FrameType.ERROR, {"message": progress.message, "retrying": retrying, "step": step})
+    return None

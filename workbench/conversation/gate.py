@@ -9,7 +9,9 @@ from workbench.core.steps import Failed, ModelReplied, StateChanged, ToolFinishe
 from workbench.core.values import Tree
 from workbench.core.view import View
 
-Place: TypeAlias = Literal["before_model", "after_model", "model_error", "before_tool", "after_tool"]
+Place: TypeAlias = Literal[
+    "before_model", "after_model", "model_error", "before_tool", "after_tool", "before_node", "after_node"
+]
 
 
 @dataclass(frozen=True, slots=True)
@@ -17,7 +19,8 @@ class Point:
     """Where the turn is. `pending` is the reply or result that is about to become a step, or the model's error.
 
     `may_have_run` says that this call was started before and left no result. `tool` is the tool's definition, if it
-    is known. `view` has the history of the agent that is calling.
+    is known. `view` has the history of the agent that is calling. `node` is a graph node's name, and `started` the
+    step that began the call, once there is one.
     """
 
     at: Place
@@ -26,6 +29,8 @@ class Point:
     pending: ModelReplied | ToolFinished | Failed | None = None
     may_have_run: bool = False
     tool: ToolSpec | None = None
+    node: str = ""
+    started: int = 0
 
     @property
     def agent(self) -> str:

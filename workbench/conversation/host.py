@@ -94,10 +94,12 @@ class Host:
         elif call.request:
             decision = await self._begin_tool(call, call.request, origin)
         elif call.kind != "tool" and not call.resumed:
-            started = CallStarted(type=call.kind, name=call.name, by=call.name, origin=origin)
+            if call.kind == "node":
+                await self._ask(call, "before_node")
+            started = CallStarted(type=call.kind, name=call.name, place=call.place, by=call.name, origin=origin)
             call.id = (await self.add(started, call.parent)).number
         call.began = self._stopwatch.read()
-        if call.kind in ("model", "tool") and (decision.answer is None or not call.runs_here):
+        if call.kind != "agent" and (decision.answer is None or not call.runs_here):
             self._stopwatch.mark(call, working=True)
         return decision
 
@@ -105,11 +107,12 @@ class Host:
         history = self.view(call.parent).history
         earlier = history.start_of(request.id)
         is_agent = bool(call.tool and call.tool.is_agent)
+        may_have_run = bool(earlier and not (is_agent or earlier.replaces))
         if earlier and earlier.args is not None:
             call.request = request.with_args(earlier.args)
-        decision = await self._ask(call, "before_tool", may_have_run=bool(earlier and not is_agent))
+        decision = await self._ask(call, "before_tool", may_have_run=may_have_run)
         answer = decision.answer if isinstance(decision.answer, ToolFinished) else None
-        if earlier and not (answer or decision.rerun or is_agent or not call.runs_here):
+        if may_have_run and call.runs_here and not (answer or decision.rerun):
             raise ConfirmationNeededError(
                 f"{call.name} was started and left no result, so it may already have had its effect; "
                 "allow it to run again, or answer for it"
@@ -179,6 +182,8 @@ class Host:
             place: Place = "after_tool" if call.request else "after_model"
             answer = (await self._ask(call, place, pending)).answer
             pending = _fitted(call, answer) if isinstance(answer, type(pending)) else pending
+        elif call.kind == "node":
+            await self._ask(call, "after_node")
         stored = await self.add_step(pending)
         self.forget(call)
         if isinstance(stored, ToolFinished):
@@ -197,7 +202,7 @@ class Host:
             return outcome
         seconds = outcome.seconds
         if call.last_child_ended is not None:
-            ended = ended if call.request else call.last_child_ended
+            ended = call.last_child_ended if call.kind == "agent" else ended
             seconds = round(ended - call.began, 4)
         overlap = min(self._stopwatch.coverage.add(max(call.began, ended - seconds), ended), seconds)
         return (
@@ -277,7 +282,8 @@ class Host:
             return _GO_ON
         self._stopwatch.mark(call, waiting=True)
         try:
-            point = Point(at, self.view(call.parent), call.request, pending, may_have_run, call.tool)
+            node = call.name if call.kind == "node" else ""
+            point = Point(at, self.view(call.parent), call.request, pending, may_have_run, call.tool, node, call.id)
             return await self.gate(point) or _GO_ON
         finally:
             self._stopwatch.mark(call)

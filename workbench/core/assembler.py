@@ -21,6 +21,11 @@ def key_of(message: Message) -> tuple[str, ...]:
     return (message.role, message.tool_call_id or "", message.content.strip())
 
 
+def shared_length(keys: Sequence[Hashable], others: Sequence[Hashable]) -> int:
+    """How many messages two histories start with alike."""
+    return next(compress(count(), map(ne, keys, others)), min(len(keys), len(others)))
+
+
 @dataclass(slots=True)
 class SeenRequest:
     """A request of another program. `history` follows `system`, and `keys` tell its messages apart.
@@ -81,8 +86,7 @@ class Transcript:
 
     def fit(self, request: SeenRequest) -> Fit | None:
         """None if the request belongs to another conversation."""
-        unlike = map(ne, self.keys, request.keys)
-        shared = next(compress(count(), unlike), min(len(self.keys), len(request.keys)))
+        shared = shared_length(self.keys, request.keys)
         same_prompt = request.prompt == self.prompt
         if shared == len(self.keys) > 0 and (same_prompt or self.replies or not request.whole):
             return Fit(True, shared, same_prompt, shared)

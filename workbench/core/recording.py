@@ -12,6 +12,8 @@ from workbench.core.values import encode, parse_json
 from workbench.core.view import View, fold
 
 FORMAT = "workbench"
+PROBED = "probed"
+"""The format of a session that the probe recorded."""
 VERSION = 2
 
 

@@ -78,7 +78,11 @@ class PromptSet(BaseStep, frozen=True, tag="prompt"):
 
 
 class MessageAdded(BaseStep, frozen=True, tag="message"):
+    """`typed` marks what a program's `input()` was given. `original` is the message before the user edited it."""
+
     message: Message
+    typed: bool = False
+    original: Message | None = None
 
 
 class TimedStep(BaseStep, frozen=True, kw_only=True):
@@ -114,18 +118,25 @@ class ModelReplied(TimedStep, frozen=True, tag="model"):
 
 
 class ToolStarted(BaseStep, frozen=True, tag="tool_started"):
-    """The call itself is in the reply that made it; `args` is set only where the user changed them."""
+    """The call itself is in the reply that made it; `args` is set only where the user changed them.
+
+    A call that is `spared` gets its recorded result in a saved test.
+    """
 
     call_id: str
     name: str
     args: Tree | None = None
+    spared: bool = False
 
 
 class ToolFinished(TimedStep, frozen=True, tag="tool_result"):
+    """`raw` is what a program's tool returned or raised, with its types."""
+
     message: Message
     cancelled: bool = False
     traceback: str = ""
     original: Message | None = None
+    raw: Tree | None = None
 
     @property
     def failed(self) -> bool:
@@ -137,26 +148,35 @@ class ToolFinished(TimedStep, frozen=True, tag="tool_result"):
 
 
 class CallStarted(BaseStep, frozen=True, tag="call_started"):
-    """A sub-agent or a graph's node begins. An agent that is handed the conversation has no history of its own."""
+    """A sub-agent or a graph's node begins. An agent that is handed the conversation has no history of its own.
+
+    `place` tells it from others of its name under the same parent.
+    """
 
     type: Literal["agent", "node"]
     name: str
+    place: str = ""
 
 
 class CallEnded(TimedStep, frozen=True, tag="call_ended"):
+    """`raw` is what a program's node returned or raised, with its types."""
+
     error: str = ""
+    raw: Tree | None = None
 
 
 class StateChanged(BaseStep, frozen=True, tag="state"):
     """`overwrites` names the paths where a hook replaced something that the user had edited.
 
     `races` are the paths that a tool which ran at the same time also wrote, each with that tool's name.
+    `where` is the file and line of a program's tool or node.
     """
 
     changes: tuple[Change, ...]
     scope: Scope = "state"
     overwrites: tuple[str, ...] = ()
     races: tuple[tuple[str, str], ...] = ()
+    where: str = ""
 
 
 class Failed(BaseStep, frozen=True, tag="error"):

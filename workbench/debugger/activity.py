@@ -3,12 +3,15 @@
 from typing import TYPE_CHECKING, Protocol
 
 from workbench.core.keys.redactor import Redactor, StreamMask
+from workbench.core.messages import Message
 from workbench.core.steps import StateChanged
 from workbench.debugger.edits import Edit
 from workbench.debugger.gate import DebugGate
+from workbench.store import Branch
 
 if TYPE_CHECKING:
     from workbench.conversation.reports import Progress
+    from workbench.debugger.run import Outcome
 
 
 class _Reply:
@@ -70,3 +73,20 @@ class Activity(Protocol):
 
     async def apply(self, edit: Edit) -> StateChanged | None:
         """Make an edit at the head: at once if idle or paused, else at the next gate."""
+
+
+class Conversation(Activity, Protocol):
+    """An activity that takes messages: a native agent's run, or a program's. One that is `alive` has a process."""
+
+    @property
+    def branch(self) -> Branch: ...
+
+    @property
+    def alive(self) -> bool: ...
+
+    @property
+    def ended(self) -> bool: ...
+
+    async def send(self, message: str | Message) -> "Outcome": ...
+
+    async def resume(self) -> "Outcome": ...

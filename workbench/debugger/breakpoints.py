@@ -15,19 +15,23 @@ from workbench.core.steps import USER, Failed, ModelReplied, StateChanged, Step,
 from workbench.core.values import parse_json, same
 from workbench.store import Store
 
-When: TypeAlias = Literal["before_model", "after_model", "before_tool", "after_tool", "error", "state"]
+When: TypeAlias = Literal[
+    "before_model", "after_model", "before_tool", "after_tool", "before_node", "after_node", "error", "state"
+]
 TITLES: dict[When, str] = {
     "before_tool": "Before tool",
     "after_tool": "After tool",
     "before_model": "Before model call",
     "after_model": "After model call",
+    "before_node": "Before node",
+    "after_node": "After node",
     "state": "State",
     "error": "On error",
 }
 
 
 class Breakpoint(msgspec.Struct, frozen=True, omit_defaults=True):
-    """`subject` is a tool's name or a state path; empty means any."""
+    """`subject` is a tool's or a node's name, or a state path; empty means any."""
 
     when: When
     subject: str = ""
@@ -48,7 +52,12 @@ class Breakpoint(msgspec.Struct, frozen=True, omit_defaults=True):
     def title(self) -> str:
         if self.subject:
             return f"{TITLES[self.when]} {self.subject}"
-        return TITLES[self.when].replace("tool", "any tool").replace("State", "Any state change")
+        return (
+            TITLES[self.when]
+            .replace("tool", "any tool")
+            .replace("node", "any node")
+            .replace("State", "Any state change")
+        )
 
     def meets(self, point: Point, new_steps: Sequence[Step]) -> bool:
         if not self.enabled or not self._applies(point, new_steps):
@@ -64,7 +73,7 @@ class Breakpoint(msgspec.Struct, frozen=True, omit_defaults=True):
             path = parse_path(self.subject)
             writes = [step for step in new_steps if isinstance(step, StateChanged) and step.scope == "state"]
             return any(_alters(c, path) for step in writes if step.call or step.by != USER for c in step.changes)
-        if self.subject and (point.call is None or point.call.name != self.subject):
+        if self.subject and self.subject != (point.call.name if point.call else point.node):
             return False
         if self.when == "error":
             tool_failed = isinstance(point.pending, ToolFinished) and point.pending.failed

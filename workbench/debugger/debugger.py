@@ -4,19 +4,21 @@ import asyncio
 from collections import defaultdict
 from collections.abc import Callable, Collection, Iterator
 from contextlib import contextmanager, suppress
-from typing import TYPE_CHECKING, TypeVar
+from typing import TYPE_CHECKING, Protocol, TypeVar
 
 from msgspec import Struct
 
 from workbench.agent.launch import Launch
 from workbench.conversation.agent import Agent
+from workbench.conversation.tasks import Tasks
 from workbench.core.errors import InputError, MaskedValueError, StoreError
 from workbench.core.keys.masks import explain, masks_in
 from workbench.core.messages import Message
+from workbench.core.recording import PROBED
 from workbench.core.steps import MessageStep, Started, StateChanged, now
 from workbench.core.values import Tree, freeze
 from workbench.debugger import forks
-from workbench.debugger.activity import Activity
+from workbench.debugger.activity import Activity, Conversation
 from workbench.debugger.agents import Agents
 from workbench.debugger.breakpoints import Breakpoints
 from workbench.debugger.edits import Edit, edit_stored
@@ -26,7 +28,9 @@ from workbench.store import Branch, Store
 
 if TYPE_CHECKING:
     from workbench.conversation.frames import Frame
-    from workbench.debugger.run import Outcome, Run
+    from workbench.debugger.replay.plan import Plan
+    from workbench.debugger.replay.replay import Replay
+    from workbench.debugger.run import Outcome
 
 T = TypeVar("T")
 _PATIENCE_SECONDS = 5
@@ -42,6 +46,7 @@ class Options(Struct, frozen=True, kw_only=True):
     interactive: bool = False
     allowed_tools: Collection[str] = ()
     send_masks: bool = False
+    go_live: bool = False
     system_prompt: str = ""
     max_turns: int | None = None
     debug_port: int = 0
@@ -50,12 +55,21 @@ class Options(Struct, frozen=True, kw_only=True):
     on_log: Callable[[str], object] = _ignore
 
 
+class Programs(Protocol):
+    """Runs a launch that is a program. `workbench.programs` has the one that does, since it needs the recorder."""
+
+    def run(self, debugger: "Debugger", branch: Branch, gate: DebugGate) -> Conversation: ...
+
+    def replay(self, debugger: "Debugger", recording: Branch, plan: "Plan") -> "Replay": ...
+
+
 class Debugger:
-    def __init__(self, store: Store, options: Options | None = None) -> None:
-        self.store, self.options = store, options or Options()
+    def __init__(self, store: Store, options: Options | None = None, programs: Programs | None = None) -> None:
+        self.store, self.options, self._programs = store, options or Options(), programs
+        self._ending = Tasks()
         self.agents = Agents(self.options.on_log, self.options.debug_port, self._in_use)
         self.activities: dict[str, Activity] = {}
-        self._runs: dict[str, tuple[Launch, Run]] = {}
+        self._runs: dict[str, tuple[Launch, Conversation]] = {}
         self._breakpoints: dict[str, Breakpoints] = {}
         self._done: defaultdict[str, list[StateChanged]] = defaultdict(list)
         self._undone: defaultdict[str, list[StateChanged]] = defaultdict(list)
@@ -82,6 +96,8 @@ class Debugger:
 
     async def new_session(self, launch: Launch, state: Tree | None = None) -> Branch:
         """Load the agent, and start a session with its context; the keys of `state` replace those of that."""
+        if launch.is_program:
+            return self.new_program_session(launch, state)
         info = (await self._ready(launch)).info
         start = Started(state={**info.context, **freeze(state or {})}, metadata=info.metadata, time=now())
         with self.store.transaction():
@@ -90,6 +106,38 @@ class Debugger:
             branch.append([start])
         return branch
 
+    def new_program_session(self, launch: Launch, state: Tree | None = None) -> Branch:
+        """The program is not run yet. A bare agent's context is made from `state`."""
+        self.store.redactor.add(launch.env_keys())
+        with self.store.transaction():
+            branch = self.store.create_session(agent=launch.label, format=PROBED, hooks=False)
+            branch.launch = launch.encode()
+            branch.append([Started(state=freeze(state or {}), time=now())])
+        return branch
+
+    @property
+    def programs(self) -> Programs:
+        if self._programs is None:
+            raise InputError("This debugger runs native agents only")
+        return self._programs
+
+    def replay(self, recording: Branch, plan: "Plan") -> "Replay":
+        """A replay, on a new branch, that is ready to run."""
+        from workbench.debugger.replay.replay import Replay
+
+        return (self.programs.replay if plan.launch.is_program else Replay)(self, recording, plan)
+
+    def waiting_program(self, branch: Branch) -> Conversation | None:
+        """The branch's program, if it is running and waits for a message."""
+        _, run = self._runs.get(branch.ref, (None, None))
+        return run if run and run.alive and not run.busy and run.branch.id == branch.id else None
+
+    def can_go_on(self, branch: Branch) -> bool:
+        """A program that is not running can be run again, as far as the branch goes and on from there."""
+        if not Launch.decode(branch.launch).is_program:
+            return forks.can_go_on(branch)
+        return not self.waiting_program(branch) or bool(forks.later_messages(branch))
+
     async def _ready(self, launch: Launch) -> Agent:
         agent = await self.agents.ready(launch)
         self.store.redactor.add(agent.info.keys)
@@ -97,7 +145,7 @@ class Debugger:
             self.store.save_setting(key, agent.info.watches_updates)
         return agent
 
-    def run(self, branch: Branch) -> "Run":
+    def run(self, branch: Branch) -> Conversation:
         """The branch's live conversation, built when it is first needed and again if its agent or model changes."""
         launch = Launch.decode(branch.launch)
         if not launch.runnable:
@@ -106,6 +154,9 @@ class Debugger:
         if (other := self.activity(branch)) and other is not run:
             raise InputError(f"{branch.ref} is being replayed or recorded; stop that first, or fork")
         if run is None or ((known, run.branch.id) != (launch, branch.id) and not run.busy):
+            for _, idle in self._runs.values():
+                if idle.alive and not idle.busy:
+                    self._ending.spawn(idle.stop(), "end a program")
             self._runs = {ref: entry for ref, entry in self._runs.items() if entry[1].busy}
             self.activities = {ref: activity for ref, activity in self.activities.items() if activity.busy}
             run = self._new_run(branch, launch)
@@ -118,17 +169,20 @@ class Debugger:
         shared = self._in_use(launch, but=branch.ref) and self.agents.get(launch).loaded
         return self.agents.get(launch) if shared else await self._ready(launch)
 
-    def _new_run(self, branch: Branch, launch: Launch) -> "Run":
+    def _new_run(self, branch: Branch, launch: Launch) -> Conversation:
         from workbench.debugger.run import Run
 
         options = self.options
         permissions = Permissions(
-            foreign=branch.session.from_elsewhere,
+            foreign=branch.session.from_elsewhere and not (launch.is_program and branch.session.began_here),
+            of_program=launch.is_program,
             derived=branch.ref != branch.session.ref,
-            has_tools=bool(launch.target or launch.mcp_file),
+            has_tools=bool(launch.target or launch.mcp_file or launch.is_program),
             allowed=options.allowed_tools,
         )
         gate = self.new_gate(self.breakpoints(branch), permissions)
+        if launch.is_program:
+            return self.programs.run(self, branch, gate)
         return Run(
             branch,
             lambda: self.agent_for(branch, launch),
@@ -146,7 +200,7 @@ class Debugger:
         return branch
 
     @contextmanager
-    def _driving(self, branch: Branch) -> Iterator["Run"]:
+    def _driving(self, branch: Branch) -> Iterator[Conversation]:
         """Stepping lasts as long as one command of the user's, however many turns that runs."""
         run = self.run(branch)
         try:
@@ -167,16 +221,22 @@ class Debugger:
         with self._driving(branch) as run:
             run.gate.stepping = step
             branch.writer.recover()
-            outcomes = [await run.resume()] if forks.is_unfinished(branch) else []
+            outcomes = [await run.resume()] if self.is_unfinished(branch) else []
             for later in forks.later_messages(branch):
                 if outcomes and outcomes[-1].reason in ("error", "stopped", "max_turns"):
                     break
                 outcomes.append(await run.send(await self._whole_message(branch, later)))
         return outcomes
 
+    def is_unfinished(self, branch: Branch) -> bool:
+        return (
+            not self.waiting_program(branch) if Launch.decode(branch.launch).is_program else forks.is_unfinished(branch)
+        )
+
     async def _whole_message(self, branch: Branch, step: MessageStep) -> Message:
-        if step.masks:  # The agent may know the key.
-            await self.agent_for(branch, Launch.decode(branch.launch))
+        launch = Launch.decode(branch.launch)
+        if step.masks and not launch.is_program:  # The agent may know the key.
+            await self.agent_for(branch, launch)
         step = self.store.redactor.reveal(step)
         if found := masks_in(step.message, step.masks):
             raise MaskedValueError(f"The message of step {step.number} holds {explain(found[0])}; send it anew")
@@ -221,14 +281,18 @@ class Debugger:
         branch.writer.recover()
         if at is not None and forks.call_end(branch, at) < branch.head:
             return await self.rewrite(branch, lambda branch: edit_stored(branch, edit, at))
-        if activity := self.activity(branch) or await self._run_with_update_hook(branch):
+        if (
+            activity := self.activity(branch)
+            or self.waiting_program(branch)
+            or await self._run_with_update_hook(branch)
+        ):
             return branch, await activity.apply(edit)
         return edit_stored(branch, edit)
 
-    async def _run_with_update_hook(self, branch: Branch) -> "Run | None":
+    async def _run_with_update_hook(self, branch: Branch) -> Conversation | None:
         """An agent that is known to have no such hook is not loaded for an edit."""
         launch = Launch.decode(branch.launch)
-        if not (branch.hooks and launch.target):
+        if launch.is_program or not (branch.hooks and launch.target):
             return None
         agent = self.agents.get(launch)
         if not agent.loaded:
@@ -245,4 +309,8 @@ class Debugger:
                 with suppress(TimeoutError):  # Another call may still be running.
                     await asyncio.wait_for(activity.wait(), _PATIENCE_SECONDS)
             await activity.stop()
+        for _, run in list(self._runs.values()):
+            if run.alive:
+                await run.stop()
+        await self._ending.wait()
         self.agents.close()

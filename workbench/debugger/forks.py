@@ -10,6 +10,7 @@ from workbench.core.errors import InputError
 from workbench.core.history import History
 from workbench.core.keys.redactor import with_typed_references
 from workbench.core.messages import Message, ToolCall, with_call_ids
+from workbench.core.recording import PROBED
 from workbench.core.steps import (
     MAIN,
     USER,
@@ -18,12 +19,14 @@ from workbench.core.steps import (
     ModelReplied,
     PromptSet,
     Remark,
+    StateChanged,
     Step,
     now,
 )
+from workbench.core.values import Tree
 from workbench.debugger.pauses import rewritten
 from workbench.store import Branch
-from workbench.store.calls import end_of, tool_start
+from workbench.store.calls import call_of, end_of, tool_start
 from workbench.store.catalog import BranchInfo, owner_of
 from workbench.store.figures import count_steps
 from workbench.store.lineage import Kind
@@ -32,9 +35,16 @@ _MESSAGES: tuple[Kind, ...] = ("assistant", "user", "message", "tool_result")
 
 
 def call_end(branch: Branch, at: int) -> int:
-    """The step itself or, if it is the start or a write of a tool call that has a result, that result."""
-    started = tool_start(branch, branch.shared_step(at))
-    return (end_of(branch, started.number) if started else None) or at
+    """The step itself or, if it is the start or a write of a tool call that has a result, that result.
+
+    A node's write is followed to the node's end in the same way.
+    """
+    step = branch.shared_step(at)
+    started = tool_start(branch, step)
+    call = (
+        started.number if started else step.call if isinstance(step, StateChanged) and step.call != step.agent else MAIN
+    )
+    return (end_of(branch, call) if call else None) or at
 
 
 def fork(branch: Branch, at: int, name: str = "") -> Branch:
@@ -68,7 +78,7 @@ def edit_message(branch: Branch, number: int, text: str, calls: Sequence[ToolCal
         raise InputError("A message cannot be empty; remove it instead")
     edited: Step
     if isinstance(step, MessageAdded):
-        edited = replace(step, message=message, by=USER)
+        edited = replace(step, message=message, by=USER, original=step.original or step.message)
     elif isinstance(step, ModelReplied):
         edited = ModelReplied(message=message, original=step.message, model=step.model, cost=0.0, by=USER)
         cut_off = any(call in step.cut_off for call in message.tool_calls)
@@ -76,6 +86,24 @@ def edit_message(branch: Branch, number: int, text: str, calls: Sequence[ToolCal
     else:
         edited = replace(step, message=message, original=step.message, cancelled=False)
     return _replace_step(branch, number, edited, f"step {number} edited")
+
+
+def edit_arguments(branch: Branch, number: int, args: Tree) -> Branch:
+    """Fork with other arguments for the call at a step. Calls of the same reply that came before it are kept."""
+    step = branch.step(number)
+    if started := tool_start(branch, step):
+        (reply,) = branch.latest("assistant", started.number, agent=started.agent) or [started]
+        if count_steps(branch, "tool_started", reply.number) > count_steps(
+            branch, "tool_started", started.number - 1
+        ) or not isinstance(reply, MessageStep):
+            return _replace_step(branch, started.number, replace(started, args=args), f"{started.name} edited")
+        step, wanted = reply, [call_of(branch, started)]
+    else:
+        wanted = step.message.tool_calls if isinstance(step, MessageStep) else []
+    if len(wanted) != 1 or not isinstance(step, MessageStep):
+        raise InputError(f"Step {number} makes {len(wanted)} tool calls; name the step of one call")
+    calls = [call.with_args(args) if call == wanted[0] else call for call in step.message.tool_calls]
+    return edit_message(branch, step.number, step.message.content, calls)
 
 
 def remove_message(branch: Branch, number: int) -> Branch:
@@ -129,7 +157,10 @@ def _tail(branch: Branch) -> tuple[tuple[ToolCall, ...], Message | None]:
 
 def later_messages(branch: Branch) -> list[MessageStep]:
     """What the user said after the fork point and has not yet said here. Saying something else ends the list."""
-    return list(_unsent(branch))
+    later = list(_unsent(branch))
+    if later and branch.session.info.format == PROBED:  # The program sends the others itself.
+        return [step for step in later if isinstance(step, MessageAdded) and step.typed]
+    return later
 
 
 def can_go_on(branch: Branch) -> bool:

@@ -20,12 +20,14 @@ _LEFT = "The turn was left paused"
 class Permissions(Struct, kw_only=True):
     """Which tools may run unasked on one branch.
 
-    `foreign`: the conversation came from elsewhere, so each tool asks before its first run. `derived`: this is a
+    `foreign`: the conversation came from elsewhere, so each tool asks before its first run. So does one `of_program`
+    on a fork or a replay, as it cannot declare side effects. `derived`: this is a
     fork or a replay, so a tool with side effects asks each time. `allowed` are tools answered for in advance.
     """
 
     foreign: bool = False
     derived: bool = False
+    of_program: bool = False
     has_tools: bool = True
     allowed: Collection[str] = ()
     granted: set[str] = set()
@@ -45,7 +47,11 @@ class Permissions(Struct, kw_only=True):
             return "rerun", f"{name} was started and left no result, so it may already have had its effect"
         if point.tool and point.tool.side_effects and (self.derived or self.foreign):
             return "permission", f"{name} has side effects, and would really run"
-        if self.foreign and name not in self.granted and not (point.tool and point.tool.is_agent):
+        if name in self.granted or (point.tool and point.tool.is_agent):
+            return None
+        if self.of_program and self.derived:
+            return "permission", f"{name} would really run, and may have side effects"
+        if self.foreign:
             return "permission", f"This conversation came from elsewhere, and {name} would really run"
         return None
 
@@ -111,6 +117,10 @@ class DebugGate:
     @property
     def can_ask(self) -> bool:
         return self._on_pause is not None
+
+    def could_pause(self, *places: str) -> bool:
+        wanted = self.breakpoints and any(each.enabled and each.when in places for each in self.breakpoints.all)
+        return self.can_ask and bool(self.stepping or wanted)
 
     async def __call__(self, point: Point, /) -> Decision | None:
         point = await self.reach(point)

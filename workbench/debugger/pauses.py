@@ -12,7 +12,9 @@ from workbench.core.messages import Message, Text, ToolCall, tool_message
 from workbench.core.steps import USER, ModelReplied, ToolFinished
 from workbench.core.values import Tree, same
 
-Cause: TypeAlias = Literal["breakpoint", "step", "permission", "rerun", "no_tool", "masked", "difference"]
+Cause: TypeAlias = Literal[
+    "breakpoint", "step", "permission", "rerun", "no_tool", "masked", "difference", "diverged", "question"
+]
 
 
 class Pause(Struct, frozen=True):

@@ -26,11 +26,15 @@ _STOP = Frame(FrameType.CANCEL, {"reason": "stopped"})
 
 @dataclass(frozen=True, slots=True)
 class Outcome:
-    """`reason` is a response's stop reason, or "error", "stopped" or "max_turns"."""
+    """`reason` is a response's stop reason, or "error", "stopped" or "max_turns".
+
+    `earlier` are the answers before `text`, where a program has run its agent several times.
+    """
 
     reason: str
     text: str = ""
     error: Exception | None = None
+    earlier: tuple[str, ...] = ()
 
 
 class Run:
@@ -60,6 +64,10 @@ class Run:
     @property
     def busy(self) -> bool:
         return not self._idle.is_set()
+
+    @property
+    def alive(self) -> bool:
+        return False
 
     @property
     def ended(self) -> bool:

@@ -134,7 +134,9 @@ class Exchange:
             raise asyncio.CancelledError
         request, run = self._request, self._run
         body, repairs = self._conversation.outgoing(request)
-        held = run.could_pause("after_model", "error") or (request.seen.tools and run.could_pause("before_tool"))
+        held = run.gate.could_pause("after_model", "error") or (
+            request.seen.tools and run.gate.could_pause("before_tool")
+        )
         await self._host.report(Progress("thinking", agent=call.agent))
         self._sent_at, self._relay = time.perf_counter(), self._connect(body)
         saving = asyncio.get_running_loop().call_later(_SAVE_AFTER, run.save)

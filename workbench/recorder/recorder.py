@@ -2,7 +2,7 @@
 
 import shlex
 import sys
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import AsyncExitStack
 from dataclasses import dataclass
 from pathlib import Path
@@ -25,7 +25,7 @@ from workbench.recorder.upstreams import PROVIDERS, STATE_VARIABLE, Settings, Up
 from workbench.store import Branch
 
 if TYPE_CHECKING:
-    from workbench.recorder.router import Router
+    from workbench.recorder.router import Diversion, Router
 
 TOOLS_REALLY_RUN = "The program's own tools really run, in a replay too: only the model's replies pass through here."
 NO_REQUEST = (
@@ -43,7 +43,7 @@ class Counts:
     other: int = 0
 
 
-def _words(command: str | Sequence[str]) -> list[str]:
+def split_command(command: str | Sequence[str]) -> list[str]:
     if not isinstance(command, str):
         return list(command)
     try:  # On Windows a backslash separates folders and escapes nothing.
@@ -71,11 +71,12 @@ class Recorder:
         self.sessions: list[Branch] = []
         self._debugger, self._upstream, self._replay = debugger, upstream, replay
         self._folder = (folder or Path.cwd()).absolute()
-        self._on_session, self._on_problem = on_session, on_problem
+        self.on_session, self._on_problem = on_session, on_problem
+        self.diversion: Diversion | None = None
         self._told: set[str] = set()
         self._closing = AsyncExitStack()
         self._router: Router | None = None
-        self._root = ""
+        self.root = ""
         self._launched = False
         self._begin_run([])
 
@@ -92,7 +93,7 @@ class Recorder:
 
     def _found(self, branch: Branch) -> None:
         self.sessions.append(branch)
-        self._on_session(branch)
+        self.on_session(branch)
 
     def _tell(self, problem: str) -> None:
         if (problem := self._debugger.store.redactor.mask(problem)) not in self._told:
@@ -104,6 +105,7 @@ class Recorder:
 
         redactor = self._debugger.store.redactor
         self._router = Router(self._http, self._upstreams, self._conversations, self._playback, redactor, self._tell)
+        self._router.diversion = self.diversion
 
     async def start(self) -> None:
         """Listen on a free loopback port."""
@@ -122,14 +124,14 @@ class Recorder:
         await server.start()
         self._closing.push_async_callback(server.aclose)
         self._debugger.store.redactor.add([Key("recorder-token", server.token)])
-        self._root = server.root
+        self.root = server.root
 
     @property
     def environment(self) -> dict[str, str]:
         """The variables that point a program here. Known once started."""
         keys = self._settings.stand_in_keys() if self._replay and not self._replay.live else {}
-        state = {STATE_VARIABLE: f"{self._root}/state"}
-        return self._settings.redirections(self._root) | state | keys | self._settings.without_proxy()
+        state = {STATE_VARIABLE: f"{self.root}/state"}
+        return self._settings.redirections(self.root) | state | keys | self._settings.without_proxy()
 
     @property
     def lines(self) -> list[str]:
@@ -142,12 +144,12 @@ class Recorder:
         """Where a command's requests will go; none in a replay that stays offline. `str` of each is safe to show."""
         if self._replay and not self._replay.live:
             return []
-        settings = Settings.of(_words(command), self._folder)
+        settings = Settings.of(split_command(command), self._folder)
         return [settings.upstream(provider, self._upstream) for provider in PROVIDERS]
 
     def breakpoints(self, command: str | Sequence[str] = ()) -> Breakpoints:
         """A command's breakpoints, or those for pasted lines, so that they can be set before the first request."""
-        return self._debugger.breakpoints_of(program_name(_words(command)) or ATTACHED)
+        return self._debugger.breakpoints_of(program_name(split_command(command)) or ATTACHED)
 
     @property
     def counts(self) -> Counts:
@@ -175,14 +177,15 @@ class Recorder:
         on_output: Callable[[str], object] | None = None,
         *,
         keep_stdout: bool = False,
+        variables: Mapping[str, str] | None = None,
     ) -> int:
         """Run a program, without a shell, and return its exit code. Cancelling this ends the program.
 
         `on_output` gets what it prints; without one it has this process's terminal.
         """
-        if not (words := _words(command)):
+        if not (words := split_command(command)):
             raise InputError("There is no command to run")
-        if self._launched or not self._root:
+        if self._launched or not self.root:
             raise InputError("A program is already running" if self._launched else "The recorder has not started")
         self._launched = True
         try:
@@ -191,11 +194,13 @@ class Recorder:
             self._begin_run(words)
             self._conversations.stepping = stepping
             self._route()
-            code = await run_program(words, self._folder, self.environment, on_output, keep_stdout=keep_stdout)
+            code = await run_program(
+                words, self._folder, {**(variables or {}), **self.environment}, on_output, keep_stdout=keep_stdout
+            )
         finally:
             self._launched = False
             await self._conversations.end()
-        if not self.counts.requests:
+        if not (self.counts.requests or self.diversion):
             self._tell(NO_REQUEST)
         elif self._playback and (unmade := self._playback.finish()):
             self._tell(f"The program ended before the recording did. {unmade}")

@@ -18,6 +18,7 @@ from workbench.recorder.upstreams import Upstream
 
 _HOP_BY_HOP = {b"connection", b"keep-alive", b"te", b"trailer", b"transfer-encoding", b"upgrade"}
 _NOT_FORWARDED = _HOP_BY_HOP | {b"host", b"content-length", b"accept-encoding", b"expect", b"proxy-authorization"}
+_NOT_FORWARDED |= {b"x-workbench-seen", b"x-workbench-probe"}
 _CODES = {401: "auth", 403: "auth", 404: "model", 413: "too_long", 429: "rate_limit"}
 _ERROR_LENGTH = 4000
 

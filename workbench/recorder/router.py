@@ -3,6 +3,7 @@
 import traceback
 from collections.abc import Callable, Sequence
 from contextlib import AsyncExitStack
+from typing import Protocol, TypeAlias
 
 import httpx
 
@@ -23,8 +24,18 @@ from workbench.recorder.relay import Relay
 from workbench.recorder.state import ProgramState
 from workbench.recorder.upstreams import Upstream
 
+Connect: TypeAlias = Callable[[Client, str, bytes], Relay]
+"""Opens the way to the upstream for a URL that a program meant, and a body."""
+
+
+class Diversion(Protocol):
+    async def serve(self, client: Client, connect: Connect, *, recording: bool) -> bool:
+        """Answer a request that is the probe's, or return False."""
+
 
 class Router:
+    diversion: Diversion | None = None
+
     def __init__(
         self,
         http: httpx.AsyncClient,
@@ -53,6 +64,8 @@ class Router:
 
     async def _route(self, client: Client) -> None:
         self._redactor.add(keys_of(client))
+        if self.diversion and await self.diversion.serve(client, self._connect, recording=self.requests > 0):
+            return
         if client.path == "/state":
             await self._state.serve(client)
             return
@@ -62,6 +75,16 @@ class Router:
                 await self._serve(client, upstream, client.path.removeprefix(prefix))
                 return
         await client.refuse(404, f"there is nothing at {client.path}")
+
+    def _connect(self, client: Client, url: str, body: bytes) -> Relay:
+        """A URL at this endpoint stands for its provider's upstream. Any other is where the program was going."""
+        address = httpx.URL(url)
+        for upstream in self._upstreams if address.netloc.decode() == client.header("host") else ():
+            _, found, path = address.path.partition(f"/{upstream.provider.name}{upstream.provider.version}/")
+            if found:
+                url = upstream.address(f"/{path}", address.query.decode())
+                break
+        return Relay(self._http, Upstream(self._upstreams[0].provider, url, "the program's URL"), client, "", body)
 
     async def _serve(self, client: Client, upstream: Upstream, path: str) -> None:
         relays: list[Relay] = []
@@ -73,6 +96,9 @@ class Router:
             return relays[0]
 
         async with AsyncExitStack() as closing:
+            if client.header("x-workbench-seen"):  # The probe has it as a framework's model call.
+                await connect(client.body).finish(client)
+                return
             if wire := wire_of(upstream.provider.name, client.method, path):
                 self.requests += 1
                 try:

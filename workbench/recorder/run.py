@@ -94,13 +94,8 @@ class Run:
         self.ledger.save()
         self._on_change()
 
-    def could_pause(self, *places: str) -> bool:
-        gate = self.gate
-        wanted = gate.breakpoints and any(each.enabled and each.when in places for each in gate.breakpoints.all)
-        return gate.can_ask and bool(gate.stepping or wanted)
-
     async def _save_before_a_pause(self, point: Point) -> Point:
-        if self.could_pause(*TITLES) or (self.policy and self.gate.can_ask):
+        if self.gate.could_pause(*TITLES) or (self.policy and self.gate.can_ask):
             self.save()
         return point
 

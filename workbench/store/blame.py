@@ -24,6 +24,7 @@ class Write(msgspec.Struct, frozen=True, gc=False):
     path: Path
     old: Any = UNSET
     new: Any = UNSET
+    where: str = ""
 
 
 def _key(scope: Scope, path: Path) -> bytes:
@@ -91,10 +92,10 @@ def blame(lineage: Lineage, path: Path, scope: Scope, upto: int, limit: int) -> 
     found: list[Write] = []
     while len(found) < limit and (numbers := _candidates(lineage, scope, path, upto, limit)):
         found += [
-            Write(step.number, step.by, step.origin, where, old, new)
+            Write(step.number, step.by, step.origin, place, old, new, step.where)
             for step in lineage.steps(numbers=numbers, backwards=True)
             if isinstance(step, StateChanged)
-            for where, old, new in _writes(step, path, states)
+            for place, old, new in _writes(step, path, states)
             if old != new or not same(old, new)
         ]
         upto = numbers[-1] - 1

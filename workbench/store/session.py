@@ -32,6 +32,11 @@ class Session:
         return bool(self.db.value("SELECT source || format FROM sessions WHERE id = ?", (self.id,)))
 
     @property
+    def began_here(self) -> bool:
+        """Whether it came from no file."""
+        return not self.db.value("SELECT source FROM sessions WHERE id = ?", (self.id,))
+
+    @property
     def ignore(self) -> list[str]:
         """The rules for differences that a replay passes over."""
         return self.db.redactor.unmask(msgspec.json.decode(self._ignore, type=list[str]))

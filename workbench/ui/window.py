@@ -9,8 +9,9 @@ from PySide6.QtGui import QCloseEvent, QDragEnterEvent, QDropEvent, QGuiApplicat
 from PySide6.QtWidgets import QMainWindow, QMenu, QWidget
 
 from workbench.core.steps import Scope
-from workbench.debugger.debugger import Debugger, Options
+from workbench.debugger.debugger import Options
 from workbench.debugger.summaries import clip
+from workbench.programs import new_debugger
 from workbench.store import Store
 from workbench.ui import dialogs, theme
 from workbench.ui.actions import GAP, Actions, Command
@@ -100,7 +101,7 @@ class MainWindow(QMainWindow):
             on_log=self._log_lines.append,
         )
         self.preferences, self.notices = Preferences(store), Notices(store.redactor)
-        self.navigator: Navigator = Navigator(store, Debugger(store, options), self.preferences)
+        self.navigator: Navigator = Navigator(store, new_debugger(store, options), self.preferences)
         self.navigator.opened.connect(self.notices.forget_status)
         self.notices.said.connect(self.navigator.changed)
         self.watcher = StoreWatcher(self.navigator)

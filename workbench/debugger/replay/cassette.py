@@ -10,7 +10,7 @@ from msgspec.structs import replace
 from workbench.core import steps
 from workbench.core.history import History, Prompt
 from workbench.core.messages import Message, ToolCall
-from workbench.core.recording import FORMAT
+from workbench.core.recording import FORMAT, PROBED
 from workbench.core.steps import MAIN, PROGRAM, USER, ModelReplied, StateChanged, Step, ToolFinished, ToolStarted
 from workbench.store import Branch
 
@@ -60,7 +60,10 @@ class Sent:
 
 @dataclass(eq=False, slots=True)
 class RecordedTool:
-    """`asked` is the step that made the call. `writes` include those of its sub-agents, whose tracks are `agents`."""
+    """`asked` is the step that made the call. `writes` include those of its sub-agents, whose tracks are `agents`.
+
+    It has been `answered` if a replay served its result, so that nothing under it ran.
+    """
 
     call: ToolCall
     asked: int
@@ -70,6 +73,7 @@ class RecordedTool:
     writes: list[StateChanged] = field(default_factory=list)
     agents: list["Track"] = field(default_factory=list)
     used: bool = False
+    answered: bool = False
 
 
 @dataclass(eq=False, slots=True)
@@ -147,12 +151,14 @@ class Cassette:
             unknown = ToolCall(step.name, id=step.call_id), step.number
             call, asked = self._made.get((track.id, step.call_id), unknown)
             marked = any(tool.side_effects and tool.name == step.name for tool in track.history.prompt.tools)
-            self.calls[step.number] = RecordedTool(track.history.open_call(call.id) or call, asked, step, marked)
+            self.calls[step.number] = RecordedTool(
+                track.history.open_call(call.id) or call, asked, step, marked or step.spared
+            )
         elif isinstance(step, ToolFinished) and isinstance(tool := self.calls.get(step.call), RecordedTool):
             self._take_result(step, tool, track)
         elif isinstance(step, StateChanged):
             self.has_state |= step.scope == "state" and step.by != USER
-            for caller in self._tools_around(step):
+            for caller in self.tools_around(step):
                 caller.writes.append(step)
         if message := steps.message_of(step):
             self._made |= {(track.id, call.id): (call, step.number) for call in message.tool_calls}
@@ -163,11 +169,11 @@ class Cassette:
 
     def _new_track(self, agent: int) -> Track:
         track = self.tracks[agent] = Track(agent, self.steps[agent].by)
-        for caller in self._tools_around(self.steps[agent])[:1]:
+        for caller in self.tools_around(self.steps[agent])[:1]:
             caller.agents.append(track)
         return track
 
-    def _tools_around(self, step: Step) -> list[RecordedTool]:
+    def tools_around(self, step: Step) -> list[RecordedTool]:
         """Innermost first."""
         around = []
         while step.call:
@@ -209,7 +215,7 @@ class Cassette:
 
 
 async def read_cassette(recording: Branch, start: int = 0, end: int | None = None) -> Cassette:
-    cassette = Cassette(start, foreign=recording.session.info.format not in ("", FORMAT))
+    cassette = Cassette(start, foreign=recording.session.info.format not in ("", FORMAT, PROBED))
     for step in recording.revealed_steps(0, recording.head if end is None else end):
         cassette.take(step)
         if step.number % 500 == 0:

@@ -103,11 +103,15 @@ class Folding:
 
 
 def calls_that_run(steps: Sequence[Step], spared: Collection[str]) -> set[int]:
-    """The tool calls that a test makes for real. Nothing runs under one that gets its recorded result."""
+    """The tool calls and nodes that a test makes for real. Nothing runs under one that gets its recorded result."""
     by_hand = {step.call for step in steps if isinstance(step, ToolFinished) and not answered_itself(step)}
     entered = {MAIN}
     for step in steps:
         runs = isinstance(step, ToolStarted) and step.name not in spared and step.number not in by_hand
         if step.call in entered and (runs or isinstance(step, CallStarted)):
             entered.add(step.number)
-    return {number for number in entered if isinstance(steps[number], ToolStarted)}
+    return {
+        number
+        for number in entered
+        if isinstance(steps[number], ToolStarted) or getattr(steps[number], "type", "") == "node"
+    }

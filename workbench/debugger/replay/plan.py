@@ -47,7 +47,7 @@ class Plan:
 
 
 def has_tools(launch: Launch) -> bool:
-    return bool(launch.target or launch.mcp_file)
+    return bool(launch.target or launch.mcp_file or launch.is_program)
 
 
 def has_prompt(launch: Launch) -> bool:
@@ -56,7 +56,7 @@ def has_prompt(launch: Launch) -> bool:
 
 def needs_agent(plan: Plan) -> bool:
     """A bare model that stays recorded has nothing to check, and is never loaded."""
-    return plan.live_model or has_prompt(plan.launch) or has_tools(plan.launch)
+    return not plan.launch.is_program and (plan.live_model or has_prompt(plan.launch) or has_tools(plan.launch))
 
 
 def check_plan(plan: Plan, recording: Branch) -> None:

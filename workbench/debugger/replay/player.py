@@ -50,7 +50,7 @@ class Player:
             return await self._after_model(head, point, pending)
         if isinstance(pending, ToolFinished):
             return await self.tools.after(head, point, pending)
-        if pending:
+        if pending or point.node:
             return await self.policy.watch(point)
         await asyncio.sleep(0)  # Recorded answers never wait, and would keep the event loop to themselves.
         point = dataclasses.replace(point, view=self.host.journal.view.of(point.view.agent))

@@ -64,7 +64,7 @@ async def repeat(
         for number in numbers:
             if reports and plan.refusal():
                 return
-            replay = Replay(debugger, recording, replace(plan, name=f"repeat {number} of {times}"))
+            replay = debugger.replay(recording, replace(plan, name=f"repeat {number} of {times}"))
             on_start(replay)
             reports.append(await replay.run())
             on_progress(list(reports))

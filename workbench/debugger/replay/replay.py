@@ -39,7 +39,7 @@ _STOPPED = "The replay was stopped"
 
 
 class Replay:
-    """An Activity on `session`, a new branch of the recording, which exists as soon as the Replay does."""
+    """An Activity on `branch`, a new branch of the recording, which exists as soon as the Replay does."""
 
     def __init__(self, debugger: Debugger, recording: Branch, plan: Plan | None = None) -> None:
         self.recording, self.plan = recording, (plan := plan or Plan())
@@ -51,7 +51,12 @@ class Replay:
             if plan.launch.runnable:
                 self.branch.launch = plan.launch.encode()
         foreign = recording.session.from_elsewhere and not plan.live_tools
-        permissions = Permissions(foreign=foreign, derived=True, allowed=debugger.options.allowed_tools)
+        permissions = Permissions(
+            foreign=foreign and not plan.launch.is_program,
+            of_program=plan.launch.is_program and not plan.live_tools,
+            derived=True,
+            allowed=debugger.options.allowed_tools,
+        )
         self.gate = debugger.new_gate(debugger.breakpoints(self.branch), permissions)
         self.stream = Stream(debugger.store.redactor)
         if not plan.breakpoints:

@@ -3,6 +3,7 @@
 import asyncio
 import sys
 import tempfile
+from collections.abc import Callable
 from contextlib import ExitStack
 from dataclasses import replace
 from pathlib import Path
@@ -11,24 +12,23 @@ from workbench.agent.launch import Launch
 from workbench.core.errors import FormatError, InputError
 from workbench.debugger.debugger import Debugger, Options
 from workbench.debugger.replay.plan import Plan
-from workbench.debugger.replay.replay import Replay
 from workbench.debugger.replay.report import Report
 from workbench.debugger.replay.saving import build_test
 from workbench.debugger.replay.sources import recordings_in
 from workbench.formats import write_atomically
-from workbench.store import open_store
+from workbench.store import Store, open_store
 
 
 class Suite:
     """It works in a database of its own, which `close` deletes."""
 
-    def __init__(self, launch: Launch) -> None:
+    def __init__(self, launch: Launch, new_debugger: Callable[[Store, Options], Debugger] = Debugger) -> None:
         self._plan = Plan(launch=launch, live_tools=True, as_test=True)
         self._cleanup = stack = ExitStack()
         self._store = stack.enter_context(open_store(Path(stack.enter_context(tempfile.TemporaryDirectory()), "db")))
         # A loop factory keeps the runner from replacing the event loop of the project's other tests.
         self._runner = stack.enter_context(asyncio.Runner(loop_factory=asyncio.new_event_loop))
-        self._debugger = Debugger(self._store, Options(on_log=lambda line: print(line, file=sys.stderr)))
+        self._debugger = new_debugger(self._store, Options(on_log=lambda line: print(line, file=sys.stderr)))
         stack.callback(lambda: self._runner.run(self._debugger.aclose()))
 
     def run(self, file: Path, *, accept: bool = False) -> list[Report]:
@@ -38,7 +38,7 @@ class Suite:
             recordings, skipped = recordings_in(self._store, file, plan)
             if skipped:
                 raise FormatError(skipped[0])
-            reports = [self._runner.run(Replay(self._debugger, *each).run()) for each in recordings]
+            reports = [self._runner.run(self._debugger.replay(*each).run()) for each in recordings]
             if accept and any(report.verdict == "different" for report in reports):
                 self._accept(file, reports)
             return reports

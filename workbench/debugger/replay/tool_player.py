@@ -45,7 +45,7 @@ class ToolPlayer:
             view = self._host.journal.view.of(point.view.agent)
             decision = await self._policy.gate(dataclasses.replace(point, view=view)) or Decision()
         if tool:
-            tool.used = True
+            tool.used, tool.answered = True, decision.answer is not None
         self.running[point.view.agent, call.id] = tool, self._host.journal.view.state
         return decision if decision.args is not None else dataclasses.replace(decision, args=args)
 
@@ -58,7 +58,7 @@ class ToolPlayer:
         if head.fixed or (tool and tool.result and not answered_itself(tool.result)):
             return False
         is_agent = point.tool and point.tool.is_agent and not point.tool.side_effects
-        if is_agent and (tool.agents if tool else self._policy.live_model):
+        if is_agent and (self._policy.plan.of_program or (tool.agents if tool else self._policy.live_model)):
             return True
         has_effects = (point.tool and point.tool.side_effects) or (tool and tool.side_effects)
         return self._policy.live_tools and not (self._policy.plan.as_test and has_effects)
@@ -120,9 +120,11 @@ class ToolPlayer:
     ) -> ToolFinished:
         """Compare what a live tool wrote and returned. Where the user had corrected its result, that is applied."""
         policy, compare = self._policy, self._policy.comparer
-        actual = _after(before, point.view.steps(result.call), result.call)
-        unknown_state = policy.plan.of_program or (self._cassette.foreign and not self._cassette.has_state)
-        expected = actual if unknown_state else _after(before, tool.writes, tool.start.number)
+        actual = with_own_writes(before, point.view.steps(result.call), result.call)
+        unknown_state = self._cassette.foreign and (policy.plan.of_program or not self._cassette.has_state)
+        # A program's calls that overlap may not be told apart, and a write then names them all.
+        unknown_state |= any(" or " in step.by for step in (*tool.writes, *point.view.steps(result.call)))
+        expected = actual if unknown_state else with_own_writes(before, tool.writes, tool.start.number)
 
         def wrong_result() -> Difference | None:
             found = compare.messages(recorded.number, recorded.message, result.message, "result")
@@ -171,7 +173,7 @@ class ToolPlayer:
         )
 
 
-def _after(state: Tree, steps: Iterable[Step], call: int) -> Tree:
+def with_own_writes(state: Tree, steps: Iterable[Step], call: int) -> Tree:
     """A state with one call's own writes, so that those of calls beside or under it make no difference."""
     writes = (step for step in steps if isinstance(step, StateChanged) and step.call == call and step.scope == "state")
     return apply_changes(state, redo(state, [change for write in writes for change in write.changes]))

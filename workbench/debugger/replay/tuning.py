@@ -8,7 +8,6 @@ from workbench.debugger import forks
 from workbench.debugger.debugger import Debugger
 from workbench.debugger.replay.cassette import read_cassette
 from workbench.debugger.replay.plan import Plan, check_plan
-from workbench.debugger.replay.replay import Replay
 from workbench.debugger.replay.report import Report, total_cost
 from workbench.debugger.summaries import plural
 from workbench.store import Branch
@@ -54,7 +53,7 @@ async def tune(debugger: Debugger, recording: Branch, plan: Plan) -> Tuning:
         if untried := plan.refusal():
             break
         one = replace(plan, start=turn.first, turns=1, on_difference="stop", name=f"new prompt, turn {number}")
-        turns.append(await Replay(debugger, recording, one).run())
+        turns.append(await debugger.replay(recording, one).run())
         if turns[-1].error:
             break
     recorded = [call for turn in answered for reply in turn.replies for call in reply.step.message.tool_calls]

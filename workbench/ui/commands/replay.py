@@ -93,11 +93,10 @@ class ReplayCommands(Struct, frozen=True):
 
     async def replay(self, plan: "Plan | None" = None) -> None:
         from workbench.debugger.replay.plan import Plan
-        from workbench.debugger.replay.replay import Replay
 
         navigator = self.navigator
         plan = plan or Plan(launch=navigator.launch)
-        running = Replay(navigator.debugger, self.driver.branch, plan)
+        running = navigator.debugger.replay(self.driver.branch, plan)
         self.notices.withdraw(_TOPIC)
         navigator.open(running.branch)
         report = await running.run()

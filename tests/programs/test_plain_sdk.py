@@ -1,0 +1,150 @@
+"""A hand-written loop on the OpenAI SDK."""
+
+import json
+import subprocess
+
+import pytest
+
+from tests.support.model_server import Call
+from tests.support.programs import PYTHON
+from workbench.debugger.breakpoints import Breakpoint
+
+APP = """
+import json, sys, time
+from openai import OpenAI
+from notes import note
+
+def main():
+    fee = 50
+
+    def quote(price):
+        note(f"quote {price}")
+        return {"refund": price * (100 - fee) / 100}
+
+    table = {"quote": quote, "pay": pay}
+    tools = [{"type": "function", "function": {"name": name, "parameters": {}}} for name in table]
+    client, messages = OpenAI(), [{"role": "system", "content": "Be brief."}]
+    while (text := input("> ")) != "quit":
+        messages.append({"role": "user", "content": text})
+        while True:
+            reply = client.chat.completions.create(model="m", messages=messages, tools=tools).choices[0].message
+            messages.append(reply)
+            for call in reply.tool_calls or ():
+                result = table[call.function.name](**json.loads(call.function.arguments))
+                messages.append({"role": "tool", "tool_call_id": call.id, "content": json.dumps(result)})
+            if not reply.tool_calls:
+                break
+        print(reply.content)
+    sys.exit(0)
+
+def pay(euros):
+    note(f"pay {euros}")
+    return "paid"
+
+main()
+"""
+
+
+def clerk(body):
+    last = body["messages"][-1]
+    if last["role"] == "user":
+        return Call("quote", {"price": int(last["content"])}) if last["content"].isdigit() else f"re: {last['content']}"
+    result = json.loads(last["content"])
+    return Call("pay", {"euros": result["refund"]}) if isinstance(result, dict) else f"Done: {result}"
+
+
+@pytest.fixture
+def project(project):
+    project.write("app.py", APP)
+    project.server.answer = clerk
+    return project
+
+
+def test_a_program_prints_what_it_does_alone_and_its_functions_are_its_tools(project):
+    alone = subprocess.run([PYTHON, "app.py"], input="200\nquit\n", capture_output=True, text=True, check=True)
+    assert project.ran() == ["quote 200", "pay 100.0"]
+    result = project.recorded("app.py", typed=["200", "quit"])
+    assert alone.stdout in result.err and project.ran() == ["quote 200", "pay 100.0"]
+    assert project.tree(result.json["ref"]) == ["model", "tool quote", "model", "tool pay", "model"]
+    assert project.open(result.json["ref"]).totals().turns == len(project.store.sessions()) == 1
+
+
+def test_an_edited_result_goes_on_with_no_earlier_tool_run_again(project):
+    ref = project.record("app.py", typed=["200", "thanks", "quit"])
+    project.ran()
+    at = project.step_of(ref, "tool", "quote")
+    fork = project.cli("edit", ref, "--at", at, "--result", '{"refund": 170}').json["ref"]
+    refused = project.cli("run", "--session", fork)
+    assert "--allow-tool pay" in refused.err and project.ran() == []
+    replies = project.cli("run", "--session", fork, "--resend", "--allow-tool", "pay").json["replies"]
+    assert (replies, project.ran()) == (["Done: paid", "re: thanks"], ["pay 170"])
+    assert project.tree(fork) == project.tree(ref)
+
+
+def test_an_edited_message_and_edited_arguments_reach_the_program(project):
+    ref = project.record("app.py", typed=["200", "quit"])
+    project.ran()
+    allowed = "--allow-tool", "quote", "--allow-tool", "pay"
+    for edit in (("--at", 1, "--text", "80"), ("--at", project.step_of(ref, "tool"), "--args", '{"price": 80}')):
+        fork = project.cli("edit", ref, *edit).json["ref"]
+        assert project.cli("run", "--session", fork, *allowed).json["replies"] == ["Done: paid"]
+        assert project.ran() == ["quote 80", "pay 40.0"]
+
+
+def test_a_replay_runs_no_tool_unless_asked_and_notices_changes(project):
+    ref = project.record("app.py", typed=["200", "quit"])
+    asked, _ = len(project.server.requests), project.ran()
+    assert project.cli("replay", ref).json["same"] and project.recorded("app.py", "--replay", ref).json["same"]
+    assert project.ran() == []
+    assert project.cli("replay", ref, "--live", "tools").json["same"] and len(project.ran()) == 2
+    project.write("app.py", APP.replace("fee = 50", "fee = 15"))
+    assert json.loads(project.cli("replay", ref, "--live", "tools").out)["first_difference"]["path"] == "result.refund"
+    project.write("app.py", APP.replace("Be brief.", "Be kind."))
+    assert json.loads(project.cli("replay", ref).out)["first_difference"]["path"] == "system_prompt"
+    project.write("app.py", APP.replace("print(reply.content)", "break").replace("if not reply.tool_calls", "if True"))
+    assert not json.loads(project.cli("replay", ref).out)["same"]
+    assert len(project.server.requests) == asked
+
+
+async def test_failing_a_tool_at_a_breakpoint_means_that_it_does_not_run(project):
+    async with project.debugging("app.py", Breakpoint("before_tool")) as live:
+        turn = live.send("200")
+        live.gate.release((await live.paused()).run({"price": 20}))
+        pause = await live.paused()
+        assert pause.call.args == {"euros": 10}
+        live.gate.release(pause.answer_tool("refused", is_error=True))
+        assert ((await turn).text, project.ran()) == ("Done: refused", ["quote 20"])
+        assert (await live.send("again")).text == "re: again"
+
+
+async def test_a_conversation_goes_on_after_a_restart_and_after_a_save(project):
+    async with project.debugging("app.py") as live:
+        await live.send("200")
+    project.ran()
+    async with project.debugging(live.branch) as live:
+        assert (await live.send("hello")).text == "re: hello"
+        project.write("app.py", APP.replace("Be brief.", "Be kind."))
+        assert (await live.send("again")).text == "re: again"
+    assert project.ran() == [] and project.server.bodies[-1]["messages"][0]["content"] == "Be kind."
+    assert live.branch.totals().turns == 3 and len(project.server.bodies[-1]["messages"]) == 10
+
+
+def test_code_that_makes_other_calls_stops_a_fork_and_both_are_named(project):
+    ref = project.record("app.py", typed=["hello", "quit"])
+    fork = project.cli("fork", ref, "--at", project.step_of(ref, "model")).json["ref"]
+    project.write(
+        "app.py",
+        APP.replace(
+            '        messages.append({"role": "user"', '        input()\n        messages.append({"role": "user"'
+        ),
+    )
+    stopped = project.cli("run", "--session", fork)
+    assert stopped.code and "input() where the branch has a model call" in stopped.err
+
+
+def test_a_crash_is_one_message_and_the_session_is_kept(project):
+    project.write("app.py", APP.replace('return "paid"', "return 1 / 0"))
+    result = project.recorded("app.py", typed=["200"])
+    ref = json.loads(result.out)["ref"]
+    assert result.code == 1 and project.tree(ref)[-1] == "tool pay!"
+    assert "ZeroDivisionError" in project.open(ref).step(project.open(ref).head).text

@@ -1,0 +1,231 @@
+"""What a framework's module wraps its entry points with: runs of an agent, nodes and tool calls."""
+
+import inspect
+import itertools
+import json
+import os
+import traceback
+from collections.abc import Awaitable, Callable, Iterator
+from contextlib import contextmanager, suppress
+from contextvars import ContextVar
+from typing import Any, NoReturn
+
+from .link import Json, Reply, link
+from .settings import is_users
+from .state import State, states
+from .values import NotDataError, pack, unpack, view
+
+_current: ContextVar["Call | None"] = ContextVar("the running call", default=None)
+_numbers = itertools.count(1)
+current = _current.get
+
+
+def halt(reason: str) -> NoReturn:
+    """The program cannot go on as it is asked to. The host says so, and ends it."""
+    link.ask("halt", text=reason).wait()
+    raise SystemExit(reason)
+
+
+def described(error: BaseException) -> Json:
+    frames = traceback.extract_tb(error.__traceback__)
+    own = [frame for frame in frames if is_users(frame.filename)] or frames[-3:]
+    text = f"{type(error).__name__}: {error}".removesuffix(": ")
+    return {"error": text, "traceback": "".join(traceback.format_list(own)) + text + "\n"}
+
+
+def where(function: Any) -> str:
+    """The file and line of the user's function, or nothing."""
+    with suppress(AttributeError, ValueError):
+        code = inspect.unwrap(getattr(function, "func", function)).__code__
+        return f"{os.path.relpath(code.co_filename)}:{code.co_firstlineno}" if is_users(code.co_filename) else ""
+    return ""
+
+
+def as_text(value: Any) -> str:
+    shown = view(value)
+    return shown if isinstance(shown, str) else json.dumps(shown, ensure_ascii=False)
+
+
+class Call:
+    """`run` and `arun` make the call as the host decides. A subclass says what its outcome is, both ways.
+
+    `about` goes to the host with the beginning. `decision` is the host's reply to that.
+    """
+
+    kind = ""
+
+    def __init__(self, name: str, **about: Any) -> None:
+        self.name, self.about = name, about
+        self.id, self.parent = f"{os.getpid()}.{next(_numbers)}", current()
+        self.decision: Json = {}
+
+    def begin(self) -> Reply:
+        parent = self.parent and self.parent.id
+        return link.ask("begin", call=self.id, parent=parent, kind=self.kind, name=self.name, **self.about)
+
+    def end(self, value: Any = None, error: BaseException | None = None) -> Reply:
+        with states.lock:  # What `outcome` writes is then this call's, whatever other threads do.
+            outcome = self.outcome(value) if error is None else self.failure(error)
+            return link.ask("end", call=self.id, **outcome)
+
+    @contextmanager
+    def entered(self) -> Iterator[None]:
+        """Calls that begin inside are under this one."""
+        outer = current()
+        _current.set(self)
+        try:
+            yield
+        finally:
+            _current.set(outer)
+
+    def outcome(self, value: Any) -> Json:
+        return {"raw": pack(value)}
+
+    def failure(self, error: BaseException) -> Json:
+        if not isinstance(error, Exception):
+            return {"error": type(error).__name__, "cancelled": True}
+        packed = pack(error)
+        return described(error) | {"raw": packed and packed | {"raised": True}}
+
+    def answer(self, given: Json) -> Any:
+        """The value that the host's answer stands for. Raises what the call had raised."""
+        try:
+            value = unpack(given["raw"])
+        except NotDataError as error:
+            halt(f"What {self.name} gave cannot be made again, as {error}. Fork before it")
+        if given["raw"].get("raised"):
+            raise value
+        return value
+
+    def run(self, work: Callable[[], Any]) -> Any:
+        self.decision = self.begin().wait()
+        try:
+            with self.entered():
+                value = self.answer(self.decision["answer"]) if "answer" in self.decision else work()
+        except BaseException as error:
+            ended = self.end(error=error)
+            if not isinstance(error, Exception) or "answer" not in ended.wait():
+                raise
+        else:
+            ended = self.end(value)
+        return self.answer(given) if (given := ended.wait().get("answer")) else value
+
+    async def arun(self, work: Callable[[], Awaitable[Any]]) -> Any:
+        try:
+            self.decision = await self.begin()
+            with self.entered():
+                value = self.answer(self.decision["answer"]) if "answer" in self.decision else await work()
+        except BaseException as error:
+            ended = self.end(error=error)
+            if not isinstance(error, Exception) or "answer" not in await ended:
+                raise
+        else:
+            ended = self.end(value)
+        return self.answer(given) if (given := (await ended).get("answer")) else value
+
+
+class AgentRun(Call):
+    """One run of an agent or a graph. Inside another call it is a sub-agent. It is never answered for.
+
+    `chat` gives the conversation as it is at the end, if the framework has one beside its requests.
+    """
+
+    kind = "agent"
+
+    def __init__(self, name: str, state: State | None = None, chat: Callable[[], Json] = dict, **about: Any) -> None:
+        super().__init__(name, **about)
+        self.state, self._chat = state, chat
+        self._scope: str | None = None
+
+    def begin(self) -> Reply:
+        self._scope = states.attach(self.state, self.name) if self.state else None
+        return super().begin()
+
+    def end(self, value: Any = None, error: BaseException | None = None) -> Reply:
+        ended = super().end(value, error)
+        if self._scope is not None:
+            states.detach(self._scope)
+        return ended
+
+    def outcome(self, value: Any) -> Json:
+        return self._chat()
+
+    def failure(self, error: BaseException) -> Json:
+        return super().failure(error) | {"raw": None}
+
+
+class Node(Call):
+    """A node of a graph. `place` tells it from others of its name that run beside it. `chat` is as for a request."""
+
+    kind = "node"
+
+    def __init__(self, name: str, function: Any = None, place: str = "", **chat: Any) -> None:
+        super().__init__(name, where=where(function), place=place, **chat)
+
+
+class Tool(Call):
+    """A tool call. Without a `call_id` it is matched with the model's calls by name. Make it with `args`.
+
+    One that `is_agent` only runs an agent or hands over to one: it needs no permission, and is entered in a replay.
+    One that `must_run` is such a tool whose result cannot be stored.
+    """
+
+    kind = "tool"
+
+    def __init__(self, name: str, call_id: str, args: Json, function: Any = None, **marks: bool) -> None:
+        super().__init__(name, call_id=call_id, args=view(args), where=where(function), **marks)
+        self._args = args
+
+    @property
+    def args(self) -> Json:
+        """The model's arguments, or the user's."""
+        edited = self.decision.get("args")
+        if edited is None:
+            return self._args
+        unchanged = {name: value for name, value in self._args.items() if view(value) == edited.get(name, ...)}
+        return {**edited, **unchanged}
+
+    def text(self, value: Any) -> str:
+        """The result as the model is sent it."""
+        return as_text(value)
+
+    def is_error(self, value: Any) -> bool:
+        return False
+
+    def written(self, text: str, is_error: bool, original: Any) -> Any:
+        """The framework's result for one that the user wrote. `original` is what it replaces, or None."""
+        if is_error or isinstance(original, str):
+            return text
+        with suppress(ValueError):
+            return json.loads(text)
+        return text
+
+    def outcome(self, value: Any) -> Json:
+        raw = None if self.about.get("must_run") else pack(value)
+        return {"raw": raw, "text": self.text(value), "is_error": self.is_error(value)}
+
+    def answer(self, given: Json) -> Any:
+        if given["raw"] and not given["edited"]:
+            return super().answer(given)
+        original = None
+        with suppress(NotDataError):
+            original = unpack(given["raw"]) if given["raw"] and not given["raw"].get("raised") else None
+        return self.written(given["text"], given["is_error"], original)
+
+
+def remembered(key: str, read: Callable[[], Any]) -> Any:
+    """What the first run read from a store of the user's. A later run gets that, and reads only what is new to it.
+
+    A first run passes None for a store that holds nothing.
+    """
+    known = link.ask("recall", key=key).wait()
+    if "raw" in known:
+        return unpack(known["raw"])
+    value = read()
+    link.ask("remember", key=key, raw=pack(value)).wait()
+    return value
+
+
+def note(text: str, data: Any = None) -> None:
+    """Show something in the chat."""
+    link.tell("note", text=text, data=view(data), parent=(call := current()) and call.id)

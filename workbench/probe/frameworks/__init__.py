@@ -1,0 +1,17 @@
+"""One module for each framework.
+
+`install(module)` is called after each of its modules in ADAPTERS has been imported. It looks up every hook before it
+replaces any, so that a release which lacks one is left whole. To chat with a bare agent, a module also has:
+
+- `is_agent(value)`;
+- `context_type(agent)`: the declared type of its context or deps, or None;
+- `chat(agent, context, state)`: an async function that runs one turn for a text, streaming, and keeps the history.
+"""
+
+ADAPTERS = {
+    "langgraph": ("langchain_core.language_models.chat_models", "langchain_core.tools.base", "langgraph.pregel"),
+    "agents_sdk": ("agents",),
+    "pydantic_ai": ("pydantic_ai",),
+    "adk": ("google.adk.runners",),
+    "plain_sdk": ("httpx", "httpx2"),
+}

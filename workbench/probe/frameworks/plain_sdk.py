@@ -1,0 +1,135 @@
+"""Model calls made straight through an SDK go to the recorder's endpoint, marked with the call that made them.
+
+In such a loop, a function of the project that has the name of a tool on offer is that tool.
+"""
+
+import functools
+import gc
+import importlib
+import inspect
+import json
+from types import FunctionType
+from typing import Any
+
+from ..calls import Tool, current, halt
+from ..link import link
+from ..settings import is_users, settings
+
+_PATHS = ("/chat/completions", "/responses", "/v1/messages")
+_looked_for: set[str] = set()
+_hooked: set[str] = set()
+
+
+def install(httpx: Any) -> None:
+    send, send_async = httpx.Client.send, httpx.AsyncClient.send
+
+    @functools.wraps(send)
+    def sending(client: Any, request: Any, **options: Any) -> Any:
+        return send(client, _diverted(httpx, client, request), **options)
+
+    @functools.wraps(send_async)
+    async def sending_async(client: Any, request: Any, **options: Any) -> Any:
+        return await send_async(client, _diverted(httpx, client, request), **options)
+
+    httpx.Client.send, httpx.AsyncClient.send = sending, sending_async
+    link.tell("ready")
+
+
+def _diverted(httpx: Any, client: Any, request: Any) -> Any:
+    if request.method != "POST" or not request.url.path.endswith(_PATHS) or not settings.endpoint:
+        return request
+    call, goes_there = current(), str(request.url).startswith(settings.endpoint)
+    if call and call.kind == "model":
+        if goes_there:
+            request.headers["x-workbench-seen"] = "1"
+        return request
+    body = _model_request(httpx, request)
+    on_the_network = isinstance(client._transport, httpx.HTTPTransport | httpx.AsyncHTTPTransport)
+    if body is None or not (goes_there or on_the_network):
+        return request
+    _hook_tools({str(tool.get("function", tool).get("name")) for tool in body.get("tools") or ()})
+    about = {"url": str(request.url), "parent": call and call.id, "hooked": sorted(_hooked)}
+    headers = [(name, value) for name, value in request.headers.raw if name.lower() != b"host"]
+    headers.append((b"x-workbench-probe", json.dumps(about).encode()))
+    extensions = {**request.extensions, **({"timeout": {}} if settings.may_pause else {})}
+    return httpx.Request(
+        "POST", f"{settings.endpoint}/probe", headers=headers, content=request.content, extensions=extensions
+    )
+
+
+def _model_request(httpx: Any, request: Any) -> dict[str, Any] | None:
+    try:
+        body = json.loads(request.content)
+    except (ValueError, httpx.RequestNotRead):
+        return None
+    return body if isinstance(body, dict) and "model" in body and not body.get("background") else None
+
+
+def _hook_tools(names: set[str]) -> None:
+    if not (new := names - _looked_for):
+        return
+    _looked_for.update(new)
+    found = [(name, _named_function(settings.tools[name])) for name in new & settings.tools.keys()]
+    functions = (each for each in gc.get_objects() if type(each) is FunctionType and each.__name__ in new)
+    found += [(each.__name__, each) for each in functions if each.__name__ not in settings.tools]
+    for name, function in found:
+        is_generator = inspect.isgeneratorfunction(function) or inspect.isasyncgenfunction(function)
+        if (name in settings.tools or is_users(function.__code__.co_filename)) and not is_generator:
+            _take_over(name, function)
+            _hooked.add(name)
+
+
+def _named_function(target: str) -> Any:
+    """A script's own functions are in `__main__`, whatever its file is called."""
+    module, _, path = target.partition(":")
+    script = importlib.import_module("__main__")
+    is_script = inspect.getmodulename(getattr(script, "__file__", "")) == module.rpartition(".")[2]
+    try:
+        function = functools.reduce(getattr, path.split("."), script if is_script else importlib.import_module(module))
+    except (ImportError, AttributeError) as error:
+        halt(f"--tool names {target}, which was not found: {error}")
+    if not isinstance(function := getattr(function, "__func__", function), FunctionType):
+        halt(f"--tool names {target}, which is not a Python function")
+    return function
+
+
+def _take_over(name: str, function: Any) -> None:
+    """Swap the function's code, which also reaches every table that already holds the function."""
+    code, signature = function.__code__, inspect.signature(function)
+    real = FunctionType(code, function.__globals__, code.co_name, function.__defaults__, function.__closure__)
+    real.__kwdefaults__ = function.__kwdefaults__
+    is_async = inspect.iscoroutinefunction(function)
+
+    def call(args: tuple[Any, ...], named: dict[str, Any]) -> Any:
+        if (outer := current()) and outer.kind == "tool" and outer.name == name:
+            return real(*args, **named)
+        try:
+            bound = signature.bind(*args, **named)
+        except TypeError:
+            return real(*args, **named)
+        tool = Tool(name, "", {key: value for key, value in bound.arguments.items() if key != "self"}, real)
+
+        def work() -> Any:
+            bound.arguments.update({key: value for key, value in tool.args.items() if key in signature.parameters})
+            return real(*bound.args, **bound.kwargs)
+
+        return tool.arun(work) if is_async else tool.run(work)
+
+    function.__signature__, function.__code__ = signature, _forwarding_code(call, code, is_async)
+
+
+def _forwarding_code(call: Any, like: Any, is_async: bool) -> Any:
+    """Code that hands its arguments to `call`. It must close over as many variables as the code that it replaces."""
+    cells = ", ".join(f"cell{index}" for index in range(len(like.co_freevars)))
+    source = f"""
+def outer({cells}):
+    {"async " * is_async}def forward(*args, **named):
+        target, _ = "target", lambda: ({cells})
+        return {"await " * is_async}target(args, named)
+    return forward
+"""
+    scope: dict[str, Any] = {}
+    exec(compile(source, "<workbench probe>", "exec"), scope)
+    code = scope["outer"](*like.co_freevars).__code__
+    constants = tuple(call if each == "target" else each for each in code.co_consts)
+    return code.replace(co_consts=constants, co_name=like.co_name)

@@ -1,0 +1,109 @@
+"""The connection to the host: lines of JSON on a loopback socket, from any thread or event loop."""
+
+import itertools
+import json
+import os
+import socket
+import sys
+import threading
+from collections.abc import Generator
+from concurrent.futures import Future, InvalidStateError
+from contextlib import suppress
+from typing import Any
+
+from .settings import settings
+from .state import RefusedError, states
+
+Json = dict[str, Any]
+_LOST = 70
+
+
+class Reply:
+    """What the host will say. Await it, or in a thread call `wait`."""
+
+    def __init__(self) -> None:
+        self._future: Future[Json] = Future()
+
+    def give(self, reply: Json) -> None:
+        with suppress(InvalidStateError):  # The program has cancelled the call.
+            self._future.set_result(reply)
+
+    def wait(self) -> Json:
+        return self._future.result()
+
+    def __await__(self) -> Generator[Any, None, Json]:
+        import asyncio
+
+        return asyncio.wrap_future(self._future).__await__()
+
+
+class Link:
+    """It connects when it is first used. With no host, every reply is empty, which means "go on"."""
+
+    def __init__(self) -> None:
+        self._reset()
+        if hasattr(os, "register_at_fork"):
+            os.register_at_fork(after_in_child=self._reset)
+
+    def _reset(self) -> None:
+        self._socket: socket.socket | None = None
+        self._waiting: dict[int, Reply] = {}
+        self._numbers = itertools.count(1)
+        self._lost = not settings.port
+
+    def ask(self, op: str, **fields: Any) -> Reply:
+        """A boundary: the state goes with it, and may come back changed."""
+        reply = Reply()
+        with states.lock:
+            self._waiting[number := next(self._numbers)] = reply
+            self.tell(op, id=number, state=states.report(), **fields)
+            if self._lost:
+                self._waiting.pop(number, reply).give({})
+        return reply
+
+    def tell(self, op: str, **fields: Any) -> None:
+        line = json.dumps({"op": op, **fields}, default=str).encode() + b"\n"
+        with states.lock:
+            try:
+                if not self._lost:
+                    (self._socket or self._connect()).sendall(line)
+            except OSError:
+                self._lose()
+
+    def _connect(self) -> socket.socket:
+        connected = self._socket = socket.create_connection(("127.0.0.1", settings.port))
+        connected.settimeout(None)
+        connected.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+        connected.sendall(f"{settings.token}\n".encode())
+        threading.Thread(target=self._listen, args=[connected], name="workbench probe", daemon=True).start()
+        return connected
+
+    def _listen(self, connected: socket.socket) -> None:
+        with suppress(OSError):
+            for line in connected.makefile("rb"):
+                self._take(json.loads(line))
+        self._lose()
+
+    def _take(self, message: Json) -> None:
+        refusal = ""
+        try:
+            states.apply(message.get("state", {}), message.get("edited", []))
+        except RefusedError as error:
+            refusal = str(error)
+        if refusal or "id" not in message:
+            self.tell("applied", refusal=refusal, asked="id" not in message)
+        else:
+            self._waiting.pop(message["id"]).give(message)
+
+    def _lose(self) -> None:
+        if settings.rerun or settings.may_pause:  # A tool that was being held must not run by accident.
+            with suppress(OSError, ValueError):
+                sys.stdout.flush()
+            os._exit(_LOST)
+        with states.lock:
+            self._lost = True
+            while self._waiting:
+                self._waiting.popitem()[1].give({})
+
+
+link = Link()

@@ -1,0 +1,157 @@
+"""A model call, in a framework's own types."""
+
+import copy
+from collections.abc import AsyncIterator, Callable, Iterator
+from typing import Any
+
+from .calls import Call
+from .editing import set_field
+from .link import Json, link
+from .values import fields_of, pack
+
+
+def message(role: str, *parts: Json, name: str = "") -> Json:
+    """A message as Workbench stores it. A part is one of the native format's, such as `{"type": "text", "text": …}`."""
+    return {"role": role, "parts": [part for part in parts if part.get("text") != "" or len(part) > 2], "name": name}
+
+
+def text(words: str) -> Json:
+    return {"type": "text", "text": words}
+
+
+class ModelCall(Call):
+    """A subclass converts one framework's replies. The request, in `about`, is in either of two forms:
+
+    - `system` (text), `messages`, `tools` (each `name`, `description`, `parameters`), `model` and `options`;
+    - `wire` (an API shape, such as "openai-responses") and `body`, a request in that shape.
+
+    `name` is the agent's. Send the request `rewritten` and, unless that is None, with `system` as its prompt.
+    A call made inside another model call, as a wrapper of models makes, is `nested`: make it without this class.
+    """
+
+    kind = "model"
+
+    @property
+    def nested(self) -> bool:
+        return self.parent is not None and self.parent.kind == "model"
+
+    @property
+    def system(self) -> str | None:
+        return self.decision.get("system")
+
+    def rewritten(self, request: Any) -> Any:
+        """Part of the request with the user's edits of its messages. The program's own objects stay as they are."""
+        return _replaced(request, self.decision["edits"]) if self.decision.get("edits") else request
+
+    def describe(self, reply: Any) -> Json:
+        """`message`, `usage`, `model` and `finish` as in a model step; or `wire` and `body`, a response."""
+        raise NotImplementedError
+
+    def build(self, given: Json) -> Any:
+        """The framework's reply from `given["message"]` or, if the request had a `wire`, from `given["body"]`."""
+        raise NotImplementedError
+
+    def delta(self, chunk: Any) -> tuple[str, str]:
+        """The text and the reasoning that a chunk of a stream adds."""
+        raise NotImplementedError
+
+    def is_last(self, chunk: Any) -> bool:
+        """Say so where the framework stops reading at a chunk, or acts on it before it reads on."""
+        return False
+
+    def join(self, chunks: list[Any]) -> Any:
+        raise NotImplementedError
+
+    def split(self, reply: Any) -> list[Any]:
+        raise NotImplementedError
+
+    def outcome(self, value: Any) -> Json:
+        return {} if "answer" in self.decision else {"raw": pack(value), **self.describe(value)}
+
+    def answer(self, given: Json) -> Any:
+        return super().answer(given) if given["raw"] and not given["edited"] else self.build(given)
+
+    def show(self, chunk: Any) -> None:
+        for kind, words in zip(("text", "reasoning"), self.delta(chunk), strict=True):
+            if words:
+                link.tell("delta", call=self.id, kind=kind, text=words)
+
+    def _taken(self, chunk: Any, chunks: list[Any]) -> bool:
+        """Whether the program gets a chunk at once. It does not while the user may yet change the reply."""
+        chunks.append(chunk)
+        self.show(chunk)
+        return not (self.decision.get("hold") or self.is_last(chunk))
+
+    def _rest(self, ended: Json, unsent: list[Any], error: Exception | None) -> list[Any]:
+        if "answer" in ended:
+            return self.split(self.answer(ended["answer"]))
+        if error:
+            raise error
+        return unsent
+
+    def _first_chunks(self, work: Callable[[], Any]) -> Any:
+        return self.split(self.answer(self.decision["answer"])) if "answer" in self.decision else work()
+
+    def stream(self, work: Callable[[], Iterator[Any]]) -> Iterator[Any]:
+        """As `run`, for a call that gives chunks."""
+        self.decision = self.begin().wait()
+        chunks: list[Any] = []
+        sent, failed = 0, None
+        try:
+            with self.entered():
+                source = iter(self._first_chunks(work))
+            while (chunk := self._next(source)) is not None:
+                if self._taken(chunk, chunks) and sent == len(chunks) - 1:
+                    sent += 1
+                    yield chunk
+        except Exception as error:
+            failed = error
+        except BaseException as error:
+            self.end(error=error)
+            raise
+        ended = self.end(None if failed else self.join(chunks), failed)
+        yield from self._rest(ended.wait(), chunks[sent:], failed)
+
+    def _next(self, source: Iterator[Any]) -> Any:
+        with self.entered():
+            return next(source, None)
+
+    async def astream(self, work: Callable[[], AsyncIterator[Any]]) -> AsyncIterator[Any]:
+        chunks: list[Any] = []
+        sent, failed = 0, None
+        try:
+            self.decision = await self.begin()
+            with self.entered():
+                source = self._first_chunks(work)
+            source = iter(source) if isinstance(source, list) else aiter(source)
+            while (chunk := await self._anext(source)) is not None:
+                if self._taken(chunk, chunks) and sent == len(chunks) - 1:
+                    sent += 1
+                    yield chunk
+        except Exception as error:
+            failed = error
+        except BaseException as error:
+            self.end(error=error)
+            raise
+        ended = await self.end(None if failed else self.join(chunks), failed)
+        for chunk in self._rest(ended, chunks[sent:], failed):
+            yield chunk
+
+    async def _anext(self, source: Any) -> Any:
+        with self.entered():
+            return next(source, None) if isinstance(source, Iterator) else await anext(source, None)
+
+
+def _replaced(value: Any, edits: dict[str, str]) -> Any:
+    if isinstance(value, str):
+        return edits.get(value, value)
+    if type(value) in (list, tuple):
+        return type(value)(_replaced(item, edits) for item in value)
+    if isinstance(value, dict):
+        return {key: item if key in ("role", "type") else _replaced(item, edits) for key, item in value.items()}
+    if fields := fields_of(value):
+        value = copy.copy(value)
+        for name, item in _replaced(fields, edits).items():
+            if item != fields[name]:
+                set_field(value, name, item)
+    return value

@@ -1,0 +1,36 @@
+"""What Workbench tells the probe as it starts a program."""
+
+import json
+import os
+import sysconfig
+from dataclasses import dataclass, field
+from typing import Any
+
+VARIABLE = "WORKBENCH_PROBE"
+_INSTALLED = (*(sysconfig.get_path(name) for name in ("stdlib", "purelib", "platlib")), os.path.dirname(__file__))  # noqa: PTH120
+
+
+@dataclass(frozen=True)
+class Settings:
+    """`rerun`: the program has run before, so it must not write the user's stores, nor go on without the host.
+
+    `endpoint` is the HTTP recorder's address. `tools` names the functions of a hand-written loop's tools.
+    `may_pause`: a call can take as long as a person does. The rest is for a bare agent.
+    """
+
+    port: int = 0
+    token: str = ""
+    endpoint: str = ""
+    rerun: bool = False
+    may_pause: bool = False
+    tools: dict[str, str] = field(default_factory=dict)
+    deps: str = ""
+    state: dict[str, Any] = field(default_factory=dict)
+
+
+settings = Settings(**json.loads(os.environ.get(VARIABLE, "{}")))
+
+
+def is_users(file: str) -> bool:
+    """Whether a source file is the project's own, and not a library's."""
+    return not file.startswith((*_INSTALLED, "<")) and "site-packages" not in file

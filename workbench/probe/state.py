@@ -1,0 +1,143 @@
+"""The program's state: what has changed since the last boundary, and making the host's changes in it."""
+
+import threading
+from collections.abc import Collection, Mapping, MutableMapping
+from contextlib import suppress
+from functools import partial
+from typing import Any
+
+from .editing import MISSING, Edit, hints_of, set_field
+from .editing import RefusedError as RefusedError
+from .values import fields_of, view
+
+TOP = ""
+
+
+class State:
+    """A context, deps or a mapping, whose fields or keys are the top level of the tree.
+
+    A framework that keeps its state otherwise overrides the methods. It is `exact` if it changes only at the boundaries
+    of the call that writes it, so that calls which overlap can be told apart.
+    """
+
+    exact = False
+
+    def __init__(self, source: Any) -> None:
+        self.source = source
+
+    def read(self) -> Mapping[str, Any]:
+        if isinstance(self.source, Mapping):
+            return {str(key): value for key, value in list(self.source.items())}
+        fields = fields_of(self.source)
+        if fields is None:
+            return {"context": self.source}
+        return {name: value for name, value in fields.items() if not name.startswith("_")}
+
+    def hint(self, key: str) -> Any:
+        """The declared type of a key. Raises RefusedError if it cannot be written."""
+        if isinstance(self.source, MutableMapping):
+            return Any
+        if key not in (fields_of(self.source) or ()):
+            raise RefusedError(f"{type(self.source).__name__} has no field {key!r} that can be set")
+        return hints_of(type(self.source)).get(key, Any)
+
+    def write(self, key: str, value: Any) -> None:
+        """The value is MISSING to delete the key."""
+        if not isinstance(self.source, MutableMapping):
+            set_field(self.source, key, value)
+        elif value is MISSING:
+            self.source.pop(key, None)
+        else:
+            self.source[key] = value
+
+    def can_delete(self, key: str) -> bool:
+        return isinstance(self.source, MutableMapping)
+
+
+class States:
+    """The states in use, by scope: TOP for the outermost run's, and a sub-agent's name in brackets for one of its own.
+
+    A patch is `{scope: {"set": {key: view}, "unset": [key]}}`.
+    """
+
+    def __init__(self) -> None:
+        self.lock = threading.RLock()
+        self._states: dict[str, State] = {}
+        self._seen: dict[str, dict[str, Any]] = {}
+        self._in_use: dict[str, int] = {}
+        self._edited_between_runs: dict[str, Any] = {}
+
+    def attach(self, state: State, name: str) -> str:
+        """Returns the scope, for `detach`. The top one stays after its run, so that it can be edited between turns."""
+        with self.lock:
+            shared = [scope for scope, other in self._states.items() if other.source is state.source]
+            scope = shared[0] if shared else self._free_scope(name)
+            self._in_use[scope] = self._in_use.get(scope, 0) + 1
+            if self._in_use[scope] == 1:
+                self._states[scope] = state
+            if scope == TOP:
+                self._carry_edits(state)
+            return scope
+
+    def _free_scope(self, name: str) -> str:
+        scopes = [TOP, f"({name})", *(f"({name} {number})" for number in range(2, len(self._states) + 2))]
+        return next(scope for scope in scopes if not self._in_use.get(scope))
+
+    def _carry_edits(self, state: State) -> None:
+        """A program may make its context afresh for each turn."""
+        edited, self._edited_between_runs = self._edited_between_runs, {}
+        for key, wanted in edited.items():
+            with suppress(RefusedError):
+                self._plan(edit := Edit(), state, key, view(state.read().get(key)), wanted)
+                edit.make()
+
+    def detach(self, scope: str) -> None:
+        with self.lock:
+            self._in_use[scope] -= 1
+            if scope != TOP and not self._in_use[scope]:
+                del self._states[scope]
+                self._seen.pop(scope, None)
+
+    def report(self) -> dict[str, Any]:
+        """A patch of what has changed, with an entry for each scope in use."""
+        patch = {}
+        for scope, state in self._states.items():
+            seen, now = self._seen.get(scope), view(state.read())
+            changed = {key: value for key, value in now.items() if not seen or seen.get(key, MISSING) != value}
+            unset = [key for key in seen or () if key not in now]
+            patch[scope] = {"set": changed, "unset": unset, "exact": state.exact, "whole": seen is None}
+            self._seen[scope] = now
+        return patch
+
+    def apply(self, patch: Mapping[str, Any], edited: Collection[str]) -> None:
+        """All or nothing for the keys that the user has `edited`. Others that no longer fit are passed over."""
+        with self.lock:
+            edit = Edit()
+            for scope in patch.keys() & self._seen.keys():
+                for key, wanted in {**patch[scope]["set"], **dict.fromkeys(patch[scope]["unset"], MISSING)}.items():
+                    try:
+                        self._plan(part := Edit(), self._states[scope], key, self._seen[scope].get(key), wanted)
+                    except RefusedError:
+                        if (scope or key) in edited:
+                            raise
+                        continue
+                    edit.assignments += [*part.assignments, partial(self._note, scope, key, wanted, key in edited)]
+            edit.make()
+
+    def _plan(self, edit: Edit, state: State, key: str, old: Any, wanted: Any) -> None:
+        if wanted is MISSING and not state.can_delete(key):
+            raise RefusedError(f"{key} is a declared field, and cannot be deleted")
+        if wanted is not MISSING:
+            wanted = edit.merge(state.read().get(key, MISSING), state.hint(key), old, wanted, key)
+        edit.assignments.append(partial(state.write, key, wanted))
+
+    def _note(self, scope: str, key: str, wanted: Any, by_user: bool) -> None:
+        if wanted is MISSING:
+            self._seen[scope].pop(key, None)
+        else:
+            self._seen[scope][key] = wanted
+        if by_user and scope == TOP and not self._in_use[TOP]:
+            self._edited_between_runs[key] = wanted
+
+
+states = States()

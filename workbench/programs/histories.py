@@ -1,0 +1,166 @@
+"""Which history a program's model request belongs to, and the steps that bring that history up to it."""
+
+from collections.abc import Hashable, Iterable, Sequence
+from dataclasses import replace as vary
+
+from msgspec.structs import replace
+
+from workbench.conversation.calls import Call, agent_inside
+from workbench.conversation.host import Host
+from workbench.core.assembler import SeenRequest, Transcript, shared_length
+from workbench.core.messages import Message, Text, ToolCall
+from workbench.core.steps import (
+    PROGRAM,
+    USER,
+    CallEnded,
+    CallStarted,
+    Cleared,
+    MessageAdded,
+    Remark,
+    Step,
+    ToolFinished,
+)
+from workbench.debugger.summaries import clip
+from workbench.programs.prefix import ASIDE
+
+DIRECT = "direct_"
+"""Starts the id of a tool call that no model made. Its result is in no request."""
+
+
+def _key(message: Message) -> Hashable:
+    """Frameworks respell results and drop call ids, and the probe has seen those calls itself."""
+    if message.role == "tool":
+        return "tool"
+    return message.role, tuple(call.name for call in message.tool_calls) or message.content.strip()
+
+
+class Histories:
+    """`typed` is what `input()` has been given and no step shows yet. `edits` map the program's texts to the user's.
+
+    `unseen` are the tool calls that were begun for a program that runs them where the probe does not see.
+    """
+
+    def __init__(self, host: Host, open_asides: Iterable[CallStarted], steps: Iterable[Step]) -> None:
+        self._host = host
+        self.typed: str | None = None
+        self.unseen: dict[str, tuple[Call, ToolFinished | None]] = {}
+        self.edits: dict[str, str] = {}
+        self._asking: set[int] = set()
+        self._asides = {(step.call, step.number): Call("agent", step.name, id=step.number) for step in open_asides}
+        for step in steps:
+            if isinstance(step, MessageAdded) and step.original and not step.typed:
+                first, *others = [part.text for part in step.original.parts if isinstance(part, Text)] or [""]
+                self.edits |= {first: step.message.content, **dict.fromkeys(others, "")} if first else {}
+
+    def edited(self, messages: Sequence[Message]) -> list[Message]:
+        def edit(message: Message) -> Message:
+            texts = [part.text for part in message.parts if isinstance(part, Text)]
+            is_edited = texts and texts[0] in self.edits and not message.result
+            return message.with_text(self.edits[texts[0]]) if is_edited else message
+
+        return list(map(edit, messages)) if self.edits else list(messages)
+
+    def _known(self, inside: Call | None) -> list[tuple[int, Hashable]]:
+        """A history's places and keys, as a request would have them."""
+        messages = enumerate(self._host.view(inside).history.messages)
+        return [(at, _key(message)) for at, message in messages if not (message.tool_call_id or "").startswith(DIRECT)]
+
+    def _shared(self, inside: Call | None, messages: Sequence[Message]) -> tuple[int, int]:
+        """How many messages a history and a request start with alike, and how many the history has."""
+        keys = [key for _, key in self._known(inside)]
+        return shared_length(keys, list(map(_key, messages))), len(keys)
+
+    async def take_request(self, request: SeenRequest, parent: Call | None, *, in_run: bool, follows: bool) -> Call:
+        """Returns the model call, under its parent or an aside. Call `answered` when it has ended."""
+        messages = self.edited(request.history)
+        if follows:
+            messages = [*self._host.view(parent).history.messages, *messages]
+        inside = parent if self._is_own(messages, parent, in_run) else await self._aside(request, messages, parent)
+        self._asking.add(agent_inside(inside))
+        await self._bring_up(inside, messages, may_cut=True)
+        if step := Transcript().closing(vary(request, whole=True), self._host.view(inside).history):
+            await self._host.add(replace(step, by=PROGRAM), inside)
+        return Call("model", parent=inside)
+
+    def answered(self, call: Call) -> None:
+        self._asking.discard(call.agent)
+
+    def _is_own(self, messages: Sequence[Message], parent: Call | None, in_run: bool) -> bool:
+        """A node's request is the chat only if it is just that. What a tool asks a model is never its caller's."""
+        if agent_inside(parent) in self._asking or (parent and parent.kind == "tool"):
+            return False
+        shared, length = self._shared(parent, messages)
+        if parent and parent.kind == "node":
+            return shared == length == len(messages) > 0
+        return in_run or shared > 0 or not length or any(map(self._is_typed, messages[-1:]))
+
+    def _is_typed(self, message: Message) -> bool:
+        return self.typed is not None and message.is_turn and message.content.strip() == self.typed.strip()
+
+    async def _aside(self, request: SeenRequest, messages: Sequence[Message], parent: Call | None) -> Call:
+        await self.show_typed(parent)
+        place = parent.id if parent else 0
+        for (under, _), aside in self._asides.items():
+            if under == place and aside.id not in self._asking:
+                aside.parent = parent
+                shared, length = self._shared(aside, messages)
+                if shared == length:
+                    return aside
+        name = parent.name if parent else clip(request.prompt, 40) or request.model or "model"
+        await self._host.begin(aside := Call("agent", name, parent, place=ASIDE))
+        self._asides[place, aside.id] = aside
+        return aside
+
+    def asides_under(self, parent: Call | None) -> list[Call]:
+        return [aside for (under, _), aside in self._asides.items() if under == (parent.id if parent else 0)]
+
+    async def end_asides(self, parent: Call | None) -> None:
+        for key in [key for key in self._asides if key[0] == (parent.id if parent else 0)]:
+            aside = self._asides.pop(key)
+            aside.parent = parent
+            await self._host.end(aside, CallEnded())
+
+    async def take_chat(self, messages: Sequence[Message], inside: Call | None, *, alone: bool) -> None:
+        """A framework's own list of messages. One that is not `alone` may lack what a call beside it has added."""
+        if agent_inside(inside) not in self._asking:
+            await self._bring_up(inside, self.edited([each for each in messages if each.role != "system"]), alone)
+
+    async def _bring_up(self, inside: Call | None, messages: Sequence[Message], may_cut: bool) -> None:
+        shared, length = self._shared(inside, messages)
+        if shared < length and not may_cut:
+            return
+        new = messages[shared:]
+        if agent_inside(inside) or not any(map(self._is_typed, new)):
+            await self.show_typed(inside)
+        if shared < length:
+            await self._host.add(Cleared(keep=self._known(inside)[shared][0], by=PROGRAM), inside)
+        last_typed = max((at for at, message in enumerate(new) if self._is_typed(message)), default=None)
+        for at, message in enumerate(new):
+            if message.result:
+                await self._take_result(message, inside)
+                continue
+            by = USER if message.is_turn and not agent_inside(inside) else message.name or PROGRAM
+            await self._host.add(MessageAdded(message=message, by=by, typed=at == last_typed), inside)
+        self.typed = None
+
+    async def _take_result(self, message: Message, inside: Call | None) -> None:
+        """A result that the probe did not see being made."""
+        history, call_id = self._host.view(inside).history, message.tool_call_id or ""
+        call, answer = self.unseen.pop(call_id, (None, None))
+        if call is None:
+            named = (each for each in history.open_calls if message.tool_name in (None, "", each.name))
+            request = history.open_call(call_id) or next(named, ToolCall(message.tool_name or "", id=call_id))
+            call = Call("tool", request.name, inside, request, delivered=True, runs_here=False)
+            if started := history.start_of(request.id):
+                call.id = started.number
+            else:
+                await self._host.begin(call)
+        result = replace(answer, original=message) if answer else ToolFinished(message=message)
+        async with self._host.attending(call):
+            await self._host.end(call, result)
+
+    async def show_typed(self, inside: Call | None = None) -> None:
+        """An input that no model was sent as it is gets a step of its own."""
+        if (typed := self.typed) is not None:
+            self.typed = None
+            await self._host.add(Remark(text=f"Typed: {typed}", data={"input": typed}, by=USER), inside)

@@ -1,0 +1,119 @@
+"""What the probe says. `workbench.probe.calls` and `workbench.probe.models` are the other side."""
+
+from typing import Any
+
+import msgspec
+from msgspec.structs import replace
+
+from workbench.core.assembler import SeenRequest
+from workbench.core.calls import CallKind
+from workbench.core.messages import Message, ToolSpec, Wire, text_message
+from workbench.core.steps import Finish, ModelReplied, ToolFinished, Usage
+from workbench.core.values import Tree, encode, freeze
+from workbench.core.wire import WIRES
+from workbench.recorder.incoming import Incoming
+
+
+class ScopeReport(msgspec.Struct):
+    """The keys of one state that have changed. A `whole` report is the first of that state."""
+
+    set: Tree = {}
+    unset: list[str] = []
+    exact: bool = False
+    whole: bool = False
+
+
+class Said(msgspec.Struct, kw_only=True):
+    """One line from the probe. With an `id` it waits for a reply.
+
+    Each `op` uses the fields of its group. A request over HTTP brings no `state`.
+    """
+
+    op: str
+    id: int | None = None
+    state: dict[str, ScopeReport] | None = None
+    call: str = ""
+    parent: str | None = None
+    # begin
+    kind: str = ""
+    name: str = ""
+    place: str = ""
+    where: str = ""
+    call_id: str = ""
+    args: Tree = {}
+    is_agent: bool = False
+    must_run: bool = False
+    # A request or a reply, or the chat at a node's beginning or a run's end.
+    wire: Wire = ""
+    body: Any = None
+    system: str = ""
+    messages: list[Message] | None = None
+    tools: tuple[ToolSpec, ...] = ()
+    options: Tree = {}
+    model: str = ""
+    message: Message | None = None
+    usage: Usage | None = None
+    finish: Finish = "done"
+    # end, crash, halt, note, delta and input
+    text: str = ""
+    raw: Tree | None = None
+    is_error: bool = False
+    error: str = ""
+    traceback: str = ""
+    cancelled: bool = False
+    data: Any = None
+    prompt: str = ""
+    question: Tree | None = None
+    files: list[str] = []
+    # recall, remember and applied
+    key: str = ""
+    refusal: str = ""
+    asked: bool = False
+
+    @property
+    def call_kind(self) -> CallKind:
+        kind: CallKind = msgspec.convert(self.kind, CallKind)
+        return kind
+
+    def request(self) -> tuple[SeenRequest, bool]:
+        """The model request, and whether it follows a history that the provider keeps."""
+        if self.wire:
+            incoming = Incoming.read(self.wire, encode(self.body))
+            return incoming.seen, bool(incoming.link)
+        system = [text_message("system", self.system)] if self.system else []
+        return SeenRequest(system, self.messages or [], [], self.tools, self.model, freeze(self.options), True), False
+
+    def chat(self) -> list[Message] | None:
+        if self.wire:
+            return WIRES[self.wire].read_messages(self.body)
+        return self.messages
+
+    def reply(self) -> ModelReplied:
+        if self.wire:
+            reply = WIRES[self.wire].read_reply(self.body)
+        else:
+            reply = ModelReplied(message=self.message or Message("assistant"), finish=self.finish)
+        own = {"program": freeze(self.raw)} if self.raw else {}
+        return replace(
+            reply,
+            raw={**(reply.raw or {}), **own} or None,
+            usage=self.usage or reply.usage,
+            model=self.model or reply.model,
+        )
+
+
+decode_said = msgspec.json.Decoder(Said).decode
+
+
+def answer_of(step: ModelReplied | ToolFinished, wire: Wire = "") -> Tree:
+    """A reply or a result, as the probe needs it to answer a call."""
+    edited = step.origin == "edited"
+    if isinstance(step, ToolFinished):
+        return {"raw": step.raw, "edited": edited, "text": step.message.content, "is_error": step.failed}
+    raw = (step.raw or {}).get("program")
+    body = {"body": WIRES[wire].write_reply(without_program_data(step))} if wire and (edited or not raw) else {}
+    return {"raw": raw, "edited": edited, "message": step.message, **body}
+
+
+def without_program_data(reply: ModelReplied) -> ModelReplied:
+    return replace(reply, raw={key: value for key, value in (reply.raw or {}).items() if key != "program"} or None)

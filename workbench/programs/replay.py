@@ -1,0 +1,225 @@
+"""A replay in which the program itself makes the calls."""
+
+import asyncio
+from collections import deque
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from dataclasses import replace as vary
+
+from msgspec import UNSET
+
+from workbench.agent.launch import Launch
+from workbench.conversation.calls import Call
+from workbench.conversation.gate import Decision, Point
+from workbench.core.changes import Change
+from workbench.core.errors import AgentError
+from workbench.core.recording import PROBED
+from workbench.core.steps import USER, CallEnded, CallStarted, PromptSet, StateChanged, Step, is_turn, message_of
+from workbench.core.values import Tree, encode
+from workbench.debugger import forks
+from workbench.debugger.debugger import Debugger
+from workbench.debugger.replay.cassette import Cassette, RecordedReply, RecordedTool, Track, as_recorded
+from workbench.debugger.replay.differences import Difference
+from workbench.debugger.replay.plan import Plan
+from workbench.debugger.replay.replay import Replay
+from workbench.debugger.replay.tool_player import with_own_writes
+from workbench.programs.execution import Execution
+from workbench.programs.prefix import ASIDE, memories, typed_text
+from workbench.programs.protocol import Said
+from workbench.programs.tracker import Tracker
+from workbench.store import Branch
+
+
+@dataclass(eq=False, slots=True)
+class RecordedNode:
+    start: CallStarted
+    end: int | None = None
+    writes: list[StateChanged] = field(default_factory=list)
+    begun: bool = False
+    used: bool = False
+
+
+def _written(writes: list[StateChanged]) -> list[bytes]:
+    """Nodes that run side by side append to a list in either order, so places in lists are left out."""
+
+    def spelled(change: Change) -> bytes:
+        return encode(
+            [[key for key in change.path if isinstance(key, str)], None if change.new is UNSET else change.new]
+        )
+
+    return sorted(spelled(change) for write in writes for change in write.changes)
+
+
+class ProgramReplay(Replay):
+    """With `in_terminal` the program prints to this process's output, and `code` is how it ended."""
+
+    in_terminal = keep_stdout = False
+    code: int | None = None
+
+    def __init__(self, debugger: Debugger, recording: Branch, plan: Plan) -> None:
+        super().__init__(debugger, recording, vary(plan, of_program=True))
+        self.execution: Execution | None = None
+        self._cassette = Cassette()
+        self._inputs: deque[str] = deque()
+        self._nodes: dict[int, RecordedNode] = {}
+        self._running_nodes: dict[int, tuple[RecordedNode, Tree]] = {}
+        self._user_edits: deque[Step] = deque()
+        self._turns = 0
+
+    async def _load(self, launch: Launch) -> None:
+        """The program has its own model and tools."""
+
+    async def _play_turns(self, cassette: Cassette) -> None:
+        self._prepare(cassette)
+        state, offline = self.branch.state(0), not (self.plan.live_model or self.gate.can_ask)
+        execution = self.execution = Execution(
+            self._debugger,
+            self.plan.launch,
+            self,
+            rerun=True,
+            state=state,
+            in_terminal=self.in_terminal,
+            offline=offline,
+        )
+        self.code = await execution.run(keep_stdout=self.keep_stdout)
+        crashed_before = isinstance(execution.error, AgentError) and cassette.turns[-1].failed
+        if execution.error and not crashed_before:
+            raise execution.error
+        if execution.tracker is None or not (execution.tracker.model_calls or self._nodes):
+            raise self.policy.give_up("The program made no call that the probe could see")
+        if not self.policy.live_model and self.plan.turns is None:
+            self.policy.note(next(self._unmade(), None))
+
+    def _prepare(self, cassette: Cassette) -> None:
+        self._cassette, self._host.gate, player = cassette, self._at_point, self._player
+        player.candidates = [reply for reply in cassette.replies if not reply.used]
+        for track in cassette.tracks.values():
+            if track.id < cassette.start:
+                self._follow(track.id, track)
+        probed = self.recording.session.info.format == PROBED
+        for step in cassette.steps:
+            if isinstance(step, CallStarted) and step.type == "node":
+                self._nodes[step.number] = RecordedNode(step, begun=step.number < cassette.start)
+            elif isinstance(step, CallEnded) and (node := self._nodes.get(step.call)):
+                node.end, node.used = step.number, node.begun
+            elif isinstance(step, StateChanged) and step.call in self._nodes and step.scope == "state":
+                self._nodes[step.call].writes.append(step)
+            if step.number >= cassette.start:
+                self._take_users_step(step, probed)
+        if self.plan.finish and self.plan.live_model:
+            self._inputs += [step.message.content for step in forks.later_messages(self.recording)]
+
+    def _take_users_step(self, step: Step, probed: bool) -> None:
+        message = message_of(step) if is_turn(step) and not probed else None
+        if (text := message.content if message else typed_text(step)) is not None:
+            self._inputs.append(text)
+        elif step.by == USER and isinstance(step, StateChanged | PromptSet):
+            self._user_edits.append(step)
+
+    def _follow(self, agent: int, track: Track) -> None:
+        head, track.used = self._player.head(agent), True
+        head.track, head.next = track, sum(reply.used for reply in track.replies)
+
+    def _unmade(self) -> Iterator[Difference]:
+        """Recorded calls that the program has not made. Those inside a tool that was answered could not be."""
+        for reply in self._cassette.replies:
+            if not reply.used and not self._is_inside_an_answer(reply.step):
+                said = reply.step.message.content or ", ".join(call.name for call in reply.step.message.tool_calls)
+                yield Difference(reply.step.number, "content", said, UNSET, "reply")
+        for node in self._nodes.values():
+            if node.end and not node.begun and not self._is_inside_an_answer(node.start):
+                yield Difference(node.start.number, "nodes", node.start.name, UNSET, "result")
+        tools = (call for call in self._cassette.calls.values() if isinstance(call, RecordedTool) and not call.used)
+        for tool in tools:
+            if tool.result and tool.result.raw and not self._is_inside_an_answer(tool.start):
+                yield Difference(tool.start.number, "tool_calls", [tool.call.name], [], "reply")
+
+    def _is_inside_an_answer(self, step: Step) -> bool:
+        return any(tool.answered for tool in self._cassette.tools_around(step))
+
+    def tracker(self) -> Tracker:
+        return Tracker(self._host, self, self._cassette.steps)
+
+    def recall(self, key: str) -> Tree | None:
+        return memories(self._cassette.steps).get(key)
+
+    async def answer_input(self, said: Said) -> Tree:
+        await self.reached(None)
+        self._turns += 1
+        if self._inputs and (self.plan.turns is None or self._turns <= self.plan.turns):
+            return {"text": self._inputs.popleft()}
+        if self.in_terminal and not any(typed_text(step) is not None for step in self._cassette.steps):
+            return {}
+        if self.execution:
+            self.execution.end()
+        await asyncio.Event().wait()
+        return {}
+
+    def holds_replies(self, *places: str) -> bool:
+        return True
+
+    async def diverged(self, expected: str, came: str) -> None:
+        raise self.policy.give_up(f"Before the first step to replay, the program came to {came} and not to {expected}")
+
+    async def reached(self, call: Call | None) -> None:
+        if call and call.kind == "agent" and call.place != ASIDE and not self._player.head(call.id).track:
+            named = (track for track in self._cassette.tracks.values() if track.name == call.name and not track.used)
+            if track := next(named, None):
+                self._follow(call.id, track)
+        elif call and call.kind == "node" and call.id not in self._running_nodes:
+            await self._begin_node(call)
+        while self._user_edits and self._is_due(self._user_edits[0]):
+            edit = as_recorded(self._user_edits.popleft())
+            await (
+                self._host.rewrite(edit, None)
+                if isinstance(edit, StateChanged)
+                else self._host.add(edit, call and call.parent)
+            )
+
+    def _is_due(self, edit: Step) -> bool:
+        """An edit is made again once the last call that had ended before it has, or any later one."""
+        ends = [(_end_of(call), call.used) for call in (*self._cassette.calls.values(), *self._nodes.values())]
+        before = max((end for end in ends if end[0] < edit.number), default=(0, True))
+        return before[1] or any(used for end, used in ends if end > edit.number)
+
+    async def _begin_node(self, call: Call) -> None:
+        free = (each for each in self._nodes.values() if not each.begun and not self._is_inside_an_answer(each.start))
+        named = [each for each in free if each.start.name == call.name]
+        node = next((each for each in named if each.start.place == call.place), named[0] if named else None)
+        if node is None:
+            node = RecordedNode(CallStarted(type="node", name=call.name))
+            if self._nodes and not self.policy.live_model and not self._cassette.turns[-1].failed:
+                self.policy.note(Difference(len(self._cassette.steps), "nodes", UNSET, call.name, "result"))
+        node.begun = True
+        self._running_nodes[call.id] = node, self._host.view().state
+
+    async def _at_point(self, point: Point, /) -> Decision | None:
+        node, before = self._running_nodes.get(point.started, (None, {}))
+        if point.at == "after_node" and node and node.end:
+            node.used = True
+            await self._check_node(point, node, before)
+        return await self._player(point)
+
+    async def _check_node(self, point: Point, node: RecordedNode, before: Tree) -> None:
+        steps = point.view.steps(point.started)
+        writes = [step for step in steps if isinstance(step, StateChanged) and step.call == point.started]
+        if _written(writes) == _written(node.writes):
+            return
+        expected = with_own_writes(before, node.writes, node.start.number)
+        actual = with_own_writes(before, writes, point.started)
+        number = node.writes[-1].number if node.writes else node.start.number
+
+        def find() -> Difference | None:
+            return self.policy.comparer.states(number, expected, actual, node.start.name)
+
+        if self.policy.live_model:
+            self.policy.note(find())
+        else:
+            await self.policy.settle(point, find, ("live", "ignore"))
+
+
+def _end_of(call: RecordedReply | RecordedTool | RecordedNode) -> float:
+    if isinstance(call, RecordedNode):
+        return call.end or float("inf")
+    step = call.step if isinstance(call, RecordedReply) else call.result
+    return step.number if step else float("inf")
