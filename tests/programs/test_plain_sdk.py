@@ -2,6 +2,7 @@
 
 import json
 import subprocess
+import sys
 
 import pytest
 
@@ -148,3 +149,45 @@ def test_a_crash_is_one_message_and_the_session_is_kept(project):
     ref = json.loads(result.out)["ref"]
     assert result.code == 1 and project.tree(ref)[-1] == "tool pay!"
     assert "ZeroDivisionError" in project.open(ref).step(project.open(ref).head).text
+
+
+def test_a_rule_keeps_the_answer_for_a_tool(project):
+    ref = project.record("app.py", typed=["200", "quit"])
+    project.ran()
+    assert project.cli("tools", ref, "--set", "quote=run", "--set", "pay=recorded").json["pay"] == "recorded"
+    fork = project.cli("fork", ref, "--at", 1).json["ref"]
+    assert project.cli("run", "--session", fork).json["replies"] == ["Done: paid"] and project.ran() == ["quote 200"]
+    other = project.cli("edit", ref, "--at", 1, "--text", "80").json["ref"]
+    assert "pay would really run, as it has no recorded result" in project.cli("run", "--session", other).err
+
+
+def test_a_saved_test_runs_only_the_corrected_tool_and_passes_on_the_fix(project):
+    ref = project.record("app.py", typed=["200", "quit"])
+    fork = project.cli("edit", ref, "--at", project.step_of(ref, "tool"), "--result", '{"refund": 170.0}').json["ref"]
+    project.cli("run", "--session", fork, "--allow-tool", "pay")
+    assert project.cli("save-test", fork, "-o", "fee.replay.json").json["runs"] == ["quote"]
+    project.write("pytest.ini", f"[pytest]\nworkbench_command = {PYTHON} app.py\n")
+    project.ran()
+
+    def tested():
+        return subprocess.run([sys.executable, "-m", "pytest", "-p", "no:pytest-qt"], capture_output=True, text=True)
+
+    assert "result.refund" in tested().stdout
+    project.write("app.py", APP.replace("fee = 50", "fee = 15"))
+    assert tested().returncode == 0 and project.ran() == ["quote 200"] * 2
+
+
+def test_a_tool_whose_function_has_another_name_is_named_or_runs_unseen(project):
+    project.write("app.py", APP.replace("def pay(", "def transfer(").replace('"pay": pay', '"pay": transfer'))
+    for options, runs_again in ((), ["pay 100.0"]), (("--tool", "pay=app:transfer"), []):
+        ref = project.record("app.py", *options, typed=["200", "quit"])
+        assert project.tree(ref) == ["model", "tool quote", "model", "tool pay", "model"] and len(project.ran()) == 2
+        assert project.cli("replay", ref).json["same"] and project.ran() == runs_again
+
+
+def test_the_programs_python_has_no_workbench_and_is_another_version():
+    check = "import importlib.util, sys; print(importlib.util.find_spec('workbench'), sys.version_info.minor)"
+    found, minor = subprocess.check_output([PYTHON, "-I", "-c", check], text=True).split()
+    assert found == "None"
+    if int(minor) == sys.version_info.minor:
+        pytest.skip("no other Python was found when the frameworks were installed")

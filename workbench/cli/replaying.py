@@ -7,7 +7,7 @@ import click
 
 from workbench.cli.agent_options import AgentOptions, with_agent_options
 from workbench.cli.common import FILE, allow_tool_option, current_store, read_bytes, read_state, send_masks_option
-from workbench.cli.output import json_option, progress, say, say_json
+from workbench.cli.output import json_option, progress, say, say_json, say_table
 from workbench.core.errors import InputError
 from workbench.store.files import refuse_own_files
 
@@ -135,8 +135,9 @@ def diff(ref_a: str, ref_b: str, everything: bool, as_json: bool) -> None:
 @click.argument("ref")
 @click.option("-o", "--output", type=FILE, required=True, metavar="FILE", help="The test, named *.replay.json.")
 @click.option("--keep-edit", "keep", type=int, multiple=True, metavar="STEP", help="This edit corrects no tool.")
+@allow_tool_option
 @json_option
-def save_test(ref: str, output: Path, keep: tuple[int, ...], as_json: bool) -> None:
+def save_test(ref: str, output: Path, keep: tuple[int, ...], allowed_tools: tuple[str, ...], as_json: bool) -> None:
     """Save a branch as a test for pytest. Corrections of a tool's writes and results become its expected output."""
     from workbench.debugger.replay.saving import SUFFIX, build_test, preview_test
     from workbench.formats import write_atomically
@@ -145,17 +146,38 @@ def save_test(ref: str, output: Path, keep: tuple[int, ...], as_json: bool) -> N
         raise InputError(f"pytest only collects a test whose name ends in {SUFFIX}, and {output.name} does not")
     store = current_store()
     refuse_own_files(store.path, [output])
-    preview = preview_test(store, ref, keep)
+    preview = preview_test(store, ref, keep, allowed_tools)
     if not as_json:
         say(f"Will really run: {', '.join(preview.runs) or 'no tools'}")
         if preview.recorded:
             say(f"Will get recorded results: {', '.join(preview.recorded)}")
         for correction in preview.corrections:
             say(str(correction))
-    write_atomically(output, build_test(store, ref, keep))
+    write_atomically(output, build_test(store, ref, keep, allowed_tools))
     if as_json:
         tools = {"runs": preview.runs, "recorded": preview.recorded}
         say_json({"file": str(output), **tools, "corrections": preview.corrections})
 
 
-COMMANDS = [replay, diff, save_test]
+@click.command()
+@click.argument("ref")
+@click.option("--set", "assignments", multiple=True, metavar="NAME=RULE", help="run, ask, recorded or default.")
+@json_option
+def tools(ref: str, assignments: tuple[str, ...], as_json: bool) -> None:
+    """Show or set what the tools of REF's program do on a fork or a replay."""
+    from typing import get_args
+
+    from workbench.debugger.tool_rules import Rule, ToolRules, agent_key
+
+    store = current_store()
+    rules = ToolRules(store, agent_key(store.open_session(ref)))
+    known = {rule: rule for rule in get_args(Rule)} | {"default": None}
+    wanted = [assignment.rpartition("=")[::2] for assignment in assignments]
+    if any(not name or rule not in known for name, rule in wanted):
+        raise InputError(f"--set is NAME=RULE, where RULE is one of {', '.join(known)}")
+    for name, rule in wanted:
+        rules.set(name, known[rule])
+    say_json(rules.all) if as_json else say_table(rules.all.items())
+
+
+COMMANDS = [replay, diff, save_test, tools]

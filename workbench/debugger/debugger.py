@@ -24,6 +24,7 @@ from workbench.debugger.breakpoints import Breakpoints
 from workbench.debugger.edits import Edit, edit_stored
 from workbench.debugger.gate import DebugGate, Permissions
 from workbench.debugger.keys import protect_project_keys
+from workbench.debugger.tool_rules import ToolRules, agent_key
 from workbench.store import Branch, Store
 
 if TYPE_CHECKING:
@@ -83,7 +84,10 @@ class Debugger:
         return activity if (activity := self.activities.get(branch.ref)) and activity.busy else None
 
     def breakpoints(self, branch: Branch) -> Breakpoints:
-        return self.breakpoints_of(Launch.decode(branch.launch).target or branch.session.agent)
+        return self.breakpoints_of(agent_key(branch))
+
+    def tool_rules(self, branch: Branch) -> ToolRules:
+        return ToolRules(self.store, agent_key(branch))
 
     def breakpoints_of(self, agent: str) -> Breakpoints:
         if agent not in self._breakpoints:
@@ -176,6 +180,7 @@ class Debugger:
         permissions = Permissions(
             foreign=branch.session.from_elsewhere and not (launch.is_program and branch.session.began_here),
             of_program=launch.is_program,
+            rules=self.tool_rules(branch) if launch.is_program else None,
             derived=branch.ref != branch.session.ref,
             has_tools=bool(launch.target or launch.mcp_file or launch.is_program),
             allowed=options.allowed_tools,

@@ -9,10 +9,12 @@ from msgspec import Struct
 from workbench.conversation.gate import Decision, Place, Point, SuspendedError
 from workbench.conversation.masked import mask_in_request
 from workbench.core.errors import ConfirmationNeededError
+from workbench.core.messages import ToolCall
 from workbench.core.steps import StateChanged, Step, ToolFinished
 from workbench.core.view import View
 from workbench.debugger.breakpoints import Breakpoints
 from workbench.debugger.pauses import Cause, Pause
+from workbench.debugger.tool_rules import Rule, ToolRules
 
 _LEFT = "The turn was left paused"
 
@@ -32,6 +34,10 @@ class Permissions(Struct, kw_only=True):
     allowed: Collection[str] = ()
     granted: set[str] = set()
     send_masks: bool = False
+    rules: ToolRules | None = None
+
+    def rule(self, name: str) -> Rule | None:
+        return self.rules.all.get(name) if self.rules and self.derived else None
 
     def question(self, point: Point) -> tuple[Cause, str] | None:
         if point.at == "before_model" and not self.send_masks and (problem := mask_in_request(point.view)):
@@ -45,6 +51,10 @@ class Permissions(Struct, kw_only=True):
             return None
         if point.may_have_run:
             return "rerun", f"{name} was started and left no result, so it may already have had its effect"
+        if (rule := self.rule(name)) == "run":
+            return None
+        if rule:
+            return "permission", f"{name} would really run" + ", as it has no recorded result" * (rule == "recorded")
         if point.tool and point.tool.side_effects and (self.derived or self.foreign):
             return "permission", f"{name} has side effects, and would really run"
         if name in self.granted or (point.tool and point.tool.is_agent):
@@ -61,7 +71,7 @@ class DebugGate:
 
     `on_reach` is awaited first at every point, and may return a newer point; it is where waiting edits apply.
     Several calls can be paused at once. `pause` is the one in focus, and the decisions apply to that. `notes`
-    are shown with a pause at their place.
+    are shown with a pause at their place. `recorded` answers for a tool whose rule is to use its recorded result.
     """
 
     def __init__(
@@ -73,6 +83,7 @@ class DebugGate:
         self.breakpoints = breakpoints
         self.permissions = permissions or Permissions()
         self.on_reach: Callable[[Point], Awaitable[Point]] | None = None
+        self.recorded: Callable[[ToolCall], Decision | None] = lambda _: None
         self.stepping = False
         self.notes: Mapping[Place, str] = {}
         self._on_pause = on_pause
@@ -124,6 +135,9 @@ class DebugGate:
 
     async def __call__(self, point: Point, /) -> Decision | None:
         point = await self.reach(point)
+        if recorded := self._recorded_answer(point):
+            decision = await self.watch(point)
+            return decision if decision and (decision.answer or decision.args is not None) else recorded
         question = self.permissions.question(point)
         if question is None:
             decision = await self.watch(point) or Decision(rerun=point.may_have_run)
@@ -134,11 +148,21 @@ class DebugGate:
             advice = {"no_tool": "name an agent that has it", "masked": "pass --send-masks to send it as it is"}
             raise ConfirmationNeededError(f"{reason}; {advice.get(cause, f'pass --allow-tool {name} to run it')}")
         self._new_steps(point)
+        had_rule = self._may_be_recorded(point)
         decision = await self.ask(Pause(point, cause, reason))
+        if decision.answer is None and decision.args is None and self._may_be_recorded(point) and not had_rule:
+            return await self(point)
         if decision.answer is None:
             self.permissions.granted.add(name)
             self.permissions.send_masks |= cause == "masked"
         return replace(decision, rerun=True, send_masks=self.permissions.send_masks)
+
+    def _may_be_recorded(self, point: Point) -> bool:
+        name = point.call.name if point.call and point.at == "before_tool" else ""
+        return bool(name) and name not in self.permissions.allowed and self.permissions.rule(name) == "recorded"
+
+    def _recorded_answer(self, point: Point) -> Decision | None:
+        return self.recorded(point.call) if point.call and self._may_be_recorded(point) else None
 
     async def reach(self, point: Point) -> Point:
         return await self.on_reach(point) if self.on_reach else point

@@ -2,12 +2,13 @@
 
 import asyncio
 from collections import deque
+from collections.abc import Iterator
 from dataclasses import dataclass
 
 from workbench.agent.launch import Launch
 from workbench.conversation.calls import Call
 from workbench.conversation.duplex import frame_of
-from workbench.conversation.gate import Point
+from workbench.conversation.gate import Decision, Point
 from workbench.conversation.host import Host
 from workbench.conversation.journal import Journal
 from workbench.conversation.reports import Progress
@@ -16,12 +17,13 @@ from workbench.core.changes import apply_changes
 from workbench.core.errors import AgentError, ConfirmationNeededError, InputError
 from workbench.core.messages import Message, ToolCall
 from workbench.core.steps import USER, WORKBENCH, Failed, Interrupted, Remark, StateChanged, ToolFinished
-from workbench.core.values import Tree, freeze
+from workbench.core.values import Tree, freeze, same
 from workbench.debugger.activity import Stream
 from workbench.debugger.debugger import Debugger
 from workbench.debugger.edits import Edit, live_step
 from workbench.debugger.gate import DebugGate
 from workbench.debugger.pauses import Pause
+from workbench.debugger.replay.cassette import Cassette, RecordedTool, as_recorded
 from workbench.debugger.run import Outcome
 from workbench.programs.execution import Execution
 from workbench.programs.prefix import memories
@@ -58,6 +60,7 @@ class ProgramRun:
         self._unsent: deque[str] = deque()
         self._sent, self._settled, self._idle = asyncio.Event(), asyncio.Event(), asyncio.Event()
         self._idle.set()
+        gate.recorded = self._recorded_result
         self._replies: list[str] = []
         self._answered: Message | None = None
 
@@ -182,13 +185,24 @@ class ProgramRun:
     def tracker(self) -> Tracker:
         return Tracker(self._host, self)
 
-    def recall(self, key: str) -> Tree | None:
-        """A fork from before the first read gets what the branches before it read."""
+    def _line(self) -> Iterator[Branch]:
+        """This branch, and then those that it forks from."""
         branch: Branch | None = self.branch
         while branch:
-            if raw := memories(branch.revealed_steps(kinds=["remark"])).get(key):
-                return raw
+            yield branch
             branch = branch.parent
+
+    def recall(self, key: str) -> Tree | None:
+        """A fork from before the first read gets what the branches before it read."""
+        found = (memories(branch.revealed_steps(kinds=["remark"])).get(key) for branch in self._line())
+        return next(filter(None, found), None)
+
+    def _recorded_result(self, call: ToolCall) -> Decision | None:
+        for branch in self._line():
+            calls = Cassette.of(branch.revealed_steps()).calls.values()
+            for tool in (each for each in calls if isinstance(each, RecordedTool) and each.call.name == call.name):
+                if same(tool.call.args, call.args) and tool.result and not tool.result.cancelled:
+                    return Decision(answer=as_recorded(tool.result), writes=tuple(map(as_recorded, tool.writes)))
         return None
 
     async def answer_input(self, said: Said) -> Tree:

@@ -57,6 +57,7 @@ class Replay:
             derived=True,
             allowed=debugger.options.allowed_tools,
         )
+        permissions.rules = debugger.tool_rules(self.branch) if plan.launch.is_program else None
         self.gate = debugger.new_gate(debugger.breakpoints(self.branch), permissions)
         self.stream = Stream(debugger.store.redactor)
         if not plan.breakpoints:

@@ -3,12 +3,15 @@
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 
+from msgspec.structs import replace
+
 from workbench import formats
-from workbench.core.recording import FORMAT, BranchRecord, Recording
-from workbench.core.steps import PromptSet, Step, ToolFinished
+from workbench.core.recording import FORMAT, PROBED, BranchRecord, Recording
+from workbench.core.steps import PromptSet, Step, ToolFinished, ToolStarted
 from workbench.debugger.keys import protect_project_keys
 from workbench.debugger.replay.corrections import Correction, Folding, calls_that_run
-from workbench.store import Store
+from workbench.debugger.tool_rules import ToolRules, agent_key
+from workbench.store import Branch, Store
 
 SUFFIX = ".replay.json"
 
@@ -24,15 +27,26 @@ class Preview:
     corrections: list[Correction]
 
 
-def _with_side_effects(steps: Sequence[Step]) -> set[str]:
-    prompts = (step for step in steps if isinstance(step, PromptSet))
-    return {tool.name for prompt in prompts for tool in prompt.tools or () if tool.side_effects}
+def _spared(
+    store: Store, branch: Branch, steps: Sequence[Step], keep: Collection[int], run: Collection[str]
+) -> set[str]:
+    """A program's tools cannot declare side effects, so only those run that the user has corrected or allowed."""
+    if branch.session.info.format != PROBED:
+        prompts = (step for step in steps if isinstance(step, PromptSet))
+        return {tool.name for prompt in prompts for tool in prompt.tools or () if tool.side_effects}
+    rules = ToolRules(store, agent_key(branch)).all
+    corrected = {each.tool for each in Folding(steps, (), keep).corrections if each.tool not in rules}
+    allowed = {*run, *corrected, *(name for name, rule in rules.items() if rule == "run")}
+    return {step.name for step in steps if isinstance(step, ToolStarted)} - allowed
 
 
-def preview_test(store: Store, ref: str, keep: Collection[int] = ()) -> Preview:
-    """What a test of this branch will do. `keep` names the steps of edits that are not corrections."""
-    steps = list(store.open_session(ref).steps())
-    spared = _with_side_effects(steps)
+def preview_test(store: Store, ref: str, keep: Collection[int] = (), run: Collection[str] = ()) -> Preview:
+    """What a test of this branch will do. `keep` names the steps of edits that are not corrections.
+
+    `run` names further tools of a program that are to run.
+    """
+    steps = list((branch := store.open_session(ref)).steps())
+    spared = _spared(store, branch, steps, keep, run)
     results = [step for step in steps if isinstance(step, ToolFinished)]
     called = {step.message.tool_name or step.by for step in results}
     running = calls_that_run(steps, spared)
@@ -40,12 +54,15 @@ def preview_test(store: Store, ref: str, keep: Collection[int] = ()) -> Preview:
     return Preview(sorted(runs), sorted(called - runs), Folding(steps, spared, keep).corrections)
 
 
-def build_test(store: Store, ref: str, keep: Collection[int] = ()) -> bytes:
+def build_test(store: Store, ref: str, keep: Collection[int] = (), run: Collection[str] = ()) -> bytes:
     """The file: a native export of this branch alone, with its corrections folded in and credentials masked."""
     protect_project_keys(store)
     branch = store.open_session(ref)
     steps, info = list(map(store.redactor.conceal, branch.steps())), branch.session.info
-    record = BranchRecord(name="main", steps=list(Folding(steps, _with_side_effects(steps), keep).steps()))
+    spared = _spared(store, branch, steps, keep, run)
+    folded = Folding(steps, spared, keep).steps()
+    marked = [replace(step, spared=step.name in spared) if isinstance(step, ToolStarted) else step for step in folded]
+    record = BranchRecord(name="main", steps=marked)
     test = Recording(
         title=info.title, agent=info.agent, format=info.format, ignore=branch.session.ignore, branches=[record]
     )

@@ -50,7 +50,8 @@ class Suite:
             raise InputError(f"{file.name} holds several conversations; save each as a test to accept its results")
         branch = self._store.open_session(reports[0].ref)
         # What is still an edit in a saved test is meant to stay one.
-        write_atomically(file, build_test(self._store, branch.ref, keep=range(branch.length)))
+        ran = {step.by for step in branch.steps(kinds=["tool_result"]) if step.origin == "live"}
+        write_atomically(file, build_test(self._store, branch.ref, keep=range(branch.length), run=ran))
 
     def close(self) -> None:
         self._cleanup.close()

@@ -60,6 +60,8 @@ class ToolPlayer:
         is_agent = point.tool and point.tool.is_agent and not point.tool.side_effects
         if is_agent and (self._policy.plan.of_program or (tool.agents if tool else self._policy.live_model)):
             return True
+        if point.call and self._policy.gate.permissions.rule(point.call.name) == "recorded":
+            return False
         has_effects = (point.tool and point.tool.side_effects) or (tool and tool.side_effects)
         return self._policy.live_tools and not (self._policy.plan.as_test and has_effects)
 
