@@ -5,12 +5,12 @@ BIN := .venv/bin
 # Without bytecode, every process that the window and the tests start takes twice as long to import.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: run test lint check-wheel bundle lock setup qt
+.PHONY: run test lint check-wheel bundle lock setup frameworks qt
 
 run: setup
 	@$(BIN)/python -m workbench $(ARGS)
 
-test: qt
+test: qt frameworks
 	@$(BIN)/python -m compileall -q workbench resources
 	$(BIN)/python -m pytest --numprocesses=auto --maxprocesses=4 $(ARGS)
 
@@ -41,9 +41,14 @@ bundle: qt
 lock:
 	$(UV) pip compile pyproject.toml --all-extras --universal --python-version 3.11 --no-annotate --quiet \
 		--custom-compile-command "make lock" --output-file requirements.lock $(ARGS)
+	$(UV) pip compile tests/frameworks.in --universal --python-version 3.11 --no-annotate --quiet \
+		--custom-compile-command "make lock" --output-file tests/frameworks.lock $(ARGS)
 
 setup:
 	@$(PYTHON) packaging/set_up.py
+
+frameworks:
+	@$(PYTHON) packaging/set_up.py frameworks
 
 qt: setup
 	@$(BIN)/python packaging/system_packages.py check

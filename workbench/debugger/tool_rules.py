@@ -16,7 +16,7 @@ def agent_key(branch: Branch) -> str:
 
 
 class ToolRules:
-    """On a fork or a replay a tool runs freely, asks each time, or gets its recorded result. With no rule it asks once."""
+    """On a fork or a replay a tool runs freely, asks each time, or gets its recorded result. Else it asks once."""
 
     def __init__(self, store: Store, agent: str) -> None:
         self._store, self._key = store, f"tools:{agent}"

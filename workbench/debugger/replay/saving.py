@@ -7,7 +7,7 @@ from msgspec.structs import replace
 
 from workbench import formats
 from workbench.core.recording import FORMAT, PROBED, BranchRecord, Recording
-from workbench.core.steps import PromptSet, Step, ToolFinished, ToolStarted
+from workbench.core.steps import CallStarted, PromptSet, Step, ToolFinished, ToolStarted
 from workbench.debugger.keys import protect_project_keys
 from workbench.debugger.replay.corrections import Correction, Folding, calls_that_run
 from workbench.debugger.tool_rules import ToolRules, agent_key
@@ -37,6 +37,9 @@ def _spared(
     rules = ToolRules(store, agent_key(branch)).all
     corrected = {each.tool for each in Folding(steps, (), keep).corrections if each.tool not in rules}
     allowed = {*run, *corrected, *(name for name, rule in rules.items() if rule == "run")}
+    for step in reversed(steps):  # A call is reached only through those that it is under.
+        if isinstance(step, ToolStarted | CallStarted) and step.name in allowed and step.call:
+            allowed.add(steps[step.call].by)
     return {step.name for step in steps if isinstance(step, ToolStarted)} - allowed
 
 
