@@ -12,6 +12,6 @@ ADAPTERS = {
     "langgraph": ("langchain_core.language_models.chat_models", "langchain_core.tools.base", "langgraph.pregel"),
     "agents_sdk": ("agents",),
     "pydantic_ai": ("pydantic_ai",),
-    "adk": ("google.adk.runners",),
+    "adk": ("google.adk.sessions.base_session_service", "google.adk.agents.base_agent", "google.adk.runners"),
     "plain_sdk": ("httpx", "httpx2"),
 }
