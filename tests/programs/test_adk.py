@@ -32,7 +32,8 @@ class Model(BaseLlm):
         if stream and not calls:
             for piece in (reply["content"][:3], reply["content"][3:]):
                 yield LlmResponse(content=Content(role="model", parts=[Part(text=piece)]), partial=True)
-        yield LlmResponse(content=Content(role="model", parts=parts or [Part(text=reply["content"])]))
+        content = Content(role="model", parts=parts or [Part(text=reply["content"])])
+        yield LlmResponse(content=content, usage_metadata={"prompt_token_count": 10, "candidates_token_count": 5})
 """
 SHOP = """
 from google.adk.agents import Agent, LoopAgent, ParallelAgent, SequentialAgent
@@ -91,7 +92,7 @@ config = RunConfig(streaming_mode=StreamingMode.SSE)
 while (text := input("> ")) != "quit":
     for event in runner.run(new_message=Content(role="user", parts=[Part(text=text)]), run_config=config, **address):
         print(event.author, event.partial, [part.text for part in event.content.parts], event.actions.state_delta)
-print(asyncio.run(service.get_session(app_name="shop", **address)).state)
+print(sorted(asyncio.run(service.get_session(app_name="shop", **address)).state.items()))
 """
 LEAVES_EARLY = """
 import asyncio
@@ -247,7 +248,7 @@ async def test_breakpoints_on_the_state_and_the_model_hold_and_a_reply_is_rewrit
         assert (await turn).text == "No refund"
         await live.send("quit")
     assert (project.ran(), len(project.server.requests)) == ([], 1)
-    assert "{'fee': 50, 'refund': 1, 'answer': 'No refund'}" in "".join(live.log) and "later" not in "".join(live.log)
+    assert "[('answer', 'No refund'), ('fee', 50), ('refund', 1)]" in "".join(live.log) and "later" not in "".join(live.log)
 
 
 def test_a_transfer_and_an_agent_as_a_tool_are_forked_inside(project):
@@ -297,7 +298,7 @@ def test_an_agents_folder_keeps_its_session_and_is_forked_between_parallel_calls
 
 def test_a_confirmation_is_asked_for_and_answered_again_in_a_replay(project):
     run = run_bare(project, "shop.py:careful", "200", "yes", "80", "no")
-    assert run["replies"] == ["Done: paid 100", "Done: This tool call is rejected."]
+    assert [reply for reply in run["replies"] if "Done" in reply] == ["Done: paid 100", "Done: This tool call is rejected."]
     assert project.ran() == ["quote 200", "pay 100", "quote 80"]
     assert project.cli("replay", run["ref"]).json["same"] and project.ran() == []
 

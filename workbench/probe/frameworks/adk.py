@@ -28,7 +28,7 @@ from ..link import Json, Reply
 from ..models import ModelCall, message, text
 from ..settings import is_users, settings
 from ..state import State
-from ..terminal import expect_answer
+from ..terminal import expect_answer, expect_no_answer
 from ..values import NotDataError, pack, unpack, view
 
 Events = AsyncGenerator[Any, None]
@@ -40,6 +40,7 @@ _STORE_METHODS = (
     *("create_session", "get_session", "list_sessions", "delete_session"),
     *("get_user_state", "append_event", "append_events"),
 )
+_ONLOOKER = "(no agent)"
 _NOT_OPTIONS = {"system_instruction", "tools", "labels", "http_options"}
 _FINISHES = {"MAX_TOKENS": "length", "SAFETY": "refusal", "PROHIBITED_CONTENT": "refusal"}
 
@@ -330,9 +331,9 @@ class _History(AgentRun):
         self.branch = branch
         self.asked: list[Json] = []
 
-    def chat(self, agent: str = "") -> list[Json]:
-        contents = sys.modules[_CONTENTS]._get_contents(self.branch, self.run_of.session.events, agent)
-        return _messages(contents, agent, self)
+    def chat(self) -> list[Json]:
+        contents = sys.modules[_CONTENTS]._get_contents(self.branch, self.run_of.session.events, _ONLOOKER)
+        return _messages(contents, _ONLOOKER, self)
 
 
 class _Run(_History):
@@ -363,6 +364,7 @@ class _Run(_History):
         else:
             self.state = self.session_state = _SessionState(session)
         if self.parent is None:
+            expect_no_answer()
             await self._end_abandoned()
         await self.begin()
 
@@ -484,7 +486,7 @@ def _call_for(agent: Any, context: Any, history: _History) -> Call | None:
         return _History(agent.name, run, context.branch)
     if isinstance(agent, LlmAgent) and isinstance(context.agent, LlmAgent):
         return None
-    return _Step(agent, **({} if _awaits_result(context) else {"messages": history.chat(agent.name)}))
+    return _Step(agent, **({} if _awaits_result(context) else {"messages": history.chat()}))
 
 
 def _sees_little(agent: Any) -> bool:
