@@ -50,6 +50,10 @@ class State:
         else:
             self.source[key] = value
 
+    def writer(self, key: str) -> tuple[str, str] | None:
+        """The name and the place of what has just changed a key, where that is known and is not a call."""
+        return None
+
     def can_delete(self, key: str) -> bool:
         return isinstance(self.source, MutableMapping)
 
@@ -106,6 +110,7 @@ class States:
             changed = {key: value for key, value in now.items() if not seen or seen.get(key, MISSING) != value}
             unset = [key for key in seen or () if key not in now]
             patch[scope] = {"set": changed, "unset": unset, "exact": state.exact, "whole": seen is None}
+            patch[scope]["writers"] = {key: writer for key in changed if (writer := state.writer(key))}
             self._seen[scope] = now
         return patch
 

@@ -17,11 +17,15 @@ from workbench.programs.protocol import ScopeReport
 
 
 class Write(NamedTuple):
-    """One key that the program has changed. A value is UNSET where the key is absent or was not known."""
+    """One key that the program has changed. A value is UNSET where the key is absent or was not known.
+
+    `writer` is the name and the place of a function that is not a call, such as a callback.
+    """
 
     path: Path
     old: Any
     new: Any
+    writer: tuple[str, str] | None = None
 
 
 def _path(scope: str, key: str) -> Path:
@@ -46,7 +50,7 @@ class Mirror:
                 self._sent.pop(scope, None)
             self._redactor.add(find_keys(report.set))
             for key, value in freeze(report.set).items():
-                writes.append(Write(_path(scope, key), known.get(key, UNSET), value))
+                writes.append(Write(_path(scope, key), known.get(key, UNSET), value, report.writers.get(key)))
                 known[key] = value
             writes += [Write(_path(scope, key), known.pop(key, UNSET), UNSET) for key in report.unset]
         return writes

@@ -21,6 +21,7 @@ class ScopeReport(msgspec.Struct):
     unset: list[str] = []
     exact: bool = False
     whole: bool = False
+    writers: dict[str, tuple[str, str]] = {}
 
 
 class Said(msgspec.Struct, kw_only=True):

@@ -18,6 +18,7 @@ from workbench.conversation.gate import Decision
 from workbench.conversation.host import Host
 from workbench.conversation.masked import mask_in_request
 from workbench.conversation.reports import Progress
+from workbench.core.changes import Change
 from workbench.core.deltas import Delta
 from workbench.core.errors import MaskedValueError
 from workbench.core.keys.masks import require_unmasked
@@ -172,9 +173,14 @@ class Tracker:
         if changes := self.mirror.changes(self.host.view().state, writes):
             by = " or ".join(dict.fromkeys(each.said.name if each else PROGRAM for each in writers))
             where = ", ".join(dict.fromkeys(each.said.where for each in writers if each and each.said.where))
-            await self.host.add(
-                StateChanged(changes=changes, by=by, where=where), writers[0].call if writers[0] else None
-            )
+            named = [write for write in writes if write.writer]
+            by_writer: dict[tuple[str, str], list[Change]] = {}
+            for change in changes:
+                own = (write.writer for write in named if change.path[: len(write.path)] == write.path)
+                by_writer.setdefault(next(own, None) or (by, where), []).append(change)
+            for (name, place), made in by_writer.items():
+                step = StateChanged(changes=tuple(made), by=name, where=place)
+                await self.host.add(step, writers[0].call if writers[0] else None)
 
     async def leave_prefix(self, came: str, waiting: Open | None = None) -> None:
         """Calls that ran side by side may come in another order, so the stored ones are given time to."""
