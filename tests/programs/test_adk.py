@@ -71,8 +71,20 @@ def pipeline():
     last = agent("writer", instruction="{answer}", output_key="letter")
     return SequentialAgent(name="pipeline", sub_agents=[both, review, last])
 
+def count(callback_context, llm_request):
+    callback_context.state["requests"] = callback_context.state.get("requests", 0) + 1
+
+def close(tool_context):
+    note("close")
+    if tool_context.tool_confirmation:
+        return "closed"
+    tool_context.request_confirmation(hint="Sure?")
+    tool_context.actions.skip_summarization = True
+    return "waiting"
+
 def careful():
-    return agent("clerk", tools=[quote, FunctionTool(pay, require_confirmation=True)])
+    tools = [quote, close, FunctionTool(pay, require_confirmation=True)]
+    return agent("clerk", tools=tools, before_model_callback=count)
 
 root_agent = clerk()
 """
@@ -91,7 +103,7 @@ if not asyncio.run(service.get_session(app_name="shop", **address)):
 config = RunConfig(streaming_mode=StreamingMode.SSE)
 while (text := input("> ")) != "quit":
     for event in runner.run(new_message=Content(role="user", parts=[Part(text=text)]), run_config=config, **address):
-        print(event.author, event.partial, [part.text for part in event.content.parts], event.actions.state_delta)
+        print(event.author, [part.text for part in event.content.parts], event.partial or event.actions.state_delta)
 print(sorted(asyncio.run(service.get_session(app_name="shop", **address)).state.items()))
 """
 LEAVES_EARLY = """
@@ -140,8 +152,10 @@ def staff(body):
             return Call("approve")
         case "poet" | "writer":
             return request["system"].splitlines()[0]
-    if "pay" in results:
-        return f"Done: {' '.join(results['pay'].values())}"
+    if result := results.get("pay") or results.get("close"):
+        return f"Done: {' '.join(result.values())}"
+    if text == "close":
+        return Call("close")
     if results:
         return Call("pay", {"euros": results["quote"]["refund"]})
     if text == "both":
@@ -161,7 +175,7 @@ def project(project, monkeypatch):
 
 def run_bare(project, agent, *messages):
     options = [option for text in messages for option in ("-m", text)]
-    return project.cli("run", agent, "--python", PYTHON, "--state", "state.json", *options, *ALLOWED).json
+    return project.cli("run", agent, "--python", PYTHON, "--state", "state.json", *options).json
 
 
 def go_on(project, ref, *edit):
@@ -248,7 +262,9 @@ async def test_breakpoints_on_the_state_and_the_model_hold_and_a_reply_is_rewrit
         assert (await turn).text == "No refund"
         await live.send("quit")
     assert (project.ran(), len(project.server.requests)) == ([], 1)
-    assert "[('answer', 'No refund'), ('fee', 50), ('refund', 1)]" in "".join(live.log) and "later" not in "".join(live.log)
+    assert "[('answer', 'No refund'), ('fee', 50), ('refund', 1)]" in "".join(live.log) and "later" not in "".join(
+        live.log
+    )
 
 
 def test_a_transfer_and_an_agent_as_a_tool_are_forked_inside(project):
@@ -297,9 +313,16 @@ def test_an_agents_folder_keeps_its_session_and_is_forked_between_parallel_calls
 
 
 def test_a_confirmation_is_asked_for_and_answered_again_in_a_replay(project):
-    run = run_bare(project, "shop.py:careful", "200", "yes", "80", "no")
-    assert [reply for reply in run["replies"] if "Done" in reply] == ["Done: paid 100", "Done: This tool call is rejected."]
-    assert project.ran() == ["quote 200", "pay 100", "quote 80"]
+    run = run_bare(project, "shop.py:careful", "200", "yes", "80", "no", "close", "yes")
+    assert [reply for reply in run["replies"] if "Done" in reply] == [
+        "Done: paid 100",
+        "Done: This tool call is rejected.",
+        "Done: closed",
+    ]
+    assert project.ran() == ["quote 200", "pay 100", "quote 80", "close", "close"]
+    assert blame(project, run["ref"], "requests") == ("count", line_of("def count"))
+    assert project.cli("run", "--session", run["ref"], "-m", "hi").json["replies"][0].startswith("re: hi")
+    assert project.ran() == [] and project.open(run["ref"]).state()["requests"] == 9
     assert project.cli("replay", run["ref"]).json["same"] and project.ran() == []
 
 

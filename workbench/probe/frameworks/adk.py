@@ -13,7 +13,6 @@ import inspect
 import itertools
 import json
 import os
-import sys
 import traceback
 import uuid
 from collections import Counter, defaultdict
@@ -34,8 +33,6 @@ from ..values import NotDataError, pack, unpack, view
 Events = AsyncGenerator[Any, None]
 
 _CONFIRMATION = "adk_request_confirmation"
-_CONTENTS = "google.adk.flows.llm_flows.context._contents"
-_QUOTING = "google.adk.flows.llm_flows.context._fencing"
 _STORE_METHODS = (
     *("create_session", "get_session", "list_sessions", "delete_session"),
     *("get_user_state", "append_event", "append_events"),
@@ -60,14 +57,25 @@ def install(module: Any) -> None:
 
 def _install_calls(runners: Any) -> None:
     from google.adk.models.base_llm import BaseLlm
+    from google.adk.sessions.state import State as AdkState
     from google.adk.tools.base_tool import BaseTool
 
-    for module, name in ((_CONTENTS, "_get_contents"), (_QUOTING, "_present_other_agent_message")):
-        getattr(importlib.import_module(module), name)
+    _internal("_get_contents")
+    _internal("_present_other_agent_message")
+    _wrap(AdkState, "__setitem__", _note_write)
     _wrap(runners.Runner, "run_async", _run)
     _wrap(runners.BaseAgent, "run_async", _run_agent)
     _wrap_subclasses(BaseLlm, "generate_content_async", _generate)
     _wrap_subclasses(BaseTool, "run_async", _run_tool)
+
+
+@functools.cache
+def _internal(name: str) -> Any:
+    """One of the functions that make a request's history, which releases keep in different modules."""
+    for module in ("context._contents", "context._fencing", "contents"):
+        with suppress(ModuleNotFoundError, AttributeError):
+            return getattr(importlib.import_module(f"google.adk.flows.llm_flows.{module}"), name)
+    raise AttributeError(name)
 
 
 def _wrap(kind: Any, name: str, wrapper: Callable[..., Any]) -> None:
@@ -91,7 +99,7 @@ def _wrap_subclasses(base: Any, name: str, wrapper: Callable[..., Any]) -> None:
     """Those that there are, and those to come."""
     earlier = vars(base).get("__init_subclass__")
 
-    def on_subclass(kind: Any, **options: Any) -> None:
+    def on_subclass(kind: Any, /, **options: Any) -> None:
         (earlier.__get__(None, kind) if earlier else super(base, kind).__init_subclass__)(**options)
         _wrap(kind, name, wrapper)
 
@@ -103,8 +111,7 @@ def _wrap_subclasses(base: Any, name: str, wrapper: Callable[..., Any]) -> None:
 
 
 def _note_definition(real: Any, agent: Any, *args: Any) -> None:
-    frames = traceback.walk_stack(inspect.currentframe())
-    for frame, line in frames:
+    for frame, line in traceback.walk_stack(inspect.currentframe()):
         if is_users(file := frame.f_code.co_filename):
             _defined_at[agent.name] = f"{os.path.relpath(file)}:{line}"
             break
@@ -141,6 +148,19 @@ def _add_unsaved(session: Any, event: Any) -> None:
             delta[key] = session.state.get(key, write.value)
 
 
+_callback_writes: dict[str, tuple[Any, str, str]] = {}
+"""By key: the value, and the name and the place of the function outside any tool that set it."""
+
+
+def _note_write(real: Any, state: Any, key: str, value: Any) -> None:
+    real(state, key, value)
+    _callback_writes.pop(key, None)
+    callers = (frame.f_code for frame, _ in traceback.walk_stack(inspect.currentframe()))
+    code = next(code for code in callers if code.co_filename not in (__file__, real.__code__.co_filename))
+    if is_users(code.co_filename) and not isinstance(current(), _Tool):
+        _callback_writes[key] = value, code.co_name, f"{os.path.relpath(code.co_filename)}:{code.co_firstlineno}"
+
+
 class _SessionState(State):
     """An AgentTool works on a copy of the session. `copies` has each, with the view that it started from."""
 
@@ -167,6 +187,10 @@ class _SessionState(State):
             write = _unsaved[_key_of(session)].setdefault(key, _Unsaved())
             write.replaced += [session.state[key]] if key in session.state else []
             write.value = session.state[key] = value
+
+    def writer(self, key: str) -> tuple[str, str] | None:
+        value, name, place = _callback_writes.pop(key, (None, "", ""))
+        return (name, place) if name and value is self.read().get(key) else None
 
     def can_delete(self, key: str) -> bool:
         return False
@@ -332,7 +356,7 @@ class _History(AgentRun):
         self.asked: list[Json] = []
 
     def chat(self) -> list[Json]:
-        contents = sys.modules[_CONTENTS]._get_contents(self.branch, self.run_of.session.events, _ONLOOKER)
+        contents = _internal("_get_contents")(self.branch, self.run_of.session.events, _ONLOOKER)
         return _messages(contents, _ONLOOKER, self)
 
 
@@ -407,7 +431,7 @@ _homes: dict[str, str] = {}
 
 def _history() -> _History | None:
     call = current()
-    while call and not isinstance(call, _History):
+    while call is not None and not isinstance(call, _History):
         call = call.parent
     return call
 
@@ -587,24 +611,24 @@ def _is_error(value: Any) -> bool:
     return isinstance(value, dict) and list(value) == ["error"] and bool(value["error"])
 
 
-async def _run_tool(real: Any, tool: Any, *, args: Json, tool_context: Any, **named: Any) -> Any:
-    outer, history = current(), _history()
+async def _run_tool(real: Any, tool: Any, *given: Any, **named: Any) -> Any:
+    outer, history, tool_context = current(), _history(), named.get("tool_context")
     is_inner = isinstance(outer, _Tool) and outer.context is tool_context
-    if is_inner or history is None or not getattr(tool_context, "function_call_id", None):
-        return await real(tool, args=args, tool_context=tool_context, **named)
-    call = _Tool(tool, args, tool_context)
+    if is_inner or given or history is None or not getattr(tool_context, "function_call_id", None):
+        return await real(tool, *given, **named)
+    call = _Tool(tool, named["args"], tool_context)
     running = [] if _is_agent_tool(call) else history.run_of.session_state.running_tools
 
     async def work() -> Any:
         call.has_run = True
         running.append(tool_context)
         try:
-            return await real(tool, args=call.args, tool_context=tool_context, **named)
+            return await real(tool, **named | {"args": call.args})
         finally:
             running.remove(tool_context)
 
     result = await call.arun(work)
-    _asked_for_confirmation.update(tool_context.actions.requested_tool_confirmations)
+    _asked_for_confirmation.update(call.context.actions.requested_tool_confirmations)
     return result
 
 
@@ -639,7 +663,7 @@ def _texts(content: Any) -> tuple[str, ...]:
 
 def _quoted_events(history: _History | None, agent: str) -> dict[tuple[str, ...], Any]:
     """The other agents' events, by the words in which ADK quotes them to this one."""
-    quote = sys.modules[_QUOTING]._present_other_agent_message
+    quote = _internal("_present_other_agent_message")
     events = history.run_of.session.events if history and history.run_of.session else ()
     quoted = ((quote(event), event) for event in events if event.content and event.author not in ("user", agent))
     return {_texts(shown.content): event for shown, event in quoted if shown}
@@ -652,7 +676,7 @@ def _messages(contents: list[Any], agent: str, history: _History | None) -> list
     """
     events = _quoted_events(history, agent)
     home = None if history is None or isinstance(history, _Run) else history.id
-    pairs = [(content, events.get(_texts(content))) for content in contents]
+    pairs: list[tuple[Any, Any]] = [(content, events.get(_texts(content))) for content in contents]
     messages: list[Json] = []
     for apart, group in itertools.groupby(pairs, lambda pair: bool(pair[1]) and _homes.get(pair[1].id) != home):
         if apart:
@@ -761,7 +785,7 @@ class _Model(ModelCall):
         return [LlmResponse(content=types.Content(role="model", parts=words), partial=True), *reply]
 
     def describe(self, reply: Any) -> Json:
-        described = {"message": message("assistant", *map(_part, _parts_of(reply)), name=self.name)}
+        described: Json = {"message": message("assistant", *map(_part, _parts_of(reply)), name=self.name)}
         for response in reply:
             reason = getattr(response.finish_reason, "name", "")
             described |= {"finish": _FINISHES.get(reason, "done"), "model": response.model_version or ""}
@@ -809,10 +833,8 @@ def _generate(real: Any, llm: Any, llm_request: Any, *args: Any, **named: Any) -
 
 
 def is_agent(value: Any) -> bool:
-    from google.adk.apps import App
-    from google.adk.workflow import BaseNode
-
-    return isinstance(value, BaseNode | App)
+    bases = (kind for kind in type(value).__mro__ if kind.__module__.startswith("google.adk."))
+    return any(kind.__name__ in ("BaseAgent", "BaseNode", "App") for kind in bases)
 
 
 def context_type(agent: Any) -> None:
