@@ -71,6 +71,15 @@ def pipeline():
     last = agent("writer", instruction="{answer}", output_key="letter")
     return SequentialAgent(name="pipeline", sub_agents=[both, review, last])
 
+def graph():
+    from google.adk import Workflow
+
+    def price(ctx):
+        ctx.state["fee"] = 25
+        return "200"
+
+    return Workflow(name="flow", edges=[("START", price, clerk())])
+
 def count(callback_context, llm_request):
     callback_context.state["requests"] = callback_context.state.get("requests", 0) + 1
 
@@ -297,6 +306,24 @@ def test_workflow_agents_are_nodes_and_parallel_branches_are_sub_agents(project)
     fork = project.cli("edit", ref, "--at", project.step_of(ref, "tool", "quote"), "--result", '{"refund": 7}')
     result = project.cli("run", "--session", fork.json["ref"], *ALLOWED, "--allow-tool", "approve")
     assert (result.json["replies"], project.ran()) == (["Done: paid 7"], ["pay 7", "approve"])
+
+
+def test_the_tools_of_a_branchs_earlier_turn_are_not_counted_again(project):
+    run = run_bare(project, "shop.py:pipeline", "200", "80")
+    assert run["replies"] == ["Done: paid 100", "Done: paid 40"]
+    assert [call.split()[1] for call in project.tree(run["ref"]) if "tool" in call] == ["quote", "pay", "approve"] * 2
+    assert not list(project.open(run["ref"]).steps(kinds=["cleared"]))
+
+
+def test_a_graph_workflow_shows_its_nodes(project):
+    run = run_bare(project, "shop.py:graph", "hi")
+    assert run["replies"] == ["Done: paid 150"]
+    assert project.tree(run["ref"])[:3] == ["node flow", " node price", " agent clerk"]
+    assert blame(project, run["ref"], "fee") == ("price", line_of("def price"))
+    assert go_on(project, run["ref"], project.step_of(run["ref"], "tool", "pay"), "--result", "no")[1:] == (
+        ["Done: no"],
+        [],
+    )
 
 
 def test_an_agents_folder_keeps_its_session_and_is_forked_between_parallel_calls(project):

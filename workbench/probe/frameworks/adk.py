@@ -65,6 +65,7 @@ def _install_calls(runners: Any) -> None:
     _wrap(AdkState, "__setitem__", _note_write)
     _wrap(runners.Runner, "run_async", _run)
     _wrap(runners.BaseAgent, "run_async", _run_agent)
+    _wrap(getattr(runners, "BaseNode", None), "run", _run_node)
     _wrap_subclasses(BaseLlm, "generate_content_async", _generate)
     _wrap_subclasses(BaseTool, "run_async", _run_tool)
 
@@ -415,11 +416,11 @@ class _Run(_History):
 
 
 class _Step(Node):
-    """An agent as a node. It is entered again on a rerun, so that its events are made again."""
+    """An agent or a part of a workflow, as a node. A rerun enters it again, so that its events are made again."""
 
     def __init__(self, agent: Any, **chat: Any) -> None:
-        super().__init__(agent.name, **chat)
-        self.about["where"] = _defined_at.get(agent.name, "")
+        super().__init__(agent.name, getattr(agent, "_func", None), **chat)
+        self.about["where"] = self.about["where"] or _defined_at.get(agent.name, "")
 
     def outcome(self, value: Any) -> Json:
         return {}
@@ -495,6 +496,22 @@ async def _run_agent(real: Any, agent: Any, parent_context: Any) -> Events:
         async for event in events:
             if isinstance(call, _History):
                 _homes.setdefault(event.id, call.id)
+            yield event
+
+
+async def _run_node(real: Any, node: Any, *, ctx: Any, **named: Any) -> Events:
+    """A graph workflow, or a node of one that is not an agent."""
+    from google.adk.agents import BaseAgent
+
+    history, events = _history(), real(node, ctx=ctx, **named)
+    if history and not isinstance(node, BaseAgent):
+        await history.run_of.open(ctx.session)
+        has_chat = current() is history and not _awaits_result(ctx)
+        step = _Step(node, **({"messages": history.chat()} if has_chat else {}))
+        await step.begin()
+        events = _inside(step, events)
+    async with aclosing(events):
+        async for event in events:
             yield event
 
 
@@ -684,7 +701,22 @@ def _messages(contents: list[Any], agent: str, history: _History | None) -> list
             continue
         for content, event in group:
             messages += _content_messages(event.content, event.author) if event else _content_messages(content, agent)
-    return list(_with_call_ids(messages))
+    return list(_with_call_ids(_with_earlier_calls_told(messages, history) if history and home else messages))
+
+
+def _with_earlier_calls_told(messages: list[Json], history: _History) -> list[Json]:
+    """The calls that a sub-agent made in an earlier turn are shown as text, for the same reason as another's."""
+    own = (event for event in history.run_of.session.events if _homes.get(event.id) == history.id)
+    made = sum(call.name != _CONFIRMATION for event in own for call in event.get_function_calls())
+    places = [at for at, each in enumerate(messages) for part in each["parts"] if part["type"] == "tool_call"]
+    first = min(places[-made:] if made else (), default=len(messages))
+    return [*map(_told, messages[:first]), *messages[first:]]
+
+
+def _told(said: Json) -> Json:
+    lines = [f"Called {part['name']} with {as_text(part['args'])}" for part in said["parts"] if "args" in part]
+    lines += [f"{part['name']} returned {part['text']}" for part in said["parts"] if "call_id" in part]
+    return message("user", text("\n".join(lines)), name=said["name"]) | {"injected": True} if lines else said
 
 
 def _from_elsewhere(quoted: Any, event: Any) -> Json:
