@@ -179,10 +179,32 @@ def test_a_saved_test_runs_only_the_corrected_tool_and_passes_on_the_fix(project
 
 def test_a_tool_whose_function_has_another_name_is_named_or_runs_unseen(project):
     project.write("app.py", APP.replace("def pay(", "def transfer(").replace('"pay": pay', '"pay": transfer'))
-    for options, runs_again in ((), ["pay 100.0"]), (("--tool", "pay=app:transfer"), []):
-        ref = project.record("app.py", *options, typed=["200", "quit"])
-        assert project.tree(ref) == ["model", "tool quote", "model", "tool pay", "model"] and len(project.ran()) == 2
-        assert project.cli("replay", ref).json["same"] and project.ran() == runs_again
+    named = project.record("app.py", "--tool", "pay=app:transfer", typed=["200", "quit"])
+    unseen = project.record("app.py", typed=["200", "quit"])
+    assert project.tree(named) == project.tree(unseen) and len(project.ran()) == 4
+    assert project.cli("replay", named).json["same"]
+    fork = project.cli("fork", unseen, "--at", project.open(unseen).head - 1).json["ref"]
+    assert (
+        "--tool pay=" in project.cli("run", "--session", fork).err
+        and "--tool pay=" in project.cli("replay", unseen).out
+    )
+    assert project.ran() == []
+    assert project.cli("replay", unseen, "--allow-tool", "pay").json["same"] and project.ran() == ["pay 100.0"]
+
+
+def test_state_that_a_program_reports_over_http_is_in_its_session(project):
+    report = "\n    httpx.post(os.environ['WORKBENCH_STATE_URL'], json={'paid': euros})"
+    project.write("app.py", "import os, httpx" + APP.replace('note(f"pay {euros}")', f"note(euros){report}"))
+    branch = project.open(project.record("app.py", typed=["200", "quit"]))
+    assert [(write.by, write.new) for write in branch.blame("paid")] == [("pay", 100)]
+
+
+def test_a_replay_that_crashes_in_another_way_is_not_the_same(project):
+    project.write("app.py", APP.replace("print(reply.content)", "1 / 0"))
+    ref = json.loads(project.recorded("app.py", typed=["hi"]).out)["ref"]
+    assert project.cli("replay", ref).json["same"]
+    project.write("app.py", APP.replace("print(reply.content)", "[][0]"))
+    assert "IndexError" in json.loads(project.cli("replay", ref).out)["error"]
 
 
 def test_the_programs_python_has_no_workbench_and_is_another_version():

@@ -58,7 +58,7 @@ def test_an_unmodified_program_is_recorded_and_replayed_without_a_key(record, mo
     assert done.stderr.startswith(f"openai requests go to {model_server.url} ")
     done = record("--replay", re.search(r"Recording (\w+)", done.stderr)[1], code=ON_THE_SDK)
     assert (done.returncode, done.stdout, len(model_server.requests)) == (7, "Hello.\n", 1)
-    assert "tools really run" in done.stderr
+    assert "with recorded tools" in done.stderr
 
 
 def test_a_replay_that_ends_early_or_serves_nothing_exits_1(record, model_server):

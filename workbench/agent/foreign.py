@@ -73,7 +73,10 @@ def python_for(launch: "Launch") -> str:
     start = place.parent if isinstance(place, Path) else Path(launch.folder)
     inside = "Scripts/python.exe" if sys.platform == "win32" else "bin/python"
     own = (folder / ".venv" / inside for folder in (start, *start.parents))
-    return launch.python or str(next((python for python in own if python.is_file()), sys.executable))
+    found = launch.python or next((str(python) for python in own if python.is_file()), "")
+    if not found and getattr(sys, "frozen", False):
+        raise AgentLoadError(f"{launch.label} has no .venv beside it; name its Python with --python")
+    return found or sys.executable
 
 
 def bare_command(launch: "Launch") -> tuple[str, ...]:

@@ -17,7 +17,7 @@ from workbench.core.errors import AgentError, ModelError
 _ABANDONED = "abandoned tool"
 _PACKAGE = Path(__file__).parent.parent
 _PLUMBING = ("<frozen", *(str(Path(module.__file__ or "").parent) for module in (asyncio, importlib)))
-_OURS = tuple(str(_PACKAGE / part) for part in ("agent", "conversation", "core"))
+_OURS = tuple(str(_PACKAGE / part) for part in ("agent", "conversation", "core", "probe"))
 
 
 def describe(error: BaseException) -> str:

@@ -49,7 +49,7 @@ class ProgramRuns:
     def replay(self, recording: Branch, plan: Plan) -> int:
         replay = ProgramReplay(self._debugger, recording, plan)
         replay.in_terminal, replay.keep_stdout = True, self._as_json
-        progress(f"Replaying {recording.ref}.")
+        progress(f"Replaying {recording.ref}, with {'live' if plan.live_tools else 'recorded'} tools.")
         self._announce(replay.branch)
 
         async def run() -> int | None:

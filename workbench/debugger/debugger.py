@@ -101,7 +101,10 @@ class Debugger:
     async def new_session(self, launch: Launch, state: Tree | None = None) -> Branch:
         """Load the agent, and start a session with its context; the keys of `state` replace those of that."""
         if launch.is_program:
-            return self.new_program_session(launch, state)
+            with self.store.transaction():
+                branch = self.new_program_branch(launch)
+                branch.append([Started(state=freeze(state or {}), time=now())])
+            return branch
         info = (await self._ready(launch)).info
         start = Started(state={**info.context, **freeze(state or {})}, metadata=info.metadata, time=now())
         with self.store.transaction():
@@ -110,13 +113,12 @@ class Debugger:
             branch.append([start])
         return branch
 
-    def new_program_session(self, launch: Launch, state: Tree | None = None) -> Branch:
-        """The program is not run yet. A bare agent's context is made from `state`."""
+    def new_program_branch(self, launch: Launch) -> Branch:
+        """The main branch of a new session, with no steps yet."""
         self.store.redactor.add(launch.env_keys())
         with self.store.transaction():
             branch = self.store.create_session(agent=launch.label, format=PROBED, hooks=False)
             branch.launch = launch.encode()
-            branch.append([Started(state=freeze(state or {}), time=now())])
         return branch
 
     @property

@@ -154,6 +154,8 @@ def _find_class(name: str) -> Any:
             found = [getattr(each, "__dict__", {}).get(part) for each in found]  # type: ignore[misc]
     if not (found and isinstance(found[0], type)):
         raise NotDataError(f"the program has no class {name}")
+    if hasattr(found[0], "__del__"):  # A recording may be a stranger's, and such an object acts when it is dropped.
+        raise NotDataError(f"{name} is not plain data")
     return found[0]
 
 

@@ -120,6 +120,9 @@ class Endpoint:
             call.delivered = client.started
         answer = (await tracker.end(ended, reply)).get("answer") or decision.get("answer")
         given = replace(WIRES[wire].read_reply(answer["body"]), message=answer["message"]) if answer else reply
+        for served in given.message.tool_calls if given and answer else ():
+            if served.name not in mark.hooked:
+                await tracker.director.runs_unseen(served)
         if given and call and not call.resumed:
             message = await _begin_unhooked(tracker, call, given.message, mark.hooked, delivered=client.started)
             answer, given = answer or message is not given.message, replace(given, message=message)

@@ -44,7 +44,9 @@ class Owner(Protocol):
 
 
 class Execution:
-    """`error` is why the program was ended, or else what it crashed of. `files` are its own, with their times.
+    """`error` is why the program was ended, or else how it failed, and `crash` its exception.
+
+    `files` are its own, with their times.
 
     `in_terminal`: it has this process's input and output. `offline`: no request may reach a model.
     """
@@ -64,6 +66,7 @@ class Execution:
         self.error: Exception | None = None
         self.files: dict[str, int] = {}
         self.tracker: Tracker | None = None
+        self.crash = ""
         self._debugger, self._launch, self._owner = debugger, launch, owner
         self._rerun, self._state, self._in_terminal, self._offline = rerun, state or {}, in_terminal, offline
         self._on_problem = on_problem or debugger.options.on_log
@@ -180,6 +183,7 @@ class Execution:
             case "applied":
                 return self._take_applied(said)
             case "crash":
+                self.crash = said.error
                 self.error = self.error or AgentError(
                     f"{self._launch.label} crashed: {said.error}", traceback=said.traceback
                 )

@@ -1,45 +1,62 @@
 """A program's first run in a terminal, recorded as it goes."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextlib import ExitStack
 
 from workbench.agent.launch import Launch
 from workbench.conversation.calls import Call
 from workbench.conversation.host import Host
 from workbench.conversation.journal import Journal
+from workbench.core.messages import ToolCall
+from workbench.core.steps import Started, Step
 from workbench.core.values import Tree
 from workbench.debugger.debugger import Debugger
 from workbench.programs.execution import Execution
 from workbench.programs.protocol import Said
 from workbench.programs.tracker import Tracker
+from workbench.recorder.ledger import BufferedLedger
 from workbench.store import Branch
 
 
+class _Saving(BufferedLedger):
+    """Each step is stored at once. If that fails, it and the later ones are stored when the program has ended."""
+
+    def __call__(self, steps: Sequence[Step], /) -> None:
+        super().__call__(steps)
+        self.save()
+
+
 class Recording:
-    """`branch` is made when the probe first sees a call. Other requests are the HTTP recorder's."""
+    """Its session is made when the probe first sees a call. Other requests are the HTTP recorder's."""
 
     def __init__(
         self,
         debugger: Debugger,
         launch: Launch,
-        on_session: Callable[[Branch], object],
-        on_problem: Callable[[str], object],
+        on_session: Callable[[Branch], None],
+        on_problem: Callable[[str], None],
     ) -> None:
-        self.branch: Branch | None = None
         self.execution = Execution(debugger, launch, self, rerun=False, in_terminal=True, on_problem=on_problem)
-        self.execution.recorder.on_session = self._on_session = on_session
-        self._debugger, self._launch, self._lease = debugger, launch, ExitStack()
+        self.execution.recorder.on_session = on_session
+        self._ledger = _Saving(
+            debugger.store.redactor, lambda: debugger.new_program_branch(launch), on_session, on_problem
+        )
+        self._lease = ExitStack()
 
     async def run(self, *, keep_stdout: bool) -> int | None:
         with self._lease:
-            return await self.execution.run(keep_stdout=keep_stdout)
+            code = await self.execution.run(keep_stdout=keep_stdout)
+        if self.execution.tracker:
+            self._ledger.save()
+        return code
 
     def tracker(self) -> Tracker:
-        branch = self.branch = self._debugger.new_program_session(self._launch)
-        host = Host(Journal([branch.writer], []))
+        host = Host(Journal([self._ledger], [Started()]))
         self._lease.enter_context(host.journal.holding())
-        self._on_session(branch)
         return Tracker(host, self)
+
+    async def runs_unseen(self, call: ToolCall) -> None:
+        """A first run is served nothing."""
 
     async def answer_input(self, said: Said) -> Tree:
         return {}

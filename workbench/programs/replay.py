@@ -12,9 +12,19 @@ from workbench.agent.launch import Launch
 from workbench.conversation.calls import Call
 from workbench.conversation.gate import Decision, Point
 from workbench.core.changes import Change
-from workbench.core.errors import AgentError
+from workbench.core.messages import ToolCall
 from workbench.core.recording import PROBED
-from workbench.core.steps import USER, CallEnded, CallStarted, PromptSet, StateChanged, Step, is_turn, message_of
+from workbench.core.steps import (
+    USER,
+    CallEnded,
+    CallStarted,
+    Failed,
+    PromptSet,
+    StateChanged,
+    Step,
+    is_turn,
+    message_of,
+)
 from workbench.core.values import Tree, encode
 from workbench.debugger import forks
 from workbench.debugger.debugger import Debugger
@@ -27,6 +37,7 @@ from workbench.programs.execution import Execution
 from workbench.programs.prefix import ASIDE, memories, typed_text
 from workbench.programs.protocol import Said
 from workbench.programs.tracker import Tracker
+from workbench.programs.unseen import ask_for_unseen, was_run
 from workbench.store import Branch
 
 
@@ -82,8 +93,10 @@ class ProgramReplay(Replay):
             offline=offline,
         )
         self.code = await execution.run(keep_stdout=self.keep_stdout)
-        crashed_before = isinstance(execution.error, AgentError) and cassette.turns[-1].failed
-        if execution.error and not crashed_before:
+        # A program may exit with any code, and may crash as it did before.
+        last = cassette.steps[-1]
+        as_before = execution.crash in ("", last.text if isinstance(last, Failed) else "")
+        if execution.error and not (self.code and execution.tracker and as_before):
             raise execution.error
         if execution.tracker is None or not (execution.tracker.model_calls or self._nodes):
             raise self.policy.give_up("The program made no call that the probe could see")
@@ -157,6 +170,10 @@ class ProgramReplay(Replay):
 
     def holds_replies(self, *places: str) -> bool:
         return True
+
+    async def runs_unseen(self, call: ToolCall) -> None:
+        if not self.policy.live_tools and was_run(call, self._cassette.steps):
+            await ask_for_unseen(self.gate, self._host.view(), call)
 
     async def diverged(self, expected: str, came: str) -> None:
         raise self.policy.give_up(f"Before the first step to replay, the program came to {came} and not to {expected}")

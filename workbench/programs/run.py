@@ -29,6 +29,7 @@ from workbench.programs.execution import Execution
 from workbench.programs.prefix import memories
 from workbench.programs.protocol import Said
 from workbench.programs.tracker import Tracker
+from workbench.programs.unseen import ask_for_unseen, was_run
 from workbench.store import Branch
 
 
@@ -230,7 +231,11 @@ class ProgramRun:
         return answer.message.content
 
     def holds_replies(self, *places: str) -> bool:
-        return self.gate.could_pause(*places)
+        return self.gate.could_pause(*places) or ("before_tool" in places and self.gate.permissions.derived)
+
+    async def runs_unseen(self, call: ToolCall) -> None:
+        if was_run(call, (view := self._host.view()).steps()):
+            await ask_for_unseen(self.gate, view, call)
 
     async def diverged(self, expected: str, came: str) -> None:
         reason = f"The program came to {came} where the branch has {expected}, so its code has changed"

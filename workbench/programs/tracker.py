@@ -48,6 +48,9 @@ class Director(Protocol):
     def holds_replies(self, *places: str) -> bool:
         """Whether a reply may yet be changed when it is whole, so that the program must not have it before."""
 
+    async def runs_unseen(self, call: ToolCall) -> None:
+        """A recorded reply is about to be served, and the program will run this call itself. Return to allow that."""
+
     async def diverged(self, expected: str, came: str) -> None:
         """The program has left the prefix early. Return to go on live."""
 
@@ -99,7 +102,7 @@ class Tracker:
         self.host, self.prefix, self.mirror = host, Prefix(steps), Mirror(host.journal.redactor)
         self.histories = Histories(host, self.prefix.open_asides, [*steps, *recorded])
         self.model_calls = self.served = 0
-        self._director = director
+        self.director = director
         self._open: dict[str, Open] = {}
         self._progress = asyncio.Event()
         self._direct_calls: Counter[str] = Counter()
@@ -112,7 +115,7 @@ class Tracker:
 
     @property
     def may_pause(self) -> bool:
-        return self._director.holds_replies("before_tool")
+        return self.director.holds_replies("before_tool")
 
     @property
     def state(self) -> Tree:
@@ -187,7 +190,7 @@ class Tracker:
             held_up = {each for other in self._open.values() if not other.running for each in other.lineage()}
             if not any(each.running and each not in held_up and each.call for each in self._open.values()):
                 self.prefix.left.clear()
-                await self._director.diverged(str(expected[0]), came)
+                await self.director.diverged(str(expected[0]), came)
 
     async def begin(self, said: Said) -> Tree:
         this = Open(said, self._open.get(said.parent or ""), task=asyncio.current_task())
@@ -207,7 +210,7 @@ class Tracker:
             self.prefix.reach_next()
         else:
             await go_live()
-            await self._director.reached(None)
+            await self.director.reached(None)
         return {}
 
     async def _begin_call(self, this: Open, go_live: Callable[[], Awaitable[None]]) -> Tree:
@@ -222,7 +225,7 @@ class Tracker:
             await go_live()
         this.stored = None
         reply = await {"model": self._begin_model, "tool": self._begin_tool}.get(said.kind, self._begin_other)(this)
-        await self._director.reached(this.call)
+        await self.director.reached(this.call)
         return reply
 
     def _match(self, this: Open) -> Stored | None:
@@ -254,7 +257,7 @@ class Tracker:
         in_run = bool(this.parent and this.parent.said.kind == "agent")
         call = this.call = await self.histories.take_request(request, this.inside, in_run=in_run, follows=follows)
         this.decision, this.model = await host.begin(call), request.model
-        this.hold = self._director.holds_replies("after_model", "error")
+        this.hold = self.director.holds_replies("after_model", "error")
         if isinstance(answer := this.decision.answer, ModelReplied):
             self.served += 1
             return {"answer": answer_of(answer, said.wire), "hold": True}
@@ -355,7 +358,7 @@ class Tracker:
             async with self.host.attending(call):
                 await self.histories.end_asides(call)
                 result = await self._store_end(this, call, said, reply)
-        await self._director.reached(call)
+        await self.director.reached(call)
         return result
 
     async def _store_end(self, this: Open, call: Call, said: Said, reply: ModelReplied | None) -> Tree:

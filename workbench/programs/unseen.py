@@ -1,0 +1,32 @@
+"""A hand-written loop's tool whose function the probe has not found. It runs whenever its call is served."""
+
+from collections.abc import Iterable
+
+from workbench.conversation.gate import Point
+from workbench.core.errors import ConfirmationNeededError
+from workbench.core.messages import ToolCall
+from workbench.core.steps import Step, ToolFinished
+from workbench.core.view import View
+from workbench.debugger.gate import DebugGate
+from workbench.debugger.pauses import Pause
+
+
+def was_run(call: ToolCall, steps: Iterable[Step]) -> bool:
+    """A call that never got a result, such as structured output, is no tool's."""
+    return any(isinstance(step, ToolFinished) and step.message.tool_call_id == call.id for step in steps)
+
+
+async def ask_for_unseen(gate: DebugGate, view: View, call: ToolCall) -> None:
+    permissions, name = gate.permissions, call.name
+    if name in permissions.allowed or name in permissions.granted or permissions.rule(name) == "run":
+        return
+    reason = f"The program would really run {name} again, since no function of that name was found"
+    if not gate.can_ask:
+        raise ConfirmationNeededError(
+            f"{reason}; record with --tool {name}=module:function, or pass --allow-tool {name}"
+        )
+    while (
+        await gate.ask(Pause(Point("before_tool", view, call), "rerun", f"{reason}. No answer prevents that"))
+    ).answer:
+        pass
+    permissions.granted.add(name)
