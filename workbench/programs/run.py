@@ -16,7 +16,17 @@ from workbench.conversation.tasks import Tasks
 from workbench.core.changes import apply_changes
 from workbench.core.errors import AgentError, ConfirmationNeededError, InputError
 from workbench.core.messages import Message, ToolCall
-from workbench.core.steps import USER, WORKBENCH, Failed, Interrupted, Remark, StateChanged, ToolFinished
+from workbench.core.steps import (
+    MAIN,
+    USER,
+    WORKBENCH,
+    Failed,
+    Interrupted,
+    Remark,
+    StateChanged,
+    ToolFinished,
+    message_of,
+)
 from workbench.core.values import Tree, freeze, same
 from workbench.debugger.activity import Stream
 from workbench.debugger.debugger import Debugger
@@ -33,10 +43,8 @@ from workbench.programs.unseen import ask_for_unseen, was_run
 from workbench.store import Branch
 
 
-def answer_text(message: Message | None) -> str:
+def answer_text(message: Message) -> str:
     """What a run ended with. A structured answer may be a call to a tool that is never run."""
-    if message is None or message.role != "assistant":
-        return ""
     return message.content or "\n".join(call.arguments for call in message.tool_calls)
 
 
@@ -62,8 +70,8 @@ class ProgramRun:
         self._sent, self._settled, self._idle = asyncio.Event(), asyncio.Event(), asyncio.Event()
         self._idle.set()
         gate.recorded = self._recorded_result
-        self._replies: list[str] = []
-        self._answered: Message | None = None
+        self._answers: list[Message] = []
+        self._read = 0
 
     @property
     def busy(self) -> bool:
@@ -104,7 +112,7 @@ class ProgramRun:
         if self._life and self._life.execution.outdated:
             await self._end()
             self._debugger.options.on_log(f"Reloaded {self._launch.label}")
-        self._replies, self._answered = [], self._last_reply()
+        self._answers, self._read = [], self._host.view().length
         self.gate.watch_from(self.branch.length)
         if self.alive and not texts:
             return Outcome("nothing_to_do")
@@ -149,16 +157,16 @@ class ProgramRun:
             )
         if error:
             return Outcome("error", error=error)
-        *earlier, last = self._replies or [""]
-        return Outcome("done" if self._replies else "nothing_to_do", last, earlier=tuple(earlier))
-
-    def _last_reply(self) -> Message | None:
-        return next((each for each in reversed(self._host.view().messages) if each.role == "assistant"), None)
+        *earlier, last = list(filter(None, map(answer_text, self._answers))) or [""]
+        return Outcome("done" if last else "nothing_to_do", last, earlier=tuple(earlier))
 
     def _note_answer(self) -> None:
-        if (last := self._last_reply()) != self._answered and last:
-            self._answered = last
-            self._replies += filter(None, [answer_text(last)])
+        """The last thing that the main agent has said since this was last asked, if its history still has that."""
+        view = self._host.view()
+        said = [message_of(step) for step in view.steps(self._read) if step.agent == MAIN]
+        last = next((each for each in reversed(view.messages) if each.role == "assistant"), None)
+        self._answers += [last] if last and last in said else []
+        self._read = view.length
 
     async def _end(self) -> None:
         if life := self._life:
@@ -209,6 +217,7 @@ class ProgramRun:
     async def answer_input(self, said: Said) -> Tree:
         self._note_answer()
         if said.question:
+            self._answers = [each for each in self._answers if not each.tool_calls]  # A call that waits is no answer.
             await self._host.add(
                 Remark(text=f"Waiting for an answer to {said.question['name']}", data=freeze(said.question["details"]))
             )
