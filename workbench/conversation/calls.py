@@ -82,8 +82,15 @@ class Stopwatch:
         return self._reading + (0 if self._running_since is None else time.perf_counter() - self._running_since)
 
     def mark(self, call: Call, *, working: bool = False, waiting: bool = False) -> None:
+        if working == (call in self._working) and waiting == (call in self._waiting):
+            return
         self._reading = self.read()
-        for calls, member in ((self._working, working), (self._waiting, waiting)):
-            (calls.add if member else calls.discard)(call)
+        (self._working.add if working else self._working.discard)(call)
+        (self._waiting.add if waiting else self._waiting.discard)(call)
+        self._running_since = time.perf_counter() if self._is_running() else None
+
+    def _is_running(self) -> bool:
+        if not self._waiting:
+            return bool(self._working)
         held_up = {ancestor for each in self._waiting for ancestor in each.ancestors()}
-        self._running_since = time.perf_counter() if self._working - held_up else None
+        return bool(self._working - held_up)

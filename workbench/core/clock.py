@@ -12,6 +12,10 @@ class Coverage:
 
     def add(self, start: float, end: float) -> float:
         """Cover a stretch, and return how many of its seconds were covered already."""
+        if not self._ends or start > self._ends[-1]:  # As when calls run one after another.
+            self._starts.append(start)
+            self._ends.append(end)
+            return 0
         first, last = bisect_left(self._ends, start), bisect_right(self._starts, end)
         touched = list(zip(self._starts[first:last], self._ends[first:last], strict=True))
         self._starts[first:last] = [min([start, *self._starts[first:last]])]

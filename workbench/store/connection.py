@@ -233,9 +233,9 @@ class Connection:
         self._writing = True
         try:
             self._wait_for(self._locks.try_writing)
-            self.run("BEGIN IMMEDIATE")
+            self._start("BEGIN IMMEDIATE")
             yield
-            self.run("COMMIT")
+            self._start("COMMIT")
         except BaseException as error:
             self.rollbacks += 1
             self.forget_reads()

@@ -16,6 +16,7 @@ import weakref
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
+from functools import cache
 from pathlib import Path
 
 # Each range is a start and a length. See https://sqlite.org/walformat.html for SQLite's.
@@ -82,16 +83,20 @@ def _close_idle() -> None:
             os.close(idle.number)
 
 
+@cache
+def _request(kind: int, span: _Range) -> bytes:
+    """A `struct flock`."""
+    if sys.platform == "darwin":
+        return struct.pack("qqihh", *span, 0, kind, os.SEEK_SET)
+    return struct.pack("hhqqi0q", kind, os.SEEK_SET, *span, 0)
+
+
 def _lock(descriptor: _Descriptor | None, kind: int, span: _Range) -> bool:
     """False if someone else is in the way. Where such a lock cannot be had at all, SQLite's own must do."""
     if descriptor is None or _SET_LOCK is None:
         return True
-    if sys.platform == "darwin":
-        request = struct.pack("qqihh", *span, 0, kind, os.SEEK_SET)
-    else:
-        request = struct.pack("hhqqi0q", kind, os.SEEK_SET, *span, 0)
     try:
-        fcntl.fcntl(descriptor.number, _SET_LOCK, request)
+        fcntl.fcntl(descriptor.number, _SET_LOCK, _request(kind, span))
     except OSError as error:
         return error.errno not in (errno.EAGAIN, errno.EACCES)
     return True

@@ -1,10 +1,11 @@
 """Getting a reply out of a model: retries, timings and the response format."""
 
+import asyncio
+import random
 import time
 from collections.abc import Mapping
 from typing import Any
 
-import tenacity
 from msgspec.structs import replace
 
 from workbench.agent.models.model import Model
@@ -17,39 +18,24 @@ from workbench.core.steps import MODEL, Failed, ModelReplied
 from workbench.core.values import Tree, parse_json
 
 _LONGEST_WAIT = 120.0
-_backoff = tenacity.wait_exponential(multiplier=0.5, max=20) + tenacity.wait_random(0, 0.25)
-
-
-def _error_of(attempt: tenacity.RetryCallState) -> BaseException | None:
-    return attempt.outcome.exception() if attempt.outcome else None
-
-
-def _passing(error: BaseException) -> bool:
-    return isinstance(error, ModelError) and error.passing and (error.retry_after or 0) <= _LONGEST_WAIT
-
-
-def _wait(attempt: tenacity.RetryCallState) -> float:
-    asked = getattr(_error_of(attempt), "retry_after", None)
-    return _backoff(attempt) if asked is None else float(asked)
+_FIRST_BACKOFF, _LONGEST_BACKOFF, _JITTER = 0.5, 20.0, 0.25
 
 
 async def get_reply(model: Model, request: Request, emit: Emit, max_retries: int) -> ModelReplied:
-    return await _retrier(emit, max_retries)(_attempt, model, request, emit)
-
-
-def _retrier(emit: Emit, max_retries: int) -> tenacity.AsyncRetrying:
-    async def announce(attempt: tenacity.RetryCallState) -> None:
-        error = _error_of(attempt)
-        text = f"{error} (retry {attempt.attempt_number} of {max_retries} in {attempt.upcoming_sleep:.1f} s)"
-        await emit(Failed(text=text, code=getattr(error, "code", ""), retrying=True, by=MODEL))
-
-    return tenacity.AsyncRetrying(
-        retry=tenacity.retry_if_exception(_passing),
-        stop=tenacity.stop_after_attempt(max_retries + 1),
-        wait=_wait,
-        before_sleep=announce,
-        reraise=True,
-    )
+    """Passing faults are retried, after the time that the provider asks for or else a wait that doubles."""
+    backoff = _FIRST_BACKOFF
+    for retry in range(1, max_retries + 1):
+        try:
+            return await _attempt(model, request, emit)
+        except ModelError as error:
+            wait = backoff + random.uniform(0, _JITTER) if error.retry_after is None else error.retry_after
+            if not error.passing or wait > _LONGEST_WAIT:
+                raise
+            text = f"{error} (retry {retry} of {max_retries} in {wait:.1f} s)"
+            await emit(Failed(text=text, code=error.code, retrying=True, by=MODEL))
+        await asyncio.sleep(wait)
+        backoff = min(2 * backoff, _LONGEST_BACKOFF)
+    return await _attempt(model, request, emit)
 
 
 async def _attempt(model: Model, request: Request, emit: Emit) -> ModelReplied:
