@@ -68,7 +68,8 @@ class Host:
 
     def view(self, inside: Call | None = None) -> View:
         """The run, with the history of the agent that is at work inside a call."""
-        return self.journal.view.of(agent_inside(inside))
+        view = self.journal.view
+        return view if inside is None else view.of(agent_inside(inside))
 
     async def add(self, step: S, inside: Call | None = None) -> S:
         """Store a step that is neither the start nor the end of a call."""

@@ -99,30 +99,27 @@ class Journal:
         A change that a handler makes joins the change that fired the handler.
         """
         if self._change is not None and self._change in _enclosing.get():
-            with self._undoing():
+            before = self._view
+            try:
                 yield
+            except BaseException:
+                self._view = before
+                raise
             return
         async with self._lock:
             if not self._held:
                 await self.catch_up()
-            self._change = object()
+            before, self._change = self._view, object()
             token = _enclosing.set((*_enclosing.get(), self._change))
             try:
-                with self._undoing():
-                    yield
-                    await self._commit(quiet)
+                yield
+                await self._commit(quiet)
+            except BaseException:
+                self._view = before
+                raise
             finally:
                 self._change = None
                 _enclosing.reset(token)
-
-    @contextmanager
-    def _undoing(self) -> Iterator[None]:
-        before = self._view
-        try:
-            yield
-        except BaseException:
-            self._view = before
-            raise
 
     async def _commit(self, quiet: bool) -> None:
         seen = self.committed

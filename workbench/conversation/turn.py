@@ -133,8 +133,9 @@ class Turn:
         async def emit(event: Delta | Failed) -> None:
             await (self.host.fail(call, event) if isinstance(event, Failed) else self.host.delta(call, event))
 
-        require_unmasked_state(self.view)
-        if not decision.send_masks and (problem := mask_in_request(self.view)):
+        view = self.view
+        require_unmasked_state(view)
+        if not decision.send_masks and (problem := mask_in_request(view)):
             raise MaskedValueError(problem)
         await self.host.report(Progress("thinking", agent=call.agent))
         try:

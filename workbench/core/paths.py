@@ -75,8 +75,12 @@ def format_path(path: Iterable[Key]) -> str:
 
     It escapes rather than quotes: a path is also offered as an ignore rule, where `["k=v"]` would match every k and v.
     """
-    pieces = ("." + _NEEDS_ESCAPE.sub(r"\\\g<0>", str(key)) if key != "" else '[""]' for key in path)
+    pieces = ("." + _NEEDS_ESCAPE.sub(_escaped, str(key)) if key != "" else '[""]' for key in path)
     return "".join(pieces).removeprefix(".")
+
+
+def _escaped(match: re.Match[str]) -> str:
+    return "\\" + match[0]
 
 
 def as_index(key: Key) -> int | None:

@@ -180,13 +180,17 @@ class Copies:
     def __init__(self) -> None:
         self._root = _Place()
 
+    @property
+    def any_made(self) -> bool:
+        return bool(self._root.copies or self._root.children)
+
     def of(self, state: Tree) -> Tree:
         copy: Tree = self._root.copy_of(state)
         return copy
 
     def written_by(self, paths: Iterable[Path], values: Iterable[Any]) -> Written:
         """The changed copies that a write replaces or holds, each with its present contents."""
-        if not self._root.copies and not self._root.children:
+        if not self.any_made:
             return []
         replaced = [copy for path in paths for place in self._root.under(path) for copy in place.copies]
         return [(copy, copy._contents()) for copy in (*replaced, *_copies_in(values)) if copy._changed()]
@@ -200,6 +204,8 @@ class Copies:
                     holder._source = None
 
     def forget_outdated(self, paths: Iterable[Path]) -> None:
+        if not self.any_made:
+            return
         places = (place for path in paths for place in (*self._root.above(path), *self._root.under(path)))
         for place in dict.fromkeys(places):
             place.forget_unreachable()

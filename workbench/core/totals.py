@@ -49,7 +49,7 @@ class Totals(msgspec.Struct, array_like=True, gc=False):
         return None if self.unpriced else self.known_cost
 
     def add(self, step: Step) -> None:
-        if isinstance(step, TimedStep):
+        if isinstance(step, TimedStep) and step.seconds != step.overlap:
             self.seconds = _sum(self.seconds, step.seconds - step.overlap, 4)
         match step:
             case MessageAdded(message=message) if message.role != "system":

@@ -37,6 +37,7 @@ from workbench.store.states import States
 decode_totals = msgspec.json.Decoder(Totals).decode
 _decode_steps = msgspec.json.Decoder(list[Step]).decode
 _TITLE_LENGTH = 80
+_UNKNOWN = (-1, -1)
 # Holds of this process whose release could not be written, and that therefore hold nothing.
 _abandoned: set[str] = set()
 
@@ -48,7 +49,7 @@ class Writer(Ledger):
         self._branch, self._first, _ = lineage.pieces[-1]
         self._holder: str | None = None
         self._origins: set[Origin] = set()
-        self._known = (-1, -1)
+        self._known = _UNKNOWN  # The length that `_totals` are for, and the connection's count of rollbacks then.
         self._totals = Totals()
         self._allowance: int | None = None
 
@@ -65,6 +66,8 @@ class Writer(Ledger):
         return self._db.redactor
 
     def since(self, number: int) -> list[Step]:
+        if self._holder and self._known == (number, self._db.rollbacks):  # Nobody else can have added any.
+            return []
         return next(self._lineage.pages(number), [])
 
     def _status(self) -> tuple[str | None, bool, int]:
@@ -189,7 +192,10 @@ class Writer(Ledger):
             raise ConflictError(f"A turn is already running on {self._ref} in this process (pid {os.getpid()})")
         holder = new_lease()
         with self._db.writing():
-            if self._claim()[0]:
+            drafted, length = self._claim()
+            if length != self._known[0]:
+                self._known = _UNKNOWN
+            if drafted:
                 self.recover()
             self._db.run("UPDATE branches SET holder = ? WHERE id = ?", (holder, self._branch))
         self._holder, self._origins = holder, set()

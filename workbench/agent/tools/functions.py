@@ -55,6 +55,8 @@ class ToolContext:
 
     async def _finish(self, updates: Mapping[Any, Any]) -> None:
         """Make the last write, unless the call is to fail for a change that no write has stored."""
+        if not (updates or self._copies.any_made):
+            return
         frozen = as_updates(updates)
         self._copies.accept(self._copies.written_by([parse_path(path) for path, _ in frozen], updates.values()))
         self._copies.refuse_unwritten(self._caller.state)
