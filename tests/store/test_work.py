@@ -174,3 +174,16 @@ def test_steps_appended_together_are_as_quick_to_seek_in_as_others(store):
         return max(instructions(store, partial(session.state, at)) for at in range(count - 1, 0, -count // 20))
 
     assert work(5000) < 2 * work(300)
+
+
+async def test_a_turn_reads_steps_back_only_if_someone_else_has_added_some(store):
+    session = store.create_session()
+    agent = create_agent(name="a", model=function_model(lambda request: str(request.state.get("mood"))))
+    loop = create_conversation_loop(agent=agent, handlers=session.handlers)
+    await loop.send_message("one")
+    with statements(store) as seen:
+        await loop.send_message("two")
+    assert not any(sql.startswith("SELECT body") for sql in seen)
+    for mood, writer in (("calm", store.open_session(session.ref)), ("glad", session)):
+        write(writer, {"mood": mood})
+        assert (await loop.send_message("again")).content == mood

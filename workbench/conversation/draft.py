@@ -36,13 +36,16 @@ class Drafts:
     def take(self, call: Call) -> Draft | None:
         """What there is so far, which is then no longer a draft."""
         step = self._step(call)
+        self.drop(call)
+        return step
+
+    def drop(self, call: Call) -> None:
         self._pieces.pop(call, None)
         self._whole.pop(call, None)
         self.stored.discard(call)
         if self._timer and not (self._pieces or self._whole):
             self._timer.cancel()
             self._timer = None
-        return step
 
     def _step(self, call: Call) -> Draft | None:
         if call in self._whole or call not in self._pieces:

@@ -247,7 +247,7 @@ class Host:
             self.forget(call)
 
     def forget(self, call: Call) -> None:
-        self._drafts.take(call)
+        self._drafts.drop(call)
         self._stopwatch.mark(call)
         if call in self._tools:
             self._tools.remove(call)

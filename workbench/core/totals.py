@@ -52,10 +52,10 @@ class Totals(msgspec.Struct, array_like=True, gc=False):
         if isinstance(step, TimedStep) and step.seconds != step.overlap:
             self.seconds = _sum(self.seconds, step.seconds - step.overlap, 4)
         match step:
-            case MessageAdded(message=message) if message.role != "system":
+            case MessageAdded() if step.message.role != "system":
                 self.messages += 1
                 self.turns += is_turn(step)
-                self.tool_calls += len(message.tool_calls)
+                self.tool_calls += len(step.message.tool_calls)
             case ModelReplied():
                 self._add_reply(step)
             case ToolFinished():

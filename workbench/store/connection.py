@@ -228,11 +228,11 @@ class Connection:
             yield
             return
         self.create()
-        if durable:
-            self._set("synchronous = FULL")
         self._writing = True
         try:
             self._wait_for(self._locks.try_writing)
+            if durable:
+                self._start("PRAGMA synchronous = FULL")
             self._start("BEGIN IMMEDIATE")
             yield
             self._start("COMMIT")
