@@ -99,6 +99,29 @@ def test_sub_agents_with_one_prompt_are_each_under_their_own_call():
     assert (totals(recording).seconds, totals(recording).input_tokens, totals(recording).errors) == (20, 75, 1)
 
 
+def test_sidechains_without_agent_ids_are_under_the_calls_that_have_their_prompts():
+    def sidechain(prompt, start, end):
+        asked = line(start, prompt, isSidechain=True) | {"parentUuid": None}
+        answered = line(end, text("Found"), reply=prompt, isSidechain=True) | {"parentUuid": asked["uuid"]}
+        return [asked, answered]
+
+    recording = read_one(
+        [
+            line(0, "Go"),
+            line(1, tool_use("bad", "Task", {"description": "No prompt"}), reply="m1"),
+            line(2, task("a", "First", prompt="One"), reply="m1"),
+            line(3, [tool_result("bad", is_error=True)]),
+            *sidechain("One", 4, 8),
+            line(9, [tool_result("a")]),
+            line(10, task("b", "Second", prompt="Two"), reply="m2"),
+            *sidechain("Two", 11, 14),
+            line(15, [tool_result("b")]),
+            line(16, text("Done"), reply="m3"),
+        ]
+    )
+    assert tree(recording, "agent") == [(" First", 4, 4), (" Second", 11, 3)]
+
+
 DELEGATES = [line(0, "Go"), line(1, task("t"), reply="m1")]
 FINAL_USAGE = {"input_tokens": 25, "output_tokens": 40}
 OUTCOME = {"agentId": "x", "totalDurationMs": 8000, "content": [text("Found")], "usage": FINAL_USAGE}
