@@ -8,7 +8,7 @@ import psutil
 import pytest
 
 from tests.support.scripts import refuse, steps_of, stop, until
-from tests.support.workers import ask, running, worker
+from tests.support.workers import ask, running, running_children, worker
 from workbench import (
     AgentError,
     ContextHandlers,
@@ -138,6 +138,23 @@ asyncio.run(main())
             parent.kill()
     assert len(family) >= 2
     await until(lambda: not any(running(member.pid) for member in family))
+
+
+def test_a_worker_whose_parent_has_already_ended_exits_quietly():
+    with subprocess.Popen([sys.executable, "-c", ""]) as ended:
+        pass
+    program = f"import time, workbench.agent.worker.lifetime as it; it.follow_parent({ended.pid}); time.sleep(600)"
+    done = subprocess.run([sys.executable, "-c", program], capture_output=True, timeout=60, check=False)
+    assert (done.returncode, done.stderr) == (0, b"")
+
+
+def test_a_child_that_ends_after_it_was_listed_is_not_running(monkeypatch):
+    with subprocess.Popen([sys.executable, "-c", "input()"], stdin=subprocess.PIPE) as child:
+        listed = psutil.Process(child.pid)
+        assert listed in running_children()
+        child.communicate(b"\n")
+    monkeypatch.setattr(psutil.Process, "children", lambda *_, **__: [listed])
+    assert running_children() == set()
 
 
 async def test_debugpy_listens_on_loopback_and_again_after_a_reload(tmp_path):

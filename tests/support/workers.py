@@ -22,3 +22,8 @@ def running(pid):
     with suppress(psutil.NoSuchProcess):
         return psutil.Process(pid).status() != psutil.STATUS_ZOMBIE
     return False
+
+
+def running_children():
+    """A child may end between being listed and being asked for its status."""
+    return {child for child in psutil.Process().children(recursive=True) if running(child.pid)}

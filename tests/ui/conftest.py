@@ -11,6 +11,7 @@ import qasync
 from PySide6.QtCore import QEvent
 
 from tests.support.window import Desk
+from tests.support.workers import running_children
 
 
 @pytest.fixture
@@ -28,19 +29,15 @@ def qt_loop(qapp):
     assert not unhandled
 
 
-def _children():
-    return {child for child in psutil.Process().children(recursive=True) if child.status() != psutil.STATUS_ZOMBIE}
-
-
 @pytest.fixture
 def desk(qt_loop, qapp, tmp_path, caplog, private_folders, request):
     """A place to open windows on the test's own database."""
-    before, desk = _children(), Desk(tmp_path)
+    before, desk = running_children(), Desk(tmp_path)
     failures = request.session.testsfailed
     qapp.clipboard().clear()
     yield desk
     bugs = [record.getMessage() for record in caplog.get_records("call") if record.levelno >= logging.ERROR]
     assert not bugs, bugs[0]
-    assert not psutil.wait_procs(_children() - before, timeout=10)[1], "A worker outlived the window"
+    assert not psutil.wait_procs(running_children() - before, timeout=10)[1], "A worker outlived the window"
     for pattern in getattr(request.function, "commands", ()) if request.session.testsfailed == failures else ():
         assert not set(fnmatch.filter(desk.commands, pattern) or [pattern]) - desk.triggered, "Never triggered"

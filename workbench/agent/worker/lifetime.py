@@ -26,10 +26,9 @@ def follow_parent(pid: int) -> None:
     """Exit with the parent even while the agent is still loading, when nothing reads the pipe."""
     import psutil
 
-    parent = psutil.Process(pid)
-
     def follow() -> None:
         with suppress(psutil.Error):
+            parent = psutil.Process(pid)
             while parent.is_running() and parent.status() != psutil.STATUS_ZOMBIE:
                 time.sleep(0.5)
         exit_with_children()
