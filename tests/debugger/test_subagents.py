@@ -177,7 +177,8 @@ async def test_a_stop_ends_every_call_under_way(team):
     await until(lambda: sum("meet" in line for line in tree(branch)) == 2)
     await team.debugger.stop(branch)
     assert (await turn).reason == "stopped"
-    assert [line for line in tree(branch) if line.endswith("?")] == []
+    assert [line for line in tree(branch) if line.endswith(("?", "!"))] == []
+    assert [(step.cancelled, step.error) for step in branch.steps(kinds=["call_ended"])] == [(True, "")] * 2
     assert (await team.debugger.send(branch, "hello")).text == "re: hello"
 
 

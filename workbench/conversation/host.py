@@ -261,7 +261,7 @@ class Host:
                 for subagent in self.subagents_of(started.number):
                     if subagent.number in self.journal.view.others:
                         await self.cancel_calls(subagent.number, text)
-                        self.journal.add(CallEnded(error=text, by=subagent.name, call=subagent.number, agent=agent))
+                        self.journal.add(CallEnded(cancelled=True, by=subagent.name, call=subagent.number, agent=agent))
                 message = tool_message(request.id, request.name, text, is_error=True)
                 result = ToolFinished(message=message, cancelled=True, by=WORKBENCH, call=started.number, agent=agent)
                 await self.add_step(result)

@@ -86,7 +86,7 @@ class ToolRun:
         if earlier := next((step for step in self._earlier if step.name == call.name), None):
             self._earlier.remove(earlier)
             end = self._end_of(earlier)
-            call.id, call.resumed = earlier.number, not (end and end.error)
+            call.id, call.resumed = earlier.number, not (end and (end.error or end.cancelled))
             if end and call.resumed:
                 return await turn.parsed(Response(turn.view.history.last or Message("assistant")))
         await host.begin(call)
@@ -98,7 +98,7 @@ class ToolRun:
                 response = await turn.parsed(Response(turn.view.history.last or response.message))
         except (AgentError, ModelError, asyncio.CancelledError) as error:
             await host.cancel_calls(call.id, "Cancelled: the agent was stopped.")
-            await host.end(call, CallEnded(error=str(error) or "Stopped"))
+            await host.end(call, _ended_by(error))
             raise
         await host.end(call, CallEnded())
         return response
@@ -115,3 +115,9 @@ class ToolRun:
                 add_plainly(host.journal, message, call.id)
             if seeds := plan(state, [((key,), value) for key, value in agent.info.context.items() if key not in state]):
                 await host.add(StateChanged(changes=seeds, by=call.name), call)
+
+
+def _ended_by(error: BaseException) -> CallEnded:
+    if isinstance(error, asyncio.CancelledError):
+        return CallEnded(cancelled=True)
+    return CallEnded(error=str(error) or type(error).__name__)

@@ -159,9 +159,10 @@ class CallStarted(BaseStep, frozen=True, tag="call_started"):
 
 
 class CallEnded(TimedStep, frozen=True, tag="call_ended"):
-    """`raw` is what a program's node returned or raised, with its types."""
+    """`raw` is what a program's node returned or raised, with its types. One that is `cancelled` has no `error`."""
 
     error: str = ""
+    cancelled: bool = False
     raw: Tree | None = None
 
 

@@ -122,7 +122,7 @@ def _content(step: Step) -> dict[str, Any]:
             tools = {tool.name: [tool.description, tool.parameters] for tool in step.tools or ()}
             return {"system_prompt": step.system or "", "tools": tools}
         case steps.CallEnded():
-            return {"name": step.by, "error": step.error}
+            return {"name": step.by, "error": step.error, "cancelled": step.cancelled}
         case steps.ToolStarted():
             return {"tool": step.name, "args": step.args}
         case _:

@@ -102,6 +102,8 @@ def step_line(step: steps.Step, width: int = 200) -> str:
             return step.name
         case steps.CallStarted():
             return f"{step.type} {step.name}"
+        case steps.CallEnded(cancelled=True):
+            return f"{step.by} was cancelled"
         case steps.CallEnded():
             return clip(f"{step.by} failed: {step.error}", width) if step.error else f"{step.by} ended"
         case steps.StateChanged():

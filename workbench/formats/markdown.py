@@ -89,7 +89,7 @@ def _step(step: Step) -> Iterator[str]:
         case CallStarted():
             yield _heading(step, f"{step.type.title()} starts", step.name)
         case CallEnded():
-            yield _heading(step, "Failed" if step.error else "Ended", step.by)
+            yield _heading(step, "Cancelled" if step.cancelled else "Failed" if step.error else "Ended", step.by)
             yield from [_fenced(step.error)] if step.error else ()
         case StateChanged():
             yield _heading(step, f"{step.scope.title()} changed", step.by)

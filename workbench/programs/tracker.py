@@ -239,7 +239,7 @@ class Tracker:
         said, end = this.said, stored.end
         this.call = Call(said.call_kind, said.name, this.inside, id=stored.start.number, resumed=True)
         self.prefix.reach(stored.start.number - isinstance(end, ModelReplied))
-        if end is None or said.must_run or (isinstance(end, CallEnded) and (end.error or not end.raw)):
+        if end is None or said.must_run or (isinstance(end, CallEnded) and (end.error or end.cancelled or not end.raw)):
             return {}
         self.prefix.skip_inside(stored)
         self.served += said.kind == "model"
@@ -340,7 +340,8 @@ class Tracker:
         self, this: Open, said: Said, reply: ModelReplied | None, go_live: Callable[[], Awaitable[None]]
     ) -> Tree:
         stored_end, call = this.stored.end if this.stored else None, this.call
-        mended = isinstance(stored_end, CallEnded) and stored_end.error and not self.prefix.left
+        unfinished = isinstance(stored_end, CallEnded) and (stored_end.error or stored_end.cancelled)
+        mended = unfinished and not self.prefix.left
         if stored_end and not mended:
             self.prefix.reach(stored_end.number)
             return {}
@@ -362,7 +363,8 @@ class Tracker:
         host, seconds, answer = self.host, round(time.perf_counter() - this.began, 4), this.decision.answer
         raw = freeze(said.raw)
         if call.kind in ("agent", "node"):
-            await host.end(call, CallEnded(seconds=seconds, error=said.error, raw=raw))
+            error = "" if said.cancelled else said.error
+            await host.end(call, CallEnded(seconds=seconds, error=error, cancelled=said.cancelled, raw=raw))
             return {}
         outcome: ModelReplied | ToolFinished | None = answer
         if outcome is None and call.request:

@@ -218,6 +218,7 @@ def call_row(started: steps.CallStarted, parts: Sequence[steps.Step], waiting: s
     if ended:
         row.meta = [note(duration(ended.seconds) if ended.seconds else "")]
         row.badges += [("error", "red")] if ended.error else []
+        row.badges += [("cancelled", "amber")] if ended.cancelled else []
         row.body = preview(ended.error, "red") if ended.error else ""
     else:
         row.meta = [note(waiting, "amber")]
