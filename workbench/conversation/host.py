@@ -68,7 +68,8 @@ class Host:
 
     def view(self, inside: Call | None = None) -> View:
         """The run, with the history of the agent that is at work inside a call."""
-        return self.journal.view.of(agent_inside(inside))
+        view = self.journal.view
+        return view if inside is None else view.of(agent_inside(inside))
 
     async def add(self, step: S, inside: Call | None = None) -> S:
         """Store a step that is neither the start nor the end of a call."""
@@ -246,7 +247,7 @@ class Host:
             self.forget(call)
 
     def forget(self, call: Call) -> None:
-        self._drafts.take(call)
+        self._drafts.drop(call)
         self._stopwatch.mark(call)
         if call in self._tools:
             self._tools.remove(call)
@@ -260,7 +261,7 @@ class Host:
                 for subagent in self.subagents_of(started.number):
                     if subagent.number in self.journal.view.others:
                         await self.cancel_calls(subagent.number, text)
-                        self.journal.add(CallEnded(error=text, by=subagent.name, call=subagent.number, agent=agent))
+                        self.journal.add(CallEnded(cancelled=True, by=subagent.name, call=subagent.number, agent=agent))
                 message = tool_message(request.id, request.name, text, is_error=True)
                 result = ToolFinished(message=message, cancelled=True, by=WORKBENCH, call=started.number, agent=agent)
                 await self.add_step(result)

@@ -49,13 +49,13 @@ class Totals(msgspec.Struct, array_like=True, gc=False):
         return None if self.unpriced else self.known_cost
 
     def add(self, step: Step) -> None:
-        if isinstance(step, TimedStep):
+        if isinstance(step, TimedStep) and step.seconds != step.overlap:
             self.seconds = _sum(self.seconds, step.seconds - step.overlap, 4)
         match step:
-            case MessageAdded(message=message) if message.role != "system":
+            case MessageAdded() if step.message.role != "system":
                 self.messages += 1
                 self.turns += is_turn(step)
-                self.tool_calls += len(message.tool_calls)
+                self.tool_calls += len(step.message.tool_calls)
             case ModelReplied():
                 self._add_reply(step)
             case ToolFinished():

@@ -228,14 +228,14 @@ class Connection:
             yield
             return
         self.create()
-        if durable:
-            self._set("synchronous = FULL")
         self._writing = True
         try:
             self._wait_for(self._locks.try_writing)
-            self.run("BEGIN IMMEDIATE")
+            if durable:
+                self._start("PRAGMA synchronous = FULL")
+            self._start("BEGIN IMMEDIATE")
             yield
-            self.run("COMMIT")
+            self._start("COMMIT")
         except BaseException as error:
             self.rollbacks += 1
             self.forget_reads()
