@@ -24,7 +24,8 @@ async def test_a_streaming_reply_never_shows_a_key(store):
     async def script(_):
         for piece in ("It is ", KEY[:9], KEY[9:], "."):
             yield piece
-            seen.append("".join(harness.debugger.activity(session).stream.text))
+            replies = harness.debugger.activity(session).stream.replies.values()
+            seen.append("".join(piece for reply in replies for piece in reply.text))
 
     store.redactor.add([Key("API_KEY", KEY)])
     harness = Harness(store, Shop(model=function_model(script)))

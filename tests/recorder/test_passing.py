@@ -37,7 +37,7 @@ async def test_a_stream_reaches_program_and_window_before_it_ends_and_hanging_up
         async with rig.http.stream("POST", f"{rig.url()}/chat/completions", content=BODY % b"true") as response:
             async for line in response.aiter_lines():
                 if '"one"' in line:
-                    assert rig.debugger.activity(rig.branch).stream.text == ["one"]
+                    assert rig.debugger.activity(rig.branch).stream.replies[0].text == ["one"]
                     break
         assert await asyncio.to_thread(model_server.disconnected.wait, 20)
         assert (rig.branch.step(rig.branch.head).partial, said(rig.branch)) == ("one", ["café"])

@@ -14,45 +14,39 @@ if TYPE_CHECKING:
     from workbench.debugger.run import Outcome
 
 
-class _Reply:
+class StreamedReply:
+    """The pieces so far of one reply, with keys masked."""
+
     def __init__(self, redactor: Redactor) -> None:
-        self.pieces: dict[str, list[str]] = {"text_delta": [], "reasoning_delta": []}
-        self.masks = {kind: StreamMask(redactor) for kind in self.pieces}
+        self.text: list[str] = []
+        self.reasoning: list[str] = []
+        self._text_mask, self._reasoning_mask = StreamMask(redactor), StreamMask(redactor)
+
+    def take(self, progress: "Progress") -> None:
+        if progress.type == "text_delta":
+            self.text.append(self._text_mask.feed(progress.message))
+        elif progress.type == "reasoning_delta":
+            self.reasoning.append(self._reasoning_mask.feed(progress.message))
 
 
 class Stream:
-    """The replies that are on their way, by agent, with keys masked. The properties tell of the oldest."""
+    """`replies` are those on their way, by agent, oldest first."""
 
     def __init__(self, redactor: Redactor) -> None:
         self._redactor = redactor
-        self._replies: dict[int, _Reply] = {}
-
-    @property
-    def agent(self) -> int | None:
-        """None while no reply is on its way."""
-        return next(iter(self._replies), None)
-
-    @property
-    def text(self) -> list[str]:
-        return next((reply.pieces["text_delta"] for reply in self._replies.values()), [])
-
-    @property
-    def reasoning(self) -> list[str]:
-        return next((reply.pieces["reasoning_delta"] for reply in self._replies.values()), [])
+        self.replies: dict[int, StreamedReply] = {}
 
     def clear(self) -> None:
-        self._replies.clear()
+        self.replies.clear()
 
     async def report(self, progress: "Progress") -> None:
         """Take in a host's progress."""
         if progress.type in ("reply", "error"):
-            self._replies.pop(progress.agent, None)
+            self.replies.pop(progress.agent, None)
         elif progress.type in ("thinking", "text_delta", "reasoning_delta"):
-            reply = self._replies.get(progress.agent) or self._replies.setdefault(
-                progress.agent, _Reply(self._redactor)
-            )
-            if progress.type != "thinking":
-                reply.pieces[progress.type].append(reply.masks[progress.type].feed(progress.message))
+            if progress.agent not in self.replies:
+                self.replies[progress.agent] = StreamedReply(self._redactor)
+            self.replies[progress.agent].take(progress)
 
 
 class Activity(Protocol):

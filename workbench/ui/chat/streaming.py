@@ -2,7 +2,7 @@
 
 from workbench.core.messages import Message, Reasoning
 from workbench.core.steps import MAIN, MessageAdded, ModelReplied
-from workbench.debugger.activity import Activity, Stream
+from workbench.debugger.activity import Activity, StreamedReply
 from workbench.store import Branch
 from workbench.ui.chat.markup import Chunks
 from workbench.ui.chat.nesting import nest
@@ -14,11 +14,11 @@ _REASONING_PIECES = 300
 
 
 class StreamingRows:
-    """The oldest reply of a run comes from its stream. Any other comes from the drafts that the store keeps."""
+    """A run in this process has a stream. Of one in another, only the drafts in the store can be seen."""
 
     def __init__(self, navigator: Navigator) -> None:
         self._navigator = navigator
-        self._streamed: tuple[object, int, Chunks] = (None, 0, Chunks())
+        self._streamed: dict[StreamedReply, tuple[int, Chunks]] = {}
         self._drafts: list[tuple[ModelReplied, list[str]]] = []
         self._drafts_version: object = None
 
@@ -29,38 +29,35 @@ class StreamingRows:
             return []
         if activity := navigator.activity:
             return self._running_here(branch, activity, opened)
-        return self._saved(branch, bool(opened), set()) if navigator.held_elsewhere else []
+        return self._saved(branch, bool(opened)) if navigator.held_elsewhere else []
 
     def _running_here(self, branch: Branch, activity: Activity, opened: bool | None) -> list[Row]:
-        agent = activity.stream.agent
-        if agent is None or agent >= self._navigator.length:
-            return []
+        replies = activity.stream.replies
+        self._streamed = {reply: self._streamed.get(reply) or (0, Chunks()) for reply in replies.values()}
         paused = {pause.point.view.agent for pause in activity.gate.pauses}  # The pause card shows their replies.
-        oldest = [] if agent in paused else self._live(branch, activity.stream, agent, opened)
-        others = [] if agent == MAIN else self._saved(branch, bool(opened), paused | {agent})
-        return [*oldest, *others]
+        shown = [agent for agent in replies if agent < self._navigator.length and agent not in paused]
+        return [row for agent in shown for row in self._live(branch, replies[agent], agent, opened)]
 
-    def _live(self, branch: Branch, stream: Stream, agent: int, opened: bool | None) -> list[Row]:
-        _, taken, chunks = self._streamed if self._streamed[0] is stream.text else (None, 0, Chunks())
-        chunks.add("".join(stream.text[taken:]))
-        self._streamed = stream.text, len(stream.text), chunks
-        thoughts = (Reasoning("".join(stream.reasoning[-_REASONING_PIECES:])),) if stream.reasoning else ()
+    def _live(self, branch: Branch, reply: StreamedReply, agent: int, opened: bool | None) -> list[Row]:
+        taken, chunks = self._streamed[reply]
+        chunks.add("".join(reply.text[taken:]))
+        self._streamed[reply] = len(reply.text), chunks
+        thoughts = (Reasoning("".join(reply.reasoning[-_REASONING_PIECES:])),) if reply.reasoning else ()
         draft = MessageAdded(
             number=self._navigator.length, message=Message("assistant", thoughts), call=agent, agent=agent
         )
-        return _draft_rows(branch, draft, chunks.pieces, not stream.text if opened is None else opened)
+        return _draft_rows(branch, draft, chunks.pieces, not reply.text if opened is None else opened)
 
-    def _saved(self, branch: Branch, opened: bool, left_out: set[int]) -> list[Row]:
+    def _saved(self, branch: Branch, opened: bool) -> list[Row]:
         if (version := self._navigator.store.version) != self._drafts_version:
             self._drafts_version = version
             replies = [step for step in branch.writer.read_drafts() if isinstance(step, ModelReplied)]
             self._drafts = [(reply, Chunks(reply.message.content).pieces) for reply in replies]
         rows: list[Row] = []
         for reply, pieces in self._drafts:
-            if reply.agent not in left_out:
-                number = self._navigator.length
-                draft = MessageAdded(number=number, message=reply.message, call=reply.call, agent=reply.agent)
-                rows += _draft_rows(branch, draft, pieces, opened)
+            number = self._navigator.length
+            draft = MessageAdded(number=number, message=reply.message, call=reply.call, agent=reply.agent)
+            rows += _draft_rows(branch, draft, pieces, opened)
         return rows
 
 
