@@ -28,6 +28,7 @@ for text in sys.argv[1:]:
 async def attach(desk, server, *words, **fields):
     command = shlex.join([sys.executable, desk.agent(PROGRAM, "program.py"), *words]) if words else ""
     await desk.run("attach.start", wait=False)
+    fields = {"HTTP only": True, **fields}
     form = await desk.fill(
         {"Command": command, "Folder": str(desk.folder), "Upstream": server.url, **fields}, accept=False
     )
@@ -101,7 +102,7 @@ async def test_a_program_that_fails_shows_what_it_printed(qt_loop, desk, model_s
     await desk.shop()
     await desk.run("attach.start", wait=False)
     await desk.fill(
-        {"Command": shlex.join([sys.executable, "-c", "raise SystemExit('no config')"]), "Upstream": model_server.url},
+        {"Command": shlex.join([sys.executable, "-c", "raise SystemExit('no config')"]), "Upstream": model_server.url, "HTTP only": True},
         wait=False,
     )
     await exited(desk)

@@ -103,14 +103,18 @@ async def _open_first(window: MainWindow, opening: Opening) -> None:
     navigator.starting = False
     navigator.opened.emit()
     window.update()
+    python = wanted.python or window.preferences.recall("python") or ""
     last = navigator.store.find_session(opening.ref or window.preferences.recall("last") or "")
     if last and not opening.files and (not wanted.runnable or opening.ref or last.launch == wanted.encode()):
         navigator.open(last)
         await _painted(window)  # Starting the agent's process would hold up this frame.
+    if wanted.is_program and not opening.ref and not opening.files:
+        await driver.start_program(replace(wanted, python=python) if wanted.target else wanted)
+        return
     if opening.files:
         await window.transfer.import_sources([path.absolute() for path in opening.files])
     elif navigator.branch is None and wanted.runnable:
-        await driver.new_session(replace(wanted, python=wanted.python or window.preferences.recall("python") or ""))
+        await driver.new_session(replace(wanted, python=python))
         return
     elif navigator.branch is None and (stored := navigator.store.sessions()):
         navigator.open_ref(stored[0].ref)

@@ -1,20 +1,24 @@
 """Driving the agent from the window: starting sessions, sending, going on, editing and reloading."""
 
 import asyncio
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from typing import TYPE_CHECKING
 
 from msgspec.structs import replace
-from PySide6.QtCore import QObject, QTimer
+from PySide6.QtCore import QObject, QTimer, Signal
 
 from workbench.agent.launch import Launch
 from workbench.conversation.gate import Decision, SuspendedError
 from workbench.core.errors import AgentError, AgentLoadError, InputError, ModelError, StoreError
+from workbench.core.keys.finding import find_keys
 from workbench.core.messages import ToolCall
+from workbench.core.steps import is_turn
 from workbench.core.values import Tree
 from workbench.debugger import forks
 from workbench.debugger.edits import Edit
 from workbench.store import Branch
+from workbench.ui.chat.rows import typed_remark
 from workbench.ui.navigator import Navigator
 from workbench.ui.notices import Notices
 from workbench.ui.preferences import Preferences
@@ -28,7 +32,14 @@ TOUR = ("I want to return order A-1001.", "I have opened it, but it works fine."
 _WATCH_MS = 700
 
 
+def _has_message(branch: Branch, since: int) -> bool:
+    """Whether the user has said something from a step on. What a program sent to no model is a remark."""
+    return any(is_turn(step) or typed_remark(step) is not None for step in branch.steps(since, kinds=["user", "remark"]))
+
+
 class Driver(QObject):
+    program_started = Signal()
+
     def __init__(self, navigator: Navigator, notices: Notices, tasks: TaskRunner, preferences: Preferences) -> None:
         super().__init__(navigator)
         self._navigator, self._debugger = navigator, navigator.debugger
@@ -36,6 +47,7 @@ class Driver(QObject):
         self._opening = asyncio.Lock()
         self._unloaded: tuple[Launch, Tree | None] | None = None
         self._loading = False
+        self._starting = ""
         self.recorder: Recorder | None = None
         self._watch = QTimer(self, interval=_WATCH_MS)
         self._watch.timeout.connect(self._reload_if_saved)
@@ -51,7 +63,47 @@ class Driver(QObject):
     def opening(self) -> bool:
         return self._opening.locked()
 
+    @property
+    def can_send(self) -> bool:
+        """A message waits for an agent that is loading or a program that is starting, but not for a turn."""
+        navigator = self._navigator
+        is_starting = navigator.branch is not None and navigator.branch.ref == self._starting and not navigator.head
+        return self.opening or is_starting or not (navigator.activity or navigator.held_elsewhere)
+
+    async def start_program(self, launch: Launch, *, pause_first: bool = False) -> None:
+        """Run a program in a new session, until it waits in `input()` or ends."""
+        self._unloaded = None
+        self._notices.post(None)
+        branch = self._navigator.branch
+        if not (branch and self._navigator.can_run and self._navigator.launch == launch and not branch.head):
+            branch = self._debugger.new_program_session(launch)
+        if not any(find_keys(list(launch.command))):
+            self._preferences.remember_recent("agents", launch.encode())
+        self._navigator.open(branch)
+        self.program_started.emit()
+        self._starting, gate = branch.ref, self._debugger.run(branch).gate
+        gate.stepping = pause_first
+        try:
+            await self.finish_turn()
+        finally:
+            self._starting = ""
+        gate.stepping = pause_first and not branch.head
+
+    async def end_program(self) -> None:
+        if program := self._navigator.program or self._navigator.activity:
+            await program.stop()
+
+    async def reload(self) -> None:
+        if self._navigator.launch.is_program:
+            await self.end_program()
+            await self.finish_turn()
+        else:
+            await self.load(reload=True)
+
     async def new_session(self, launch: Launch, state: Tree | None = None, messages: Sequence[str] = ()) -> None:
+        if launch.is_program:
+            await self.start_program(launch)
+            return
         navigator = self._navigator
         async with self._opening:
             self._notices.say(f"Loading {launch.label}…")
@@ -98,7 +150,7 @@ class Driver(QObject):
     async def load(self, *, reload: bool = False) -> None:
         """Have the open branch's agent ready, and say so if its files do not load."""
         launch = self._navigator.launch
-        if not launch.runnable or self._loading:
+        if not launch.runnable or launch.is_program or self._loading:
             return
         self._loading = True
         try:
@@ -119,9 +171,10 @@ class Driver(QObject):
     def _reload_if_saved(self) -> None:
         if self.opening or self._loading or any(activity.busy for activity in self._debugger.activities.values()):
             return
+        launch = self._navigator.launch
         if self._unloaded and self._debugger.agents.get(self._unloaded[0]).outdated:
             self._tasks.spawn(self.new_session(*self._unloaded), "load the agent again")
-        elif self._navigator.launch.runnable and self._debugger.agents.get(self._navigator.launch).outdated:
+        elif launch.runnable and not launch.is_program and self._debugger.agents.get(launch).outdated:
             self._tasks.spawn(self._reload(), "reload the agent")
 
     async def _reload(self) -> None:
@@ -140,17 +193,17 @@ class Driver(QObject):
 
     async def send(self, text: str, give_back: Callable[[str, Branch | None], object]) -> None:
         """Send a message. If it does not get as far as being stored, it is given back with its branch."""
-        turns, branch = None, None
+        length, branch = None, None
         self._notices.withdraw()
         try:
             async with self._opening:
                 branch = self._debugger.branch_for_message(self._at_cursor())
             self._navigator.open(branch)
-            self._notices.say("")
-            turns = branch.totals().turns
-            self._check(await self._debugger.send(branch, text))
+            length = branch.length
+            with self._running(branch):
+                self._check(await self._debugger.send(branch, text))
         finally:
-            if branch is None or turns is None or branch.name is None or branch.totals().turns == turns:
+            if branch is None or length is None or branch.name is None or not _has_message(branch, length):
                 give_back(text, branch)
 
     async def go_on(self, decision: Decision | None = None, *, step: bool = False) -> None:
@@ -161,11 +214,22 @@ class Driver(QObject):
             activity.gate.release(decision, step=step)
             return
         navigator.open(branch := self._at_cursor())
-        for outcome in await self._debugger.go_on(branch, step=step):
-            self._check(outcome)
+        with self._running(branch):
+            for outcome in await self._debugger.go_on(branch, step=step):
+                self._check(outcome)
 
     async def finish_turn(self) -> None:
-        self._check(await self._debugger.finish_turn(self.branch))
+        with self._running(branch := self.branch):
+            self._check(await self._debugger.finish_turn(branch))
+
+    @contextmanager
+    def _running(self, branch: Branch) -> Iterator[None]:
+        """Say when a program has ended, since the chat does not show that."""
+        self._notices.say("")
+        yield
+        launch = self._navigator.launch
+        if self._navigator.branch is branch and launch.is_program and not self._debugger.waiting_program(branch):
+            self._notices.say(f"{launch.label} has ended")
 
     def _check(self, outcome: "Outcome") -> None:
         """The model's and the agent's failures are steps, and show in the chat; others are raised."""

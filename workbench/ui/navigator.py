@@ -8,8 +8,7 @@ from PySide6.QtCore import QObject, QTimer, Signal
 from workbench.agent.launch import Launch
 from workbench.core.steps import Step
 from workbench.core.totals import Totals
-from workbench.debugger import forks
-from workbench.debugger.activity import Activity
+from workbench.debugger.activity import Activity, Conversation
 from workbench.debugger.debugger import Debugger
 from workbench.debugger.pauses import Pause
 from workbench.store import Branch, Store
@@ -42,6 +41,8 @@ class Navigator(QObject):
         self.totals = Totals()
         """Of the whole branch."""
         self.held_elsewhere = False
+        self.program: Conversation | None = None
+        """The branch's program, while it waits in `input()`."""
         self.starting = True
         self._closed = False
         self._can_go_on: bool | None = None
@@ -142,6 +143,9 @@ class Navigator(QObject):
         self.cursor = self.head if self._pinned is None else min(self._pinned, self.head)
         self.launch = Launch.decode(branch.launch) if branch else Launch()
         self.held_elsewhere = bool(branch and not self.activity and branch.writer.leased_by)
+        program, self.program = self.program, self.debugger.waiting_program(branch) if branch else None
+        if program is not self.program:
+            self._can_go_on = None
         if self.length != before[0]:
             self._can_go_on = None
             self.totals = branch.totals(self.head) if branch else Totals()
@@ -149,9 +153,9 @@ class Navigator(QObject):
 
     @property
     def can_go_on(self) -> bool:
-        """Whether the branch has an open turn to finish, or later messages to resend."""
+        """Whether the branch has an open turn to finish, later messages to resend, or a program to run again."""
         if self._can_go_on is None and (branch := self.branch):
-            self._can_go_on = forks.can_go_on(branch)
+            self._can_go_on = self.debugger.can_go_on(branch)
         return bool(self.branch and self._can_go_on)
 
     async def ask_here(self, question: Awaitable[T]) -> T:

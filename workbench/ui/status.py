@@ -34,6 +34,8 @@ class StatusBar(QStatusBar):
             state = note("● Paused", "amber")
         elif navigator.activity or navigator.held_elsewhere:
             state = note("● Running" + (" in another process" if navigator.held_elsewhere else ""), "green")
+        elif navigator.program:
+            state = note("● Waiting for input", "blue")
         else:
             state = note("○ Idle")
         self.doing.show_segments([state, note(f"    {self._notices.status}", "text")])

@@ -66,16 +66,16 @@ class Toolbar(QToolBar):
         navigator.changed.connect(self._refresh)
 
     def _fill_agents(self, menu: QMenu) -> None:
-        self._commands.fill(
-            menu, ["file.open_agent", "file.new_plain", GAP, "file.use_agent", "debug.reload", "file.python", GAP]
-        )
+        new = ["file.open_agent", "attach.start", "file.new_plain"]
+        self._commands.fill(menu, [*new, GAP, "file.use_agent", "debug.reload", "file.python", GAP])
         self._add_recent_agents(menu)
 
     def _refresh(self) -> None:
         navigator = self._navigator
         launch = navigator.launch
-        model = navigator.debugger.agents.model(launch) or ("Model" if launch.runnable else "Choose a model")
-        self.agent.setText(literal(clip(launch.label if launch.target else "No agent file", 22)))
+        model = "Its own model" if launch.is_program else navigator.debugger.agents.model(launch)
+        model = model or ("Model" if launch.runnable else "Choose a model")
+        self.agent.setText(literal(clip(launch.label if launch.target or launch.is_program else "No agent file", 22)))
         self.model.setText(literal(clip(model, 28)))
 
     def recolor(self) -> None:

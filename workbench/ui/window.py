@@ -159,6 +159,7 @@ class MainWindow(QMainWindow):
         recent = QMenu("Recent", self)
         recent.aboutToShow.connect(lambda: self._file_commands.fill_recent(recent))
         self.commands.menus["File"].insertMenu(self.commands["file.paste"], recent)
+        self.commands.menus["File"].insertAction(self.commands["file.new_plain"], self.commands["attach.start"])
 
     def _file_menu(self) -> list[Command]:
         navigator, notices, tasks, preferences = self.navigator, self.notices, self.tasks, self.preferences
@@ -243,6 +244,7 @@ class MainWindow(QMainWindow):
         navigator.moved.connect(self._moved)
         navigator.changed.connect(self.commands.refresh)
         navigator.opened.connect(self._retitle)
+        self.driver.program_started.connect(self._show_output)
         self.watcher.written.connect(self._retitle)
         self.transcript.acted.connect(self._follow_link)
         self.transcript.card.triggered.connect(lambda id: self.commands[id].trigger())
@@ -253,6 +255,11 @@ class MainWindow(QMainWindow):
                 lambda: self.tasks.spawn(self.state_commands.edit_json(as_text=True), "edit a long value")
             )
         QGuiApplication.styleHints().colorSchemeChanged.connect(self._follow_system)
+
+    def _show_output(self) -> None:
+        if self.navigator.launch.command:
+            self.docks.bring(self.log)
+        self.composer.setFocus()
 
     def _moved(self) -> None:
         navigator = self.navigator
@@ -283,6 +290,8 @@ class MainWindow(QMainWindow):
             )
         if navigator.head:
             return "No step of the kinds shown. View > Show in the chat brings them back."
+        if navigator.launch.is_program and not navigator.program:
+            return f"Starting {navigator.launch.label}…" if navigator.activity else ""
         tip = "\nTry: I want to return order A-1001." if navigator.launch.target == "example" else ""
         return f"Send a message to {navigator.branch.session.agent or 'the agent'}.{tip}"
 

@@ -1,11 +1,14 @@
 """The message box. What is typed and not sent is kept with its branch."""
 
+import re
 from contextlib import suppress
 
 from PySide6.QtCore import QMimeData, Qt
 from PySide6.QtGui import QKeyEvent, QPainter, QPaintEvent, QResizeEvent, QTextCursor
 
 from workbench.core.errors import StoreError
+from workbench.debugger.pauses import Pause
+from workbench.debugger.summaries import clip
 from workbench.store import Branch
 from workbench.ui import segments, theme
 from workbench.ui.driver import Driver
@@ -15,6 +18,7 @@ from workbench.ui.tasks import TaskRunner
 from workbench.ui.widgets import TextEdit, timer
 
 _MOST_LINES = 8
+_COLOURS = re.compile(r"\x1b\[[\d;]*m")
 
 
 class Composer(TextEdit):
@@ -58,27 +62,46 @@ class Composer(TextEdit):
         self.put(text)
         self.moveCursor(QTextCursor.MoveOperation.End)
 
-    def _describe(self) -> None:
+    def _placeholder(self) -> str:
         navigator = self._navigator
         if navigator.branch and not navigator.launch.runnable and not navigator.activity:
-            words = "Choose a model or an agent to go on with this conversation"
-        elif navigator.activity or navigator.held_elsewhere:
-            words = "Write the next message; it can be sent when this turn ends"
-        else:
-            words = (
-                "Message the agent"
-                if navigator.at_head
-                else f"Message the agent from step {navigator.cursor}, on a new branch"
-            )
+            return "Choose a model or an agent to go on with this conversation"
+        if self._question:
+            return "Answer the question"
+        if not self._driver.can_send:
+            return "Write the next message; it can be sent when this turn ends"
+        if not navigator.at_head:
+            return f"Message the agent from step {navigator.cursor}, on a new branch"
+        if any(map(str.isalnum, self._prompt)):
+            return f"{navigator.launch.label} asks: {self._prompt}"
+        return "Message the agent"
+
+    @property
+    def _prompt(self) -> str:
+        """What the program has passed to the `input()` that it waits in."""
+        prompt = _COLOURS.sub("", getattr(self._navigator.program, "prompt", None) or "")
+        return clip(self._navigator.store.redactor.mask(prompt), 120)
+
+    @property
+    def _question(self) -> Pause | None:
+        pause = self._navigator.pause
+        return pause if pause and pause.cause == "question" else None
+
+    def _describe(self) -> None:
+        words = self._placeholder()
         if words != self.placeholderText():
             self.setPlaceholderText(words)
             self.viewport().update()  # Qt repaints only when a placeholder comes or goes.
 
     def send(self) -> None:
         navigator, text = self._navigator, self.text().strip()
-        if (navigator.activity or navigator.held_elsewhere) and not self._driver.opening:
+        takes_empty_line = bool(navigator.program and navigator.launch.command and navigator.at_head)
+        if text and (question := self._question):
+            self._show("")
+            self._tasks.spawn(self._driver.go_on(question.answer_tool(text)), "answer a question")
+        elif not self._driver.can_send:
             self._notices.say("A turn is in progress; stop it or let it finish")
-        elif text:
+        elif text or takes_empty_line:
             self._show("")
             self.save()
             self._tasks.spawn(self._driver.send(text, self._take_back), "send a message")

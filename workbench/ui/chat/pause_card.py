@@ -4,14 +4,15 @@ from collections.abc import Callable, Sequence
 
 from msgspec import Struct
 from PySide6.QtCore import Qt, Signal
-from PySide6.QtWidgets import QApplication, QFrame, QWidget
+from PySide6.QtWidgets import QApplication, QFrame, QMenu, QWidget
 
 from workbench.conversation.gate import Decision
 from workbench.core.errors import InputError
 from workbench.core.steps import Failed, ModelReplied, ToolFinished
-from workbench.core.values import to_json
+from workbench.core.values import Tree, to_json
 from workbench.debugger.pauses import Pause
-from workbench.debugger.summaries import plural
+from workbench.debugger.summaries import clip, plural
+from workbench.debugger.tool_rules import Rule
 from workbench.ui import theme
 from workbench.ui.chat.fragments import size_of
 from workbench.ui.navigator import Navigator
@@ -25,9 +26,17 @@ _TITLES = {
     "before_model": "Paused before the model call",
     "after_model": "Paused on the model's reply",
     "model_error": "Paused on an error",
+    "before_node": "Paused before node",
+    "after_node": "Paused after node",
 }
+_CAUSE_TITLES = {
+    "difference": "The replay differs",
+    "diverged": "The program has left the record",
+    "question": "The program asks",
+}
+RULE_TITLES: dict[Rule, str] = {"run": "Run it freely", "ask": "Always ask", "recorded": "Use the recorded result"}
 _GO = {"before_tool": "Run tool", "before_model": "Call the model", "model_error": "Let it fail"}
-_GO_DESPITE = {"rerun": "Run it again", "masked": "Send it with the mask"}
+_GO_DESPITE = {"rerun": "Run it again", "masked": "Send it with the mask", "diverged": "Go live from here", "question": "Answer"}
 _LONGEST_EDITED = 200_000
 
 
@@ -42,9 +51,16 @@ def _same_place(one: Pause, other: Pause) -> bool:
     a, b = one.point, other.point
     return (
         (one.cause, a.at, a.view.agent) == (other.cause, b.at, b.view.agent)
+        and (a.node, a.started) == (b.node, b.started)
         and a.call is b.call
         and a.pending is b.pending
     )
+
+
+def _details(details: Tree) -> str:
+    """A question's details, a line for each."""
+    spelled = {key: clip(value if isinstance(value, str) else to_json(value), 600) for key, value in details.items()}
+    return "\n".join(text if key == "value" else f"{key}: {text}" for key, text in list(spelled.items())[:20])
 
 
 class PauseCard(QFrame):
@@ -134,11 +150,11 @@ class PauseCard(QFrame):
 
     def _present(self, pause: Pause) -> None:
         point, mask = pause.point, self._navigator.store.redactor.mask
-        title = "The replay differs" if pause.cause == "difference" else _TITLES[point.at]
+        title = _CAUSE_TITLES.get(pause.cause) or _TITLES[point.at]
         self._title.show_segments(
             [
                 Segment(f"{title}  ", "amber", bold=True),
-                code(point.call.name if point.call else ""),
+                code(point.call.name if point.call else point.node),
                 Segment(f"  in {point.agent}" if point.agent else "", "purple"),
             ]
         )
@@ -155,13 +171,9 @@ class PauseCard(QFrame):
             self._real[editor] = content or ""
             editor.put(mask(content or ""), json=editor is self.json or (content or " ")[0] in "{[")
             editor.setHidden(content is None)
-        editable = (
-            "Arguments and state"
-            if point.at == "before_tool"
-            else "This and the state"
-            if text is not None
-            else "State"
-        )
+        self.text.setPlaceholderText("Your answer" if pause.cause == "question" else "")
+        editable = "Arguments and state" if point.at == "before_tool" else "This and the state" if text is not None else "State"
+        editable = "State" if pause.cause == "question" else editable
         self._hint.show_segments([Segment(f"{editable} can be edited now", "muted", small=True)])
         self._offer(self._offers(pause))
         self._edited()
@@ -172,6 +184,10 @@ class PauseCard(QFrame):
         if pause.cause == "difference":
             values = "  recorded: {}\n  actual:   {}".format(*pause.detail.excerpts())
             return values if values not in pause.reason else "", None, None
+        if pause.cause == "question":
+            return _details(pause.call.args), "", None
+        if pause.cause == "diverged" or pause.point.node:
+            return "", None, None
         if isinstance(pending, ToolFinished):
             return "The tool failed." if pending.failed else "", pending.message.content, None
         if isinstance(pending, ModelReplied):
@@ -198,6 +214,10 @@ class PauseCard(QFrame):
         if pause.cause == "no_tool":
             return [answer, fail]
         go = (_GO_DESPITE.get(pause.cause) or _GO.get(pause.point.at, "Continue"), "debug.continue")
+        if pause.cause in ("question", "diverged"):
+            return [go]
+        if pause.point.node:
+            return [go, ("Step", "debug.step")]
         others = {"before_tool": [answer, fail], "after_tool": [fail], "after_model": [("Rewrite…", "debug.answer")]}
         return [go, *others.get(pause.point.at, [answer])]
 
@@ -207,6 +227,20 @@ class PauseCard(QFrame):
         for place, (text, command) in enumerate([*offers, *others]):
             self._buttons.addWidget(made := button(text, self._trigger(command), primary=not place))
             made.show()
+        if self.tool_to_rule:
+            self._buttons.addWidget(made := button("From now on", lambda: None))
+            made.setMenu(menu := QMenu(made))
+            for rule, title in RULE_TITLES.items():
+                menu.addAction(title, self._trigger(f"debug.rule.{rule}"))
+            made.show()
+
+    @property
+    def tool_to_rule(self) -> str:
+        """The name of a program's tool that is asking to run."""
+        pause = self._navigator.pause
+        if pause is None or pause.cause != "permission" or not self._navigator.launch.is_program:
+            return ""
+        return pause.point.call.name if pause.point.call else pause.point.node
 
     def _trigger(self, command: str) -> Callable[[], None]:
         return lambda: self.triggered.emit(command)
@@ -222,6 +256,10 @@ class PauseCard(QFrame):
             return None
         pending = pause.point.pending
         text, json = (self._typed(editor) for editor in (self.text, self.json))
+        if pause.cause == "question":
+            if not text.strip():
+                raise InputError("Type an answer first")
+            return pause.answer_tool(text)
         if isinstance(pending, ToolFinished):
             return pause.answer_tool(text, is_error=pending.failed)
         if isinstance(pending, ModelReplied):
@@ -241,7 +279,8 @@ class PauseCard(QFrame):
             self._error.clear()
         except InputError as error:
             self._error.setText(str(error))
-        self._error.setVisible(bool(self._error.text()))
+        is_unanswered = self._pause is not None and self._pause.cause == "question"
+        self._error.setVisible(bool(self._error.text()) and not is_unanswered)
         if (first := self._buttons.itemAt(0)) and (go := first.widget()):
             go.setEnabled(not self._error.text())
         self._navigator.refresh_soon()

@@ -243,12 +243,14 @@ def _state_row(step: steps.StateChanged) -> Row:
     return row
 
 
-def _error_row(step: steps.Failed, latest: bool) -> Row:
+def _error_row(step: steps.Failed, latest: bool, of_program: bool) -> Row:
     title = (
         "Attempt failed"
         if step.retrying
         else "Error"
         if step.by in ("", steps.MODEL, steps.WORKBENCH)
+        else "The program crashed"
+        if step.by == steps.PROGRAM
         else f"{step.by} failed"
     )
     row = Row(step.number, [Segment(title, "red", bold=True)], look="error", body=preview(step.text))
@@ -257,7 +259,7 @@ def _error_row(step: steps.Failed, latest: bool) -> Row:
     ) + _traceback(step)
     if latest and not step.retrying and step.origin != "imported":
         offers = {"Retry": "retry"} | ({"Set key…": "key"} if step.code == "auth" else {})
-        offers |= {"Choose a model…": "model"} if step.by == steps.MODEL else {}
+        offers |= {"Choose a model…": "model"} if step.by == steps.MODEL and not of_program else {}
         row.body += line(
             *(
                 segment
@@ -268,8 +270,22 @@ def _error_row(step: steps.Failed, latest: bool) -> Row:
     return row
 
 
-def step_row(step: steps.Step, opened: bool, latest: bool) -> Row:
+def typed_remark(step: steps.Step) -> str | None:
+    """What the user gave a program's `input()`, where no model was sent just that."""
+    typed = step.data.get("input") if isinstance(step, steps.Remark) and isinstance(step.data, dict) else None
+    return typed if isinstance(typed, str) and step.by == steps.USER else None
+
+
+def _cut_row(step: steps.Cleared) -> Row:
+    words = f"keeps the first {plural(step.keep, 'message')} of the history" if step.keep else "starts a new history"
+    return Row(step.number, [note(f"The program {words}")])
+
+
+def step_row(step: steps.Step, opened: bool, latest: bool, of_program: bool) -> Row:
     """Any step that is neither a reply nor the start of a tool call."""
+    if (typed := typed_remark(step)) is not None:
+        head = [Segment("User", "blue", bold=True), note("  typed into the program")]
+        return Row(step.number, head, look="user", body=preview(typed) if typed else line(note("An empty line")))
     match step:
         case steps.MessageAdded():
             return _message_row(step, opened)
@@ -278,7 +294,12 @@ def step_row(step: steps.Step, opened: bool, latest: bool) -> Row:
         case steps.StateChanged():
             return _state_row(step)
         case steps.Failed():
-            return _error_row(step, latest)
+            return _error_row(step, latest, of_program)
+        case steps.Cleared(by=steps.PROGRAM):
+            return _cut_row(step)
+        case steps.Remark(data={"memory": _, "raw": raw}):
+            head = [_fold(opened), note(f"{step.text}, and kept a copy for forks")]
+            return Row(step.number, head, body=data_block(raw) if opened else "", folds=True)
         case steps.Remark(data=data) if data is not None:
             return Row(
                 step.number, [_fold(opened, clip(step.text, 200))], body=data_block(data) if opened else "", folds=True

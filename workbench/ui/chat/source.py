@@ -42,6 +42,8 @@ _TONES = {"live": "green", "recorded": "muted", "edited": "purple"}
 
 def _paused_call(point: Point) -> int:
     """The step that starts the innermost call that a pause is in. A tool that is to run again has one already."""
+    if point.node and point.started:
+        return point.started
     if point.pending and point.pending.call:
         return point.pending.call
     if point.call and point.may_have_run:
@@ -200,7 +202,9 @@ class RowSource:
             )
         if not navigator.launch.runnable:
             return Row(END, [Segment("To go on from here, ", "muted"), Segment("choose a model", "blue", link="model")])
-        return Row(END, [Segment("Continue from here", "amber", bold=True, link="retry"), note("  F5")])
+        runs_again = navigator.launch.is_program and not navigator.program
+        how = [note(f"Runs {navigator.launch.label} again, from the record up to here")] if runs_again else []
+        return Row(END, [Segment("Continue from here", "amber", bold=True, link="retry"), note("  F5")], how)
 
     def _rows_of(self, number: int) -> list[Row]:
         branch = self._navigator.branch
@@ -235,7 +239,8 @@ class RowSource:
                 line(note(f"Show all {size_of(text)}", "blue", "view")) if len(text) > _LONGEST_REPLY else ""
             )
             return made
-        return [rows.step_row(step, bool(opened), latest=step.number == self._navigator.head and not self._is_running)]
+        latest = step.number == self._navigator.head and not self._is_running
+        return [rows.step_row(step, bool(opened), latest, self._navigator.launch.is_program)]
 
     def _waiting(self, branch: Branch, started: steps.ToolStarted | steps.CallStarted) -> str:
         """What to say of a call for as long as it has not ended."""

@@ -60,7 +60,7 @@ class AgentCommands(Struct, frozen=True):
         return replace(Launch.of(file), python=self.preferences.recall("python") or "")
 
     async def open_agent(self) -> None:
-        for file in await dialogs.pick_files(self.parent, "Agent file", "Python (*.py)"):
+        for file in await dialogs.pick_files(self.parent, "Agent file", "Agents (*.py langgraph.json)"):
             await self.start_file(file)
 
     async def start_file(self, file: str) -> None:

@@ -43,18 +43,22 @@ class AttachCommands(Struct, frozen=True):
         def is_attached() -> bool:
             return any(not task.done() for task in attached)
 
+        def is_probed() -> bool:
+            navigator = self.navigator
+            return navigator.launch.is_program and bool(navigator.program or navigator.activity)
+
         def start() -> None:
             attached[:] = [self.tasks.spawn(self.attach(), "attach a program")]
 
         return [
             Command(
-                "attach.start", "Attach a program…", start, ["Ctrl+Shift+T"], lambda: not is_attached(), first=True
+                "attach.start", "Run or attach a program…", start, ["Ctrl+Shift+T"], lambda: not is_attached(), first=True
             ),
             Command(
                 "attach.stop",
                 "Detach, ending the program",
-                lambda: attached[0].cancel(),
-                enabled=lambda: is_attached() and self.driver.recorder,
+                lambda: attached[0].cancel() if self.driver.recorder else self.driver.end_program(),
+                enabled=lambda: self.driver.recorder or is_probed(),
             ),
         ]
 
@@ -69,6 +73,9 @@ class AttachCommands(Struct, frozen=True):
             self.preferences.remember(
                 "attach", {"command": wanted.command, "folder": str(wanted.folder), "upstream": wanted.upstream or ""}
             )
+        if wanted.launch:
+            self.tasks.spawn(self.driver.start_program(wanted.launch, pause_first=wanted.pause_first), "run a program")
+            return
         for module in ("workbench.recorder.server", "workbench.recorder.router"):
             await asyncio.to_thread(importlib.import_module, module)
         recorder = Recorder(

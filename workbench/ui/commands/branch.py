@@ -36,12 +36,12 @@ class BranchCommands(Struct, frozen=True):
                 "debug.again_with",
                 "Regenerate with another model…",
                 partial(self.again, choose=True),
-                enabled=lambda: self.selected_row.is_reply,
+                enabled=lambda: self.selected_row.is_reply and not navigator.launch.is_program,
             ),
             Command(
                 "debug.reload",
                 "Reload the agent",
-                partial(self.driver.load, reload=True),
+                self.driver.reload,
                 enabled=lambda: navigator.can_run,
                 first=True,
             ),
@@ -49,7 +49,7 @@ class BranchCommands(Struct, frozen=True):
                 "debug.hooks",
                 "Run hooks on this branch",
                 self.toggle_hooks,
-                enabled=lambda: navigator.branch,
+                enabled=lambda: navigator.branch and not navigator.launch.is_program,
                 checked=lambda: bool(navigator.branch and navigator.branch.hooks),
             ),
         ]

@@ -6,7 +6,9 @@ from msgspec import Struct
 from PySide6.QtWidgets import QWidget
 
 from workbench.core.paths import format_path
+from workbench.core.steps import CallStarted
 from workbench.debugger.breakpoints import Breakpoint
+from workbench.store import Branch
 from workbench.ui import dialogs
 from workbench.ui.actions import Command
 from workbench.ui.driver import Driver
@@ -14,6 +16,11 @@ from workbench.ui.navigator import Navigator
 from workbench.ui.panels.breakpoints import BreakpointsPanel
 from workbench.ui.selected_row import SelectedRow
 from workbench.ui.state.tree import StateTree
+
+
+def tool_names(branch: Branch) -> list[str]:
+    prompts = branch.latest("prompt", limit=20)
+    return sorted({tool.name for step in prompts for tool in getattr(step, "tools", None) or ()})
 
 
 class BreakpointCommands(Struct, frozen=True):
@@ -62,10 +69,12 @@ class BreakpointCommands(Struct, frozen=True):
         ]
 
     def _breakpoint_here(self) -> Breakpoint | None:
-        """For the tree's current value if the tree had the keyboard last, else for the selected tool call or reply."""
+        """For the tree's current value if the tree had the keyboard last, else for the selected call or reply."""
         node = self.state_tree.node
         if node and (self.parent.focusWidget() is self.state_tree or not self.navigator.has_selection):
             return Breakpoint("state", format_path(node.path))
+        if isinstance(step := self.selected_row.step, CallStarted) and step.type == "node":
+            return Breakpoint("before_node", step.name)
         if self.selected_row.tool:
             return Breakpoint("before_tool", self.selected_row.tool)
         return Breakpoint("before_model") if self.selected_row.is_reply else None
@@ -77,12 +86,10 @@ class BreakpointCommands(Struct, frozen=True):
     async def edit_breakpoint(self, *, new: bool = False) -> None:
         old = None if new else self.breakpoints.current
         suggested = self._breakpoint_here() if self.navigator.has_selection or self.state_tree.node else None
-        tools = {
-            tool.name
-            for step in self.driver.branch.latest("prompt", limit=20)
-            for tool in getattr(step, "tools", None) or ()
-        }
+        branch = self.driver.branch
+        calls = branch.latest("call_started", limit=500)
+        nodes = sorted({call.name for call in calls if isinstance(call, CallStarted) and call.type == "node"})
         if point := await self.navigator.ask_here(
-            dialogs.ask_breakpoint(self.parent, old or suggested or Breakpoint("before_tool"), sorted(tools))
+            dialogs.ask_breakpoint(self.parent, old or suggested or Breakpoint("before_tool"), tool_names(branch), nodes)
         ):
             self.breakpoints.put(old, point)

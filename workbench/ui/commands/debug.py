@@ -8,9 +8,11 @@ from PySide6.QtWidgets import QWidget
 from workbench.conversation.gate import Decision
 from workbench.core.messages import Message, ToolCall
 from workbench.core.steps import ModelReplied, ToolFinished
+from workbench.debugger.tool_rules import Rule
 from workbench.ui import dialogs
 from workbench.ui.actions import Command
-from workbench.ui.chat.pause_card import PauseCard
+from workbench.ui.chat.pause_card import RULE_TITLES, PauseCard
+from workbench.ui.commands.breakpoints import tool_names
 from workbench.ui.driver import Driver
 from workbench.ui.navigator import Navigator
 from workbench.ui.notices import Notices
@@ -34,6 +36,10 @@ class DebugCommands(Struct, frozen=True):
 
         def can_continue() -> bool:
             return can_release() or (navigator.can_run and (navigator.can_go_on or not navigator.at_head))
+
+        def can_answer() -> bool:
+            pause = navigator.pause
+            return pause is not None and pause.cause != "diverged" and not pause.point.node
 
         def can_pause() -> bool:
             activity = navigator.activity
@@ -73,18 +79,39 @@ class DebugCommands(Struct, frozen=True):
                 icon="stop",
             ),
             Command(
-                "debug.answer", "Answer for it…", self.answer, ["Ctrl+Shift+A"], lambda: navigator.pause, first=True
+                "debug.answer", "Answer for it…", self.answer, ["Ctrl+Shift+A"], can_answer, first=True
             ),
             Command(
                 "debug.fail",
                 "Make the tool fail…",
                 partial(self.answer, fail=True),
-                enabled=lambda: navigator.pause and navigator.pause.point.call,
+                enabled=lambda: (pause := navigator.pause) and pause.point.call and pause.cause != "question",
             ),
             Command(
                 "debug.pending", "Edit what is pending", self.edit_pending, ["Ctrl+Shift+D"], lambda: navigator.pause
             ),
+            *(
+                Command(
+                    f"debug.rule.{rule}",
+                    f"This tool from now on: {title.lower()}",
+                    partial(self.keep_rule, rule),
+                    enabled=lambda: self.card.tool_to_rule and self.card.valid,
+                )
+                for rule, title in RULE_TITLES.items()
+            ),
+            Command("debug.rules", "Tools on forks…", self.edit_rules, enabled=lambda: navigator.launch.is_program),
         ]
+
+    async def keep_rule(self, rule: Rule) -> None:
+        self.navigator.debugger.tool_rules(self.driver.branch).set(self.card.tool_to_rule, rule)
+        await (self.driver.go_on() if rule == "recorded" else self.go_on())
+
+    async def edit_rules(self) -> None:
+        branch = self.driver.branch
+        rules = self.navigator.debugger.tool_rules(branch)
+        chosen = await dialogs.ask_tool_rules(self.parent, dict.fromkeys(tool_names(branch)) | dict(rules.all))
+        for name, rule in (chosen or {}).items():
+            rules.set(name, rule)
 
     async def go_on(self, *, stepping: bool = False) -> None:
         self.playback.stop()

@@ -60,7 +60,7 @@ class FileCommands(Struct, frozen=True):
                 "Choose model…",
                 self.agents.choose_model,
                 ["Ctrl+M"],
-                lambda: not navigator.activity,
+                lambda: not navigator.activity and not navigator.launch.is_program,
                 first=True,
             ),
             Command("file.use_agent", "Go on with an agent file…", self.agents.use_agent, enabled=idle),

@@ -26,7 +26,7 @@ if TYPE_CHECKING:
     from workbench.debugger.replay.report import Report
 
 _TOPIC = "replay"
-_NO_CODE = "No code of yours was checked. To replay a program, use Replay > Attach a program."
+_NO_CODE = "No code of yours was checked. To replay a program, use Replay > Run or attach a program."
 
 
 class ReplayCommands(Struct, frozen=True):

@@ -10,6 +10,7 @@ from msgspec import Struct
 from PySide6.QtGui import QGuiApplication
 from PySide6.QtWidgets import QWidget
 
+from workbench.agent.launch import looks_like_agent
 from workbench.core.errors import InputError
 from workbench.debugger.jobs import Job
 from workbench.debugger.summaries import plural
@@ -47,8 +48,8 @@ class TransferCommands(Struct, frozen=True):
         )
 
     async def open_paths(self, paths: Sequence[Path]) -> None:
-        """Import files. A Python file is an agent, and runs only once the user agrees."""
-        if len(paths) == 1 and paths[0].suffix == ".py":
+        """Import files. A Python file, a langgraph.json or an ADK folder is an agent, and runs only once the user agrees."""
+        if len(paths) == 1 and looks_like_agent(str(paths[0].absolute())):
             if await dialogs.confirm(self.parent, "Run this agent?", f"This runs the code in {paths[0]}.", "Run it"):
                 await self.agents.start_file(str(paths[0]))
         elif paths:

@@ -28,7 +28,8 @@ class _PlanForm(Form):
         self.tools.setEnabled(has_tools(launch))
         self.replies = self.choice("Replies", ["recorded", "live"], "live" if repeats else "recorded")
         first = self.fields.rowCount()
-        self._model = ModelFields(self, launch, optional="The agent's own" if launch.target else "")
+        own = "The agent's own" if launch.target else ""
+        self._model = None if launch.is_program else ModelFields(self, launch, optional=own)
         self.cap = self.add("Spend at most", line_edit("Spend at most", "No cap, or an amount in USD"))
         self._live_rows, self._launch = range(first, self.fields.rowCount()), launch
         self.replies.currentIndexChanged.connect(self._show_live_rows)
@@ -44,7 +45,7 @@ class _PlanForm(Form):
         live = bool(self.replies.currentIndex())
         cap = read_number(self.cap.text(), "The cap", float, 0) if live else None
         plan = Plan(
-            launch=self._model.launch() if live else self._launch,
+            launch=self._model.launch() if live and self._model else self._launch,
             live_model=live,
             live_tools=bool(self.tools.currentIndex()),
             start=int(read_number(self.start.text(), "The step", int, 0) or 0),
