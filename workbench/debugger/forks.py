@@ -88,6 +88,12 @@ def edit_message(branch: Branch, number: int, text: str, calls: Sequence[ToolCal
     return _replace_step(branch, number, edited, f"step {number} edited")
 
 
+def edit_input(branch: Branch, number: int, text: str) -> Branch:
+    """Fork with another answer to a program's `input()`, where that is a remark because no model was sent it."""
+    remark = Remark(text=f"Typed: {text}", data={"input": text}, by=USER)
+    return _replace_step(branch, number, remark, f"step {number} edited")
+
+
 def edit_arguments(branch: Branch, number: int, args: Tree) -> Branch:
     """Fork with other arguments for the call at a step. Calls of the same reply that came before it are kept."""
     step = branch.step(number)
