@@ -1,6 +1,6 @@
 """Using a real window as a user does. A test names both fixtures: `async def test_x(qt_loop, desk)`.
 
-window = await desk.open("example")        # an AGENT; or ref=, files=, model=, api_base=
+window = await desk.open("example")        # an AGENT; or command=, ref=, files=, model=, api_base=
 await desk.send("Hello")                   # types it, presses Enter, waits for the turn to end or pause
 desk.chat()                                # the text of the rows on screen
 await desk.run("file.rename")              # a command, which must be enabled
@@ -13,6 +13,7 @@ import inspect
 import json
 from pathlib import Path
 
+from msgspec.structs import replace
 from PySide6.QtCore import QAbstractItemModel, QEvent, QPoint, Qt
 from PySide6.QtGui import QKeySequence
 from PySide6.QtTest import QAbstractItemModelTester, QTest
@@ -155,10 +156,10 @@ class Desk:
         """The shop's tools that have really run."""
         return file.read_text().split() if (file := self.folder / "ran.txt").exists() else []
 
-    async def open(self, agent="", *, ref="", files=(), model="", api_base="", wait=True):
+    async def open(self, agent="", *, ref="", files=(), command=(), python="", model="", api_base="", wait=True):
         launch = Launch.of(str(agent)) if agent else Launch()
         options = {"api_base": api_base} if api_base else {}
-        launch = Launch(target=launch.target, folder=launch.folder, model=model, options=options)
+        launch = replace(Launch.of_program(command) if command else launch, model=model, options=options, python=python)
         self.window = open_window(open_store(), Opening(launch=launch, ref=ref, files=files))
         self.window.resize(1440, 900)  # The offscreen platform's screen is smaller than any real one.
         for view in self.window.findChildren(QAbstractItemView):

@@ -102,7 +102,11 @@ async def test_a_program_that_fails_shows_what_it_printed(qt_loop, desk, model_s
     await desk.shop()
     await desk.run("attach.start", wait=False)
     await desk.fill(
-        {"Command": shlex.join([sys.executable, "-c", "raise SystemExit('no config')"]), "Upstream": model_server.url, "HTTP only": True},
+        {
+            "Command": shlex.join([sys.executable, "-c", "raise SystemExit('no config')"]),
+            "Upstream": model_server.url,
+            "HTTP only": True,
+        },
         wait=False,
     )
     await exited(desk)

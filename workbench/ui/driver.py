@@ -2,7 +2,9 @@
 
 import asyncio
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
+from functools import partial
+from pathlib import Path
 from typing import TYPE_CHECKING
 
 from msgspec.structs import replace
@@ -34,7 +36,15 @@ _WATCH_MS = 700
 
 def _has_message(branch: Branch, since: int) -> bool:
     """Whether the user has said something from a step on. What a program sent to no model is a remark."""
-    return any(is_turn(step) or typed_remark(step) is not None for step in branch.steps(since, kinds=["user", "remark"]))
+    return any(
+        is_turn(step) or typed_remark(step) is not None for step in branch.steps(since, kinds=["user", "remark"])
+    )
+
+
+def _is_script(file: Path) -> bool:
+    with suppress(OSError):
+        return any(sign in file.read_bytes() for sign in (b"__main__", b"input("))
+    return False
 
 
 class Driver(QObject):
@@ -85,9 +95,21 @@ class Driver(QObject):
         gate.stepping = pause_first
         try:
             await self.finish_turn()
+        except AgentLoadError as error:
+            self._tell_unloaded(error, launch, partial(self.start_program, launch))
         finally:
             self._starting = ""
         gate.stepping = pause_first and not branch.head
+
+    def _tell_unloaded(self, error: AgentLoadError, launch: Launch, retry: Callable[[], object]) -> None:
+        """A file with no agent in it may be a script."""
+        from workbench.agent.foreign import python_for
+
+        offers, (place, _) = [("Retry", retry)], launch.locate()
+        if isinstance(place, Path) and _is_script(place):
+            program = replace(Launch.of_program([python_for(launch), str(place)]), options=launch.options)
+            offers.append(("Run it as a program", partial(self.start_program, program)))
+        self._notices.fail(error, *offers, topic="load")
 
     async def end_program(self) -> None:
         if program := self._navigator.program or self._navigator.activity:
@@ -111,7 +133,7 @@ class Driver(QObject):
                 branch = await self._debugger.new_session(launch, state)
             except AgentLoadError as error:
                 self._unloaded = launch, state
-                self._notices.fail(error, ("Retry", lambda: self.new_session(launch, state)), topic="load")
+                self._tell_unloaded(error, launch, partial(self.new_session, launch, state))
                 return
             finally:
                 self._notices.say("")

@@ -36,7 +36,12 @@ _CAUSE_TITLES = {
 }
 RULE_TITLES: dict[Rule, str] = {"run": "Run it freely", "ask": "Always ask", "recorded": "Use the recorded result"}
 _GO = {"before_tool": "Run tool", "before_model": "Call the model", "model_error": "Let it fail"}
-_GO_DESPITE = {"rerun": "Run it again", "masked": "Send it with the mask", "diverged": "Go live from here", "question": "Answer"}
+_GO_DESPITE = {
+    "rerun": "Run it again",
+    "masked": "Send it with the mask",
+    "diverged": "Go live from here",
+    "question": "Answer",
+}
 _LONGEST_EDITED = 200_000
 
 
@@ -172,7 +177,13 @@ class PauseCard(QFrame):
             editor.put(mask(content or ""), json=editor is self.json or (content or " ")[0] in "{[")
             editor.setHidden(content is None)
         self.text.setPlaceholderText("Your answer" if pause.cause == "question" else "")
-        editable = "Arguments and state" if point.at == "before_tool" else "This and the state" if text is not None else "State"
+        editable = (
+            "Arguments and state"
+            if point.at == "before_tool"
+            else "This and the state"
+            if text is not None
+            else "State"
+        )
         editable = "State" if pause.cause == "question" else editable
         self._hint.show_segments([Segment(f"{editable} can be edited now", "muted", small=True)])
         self._offer(self._offers(pause))

@@ -52,7 +52,12 @@ class AttachCommands(Struct, frozen=True):
 
         return [
             Command(
-                "attach.start", "Run or attach a program…", start, ["Ctrl+Shift+T"], lambda: not is_attached(), first=True
+                "attach.start",
+                "Run or attach a program…",
+                start,
+                ["Ctrl+Shift+T"],
+                lambda: not is_attached(),
+                first=True,
             ),
             Command(
                 "attach.stop",

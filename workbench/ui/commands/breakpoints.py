@@ -90,6 +90,8 @@ class BreakpointCommands(Struct, frozen=True):
         calls = branch.latest("call_started", limit=500)
         nodes = sorted({call.name for call in calls if isinstance(call, CallStarted) and call.type == "node"})
         if point := await self.navigator.ask_here(
-            dialogs.ask_breakpoint(self.parent, old or suggested or Breakpoint("before_tool"), tool_names(branch), nodes)
+            dialogs.ask_breakpoint(
+                self.parent, old or suggested or Breakpoint("before_tool"), tool_names(branch), nodes
+            )
         ):
             self.breakpoints.put(old, point)

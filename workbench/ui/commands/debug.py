@@ -78,9 +78,7 @@ class DebugCommands(Struct, frozen=True):
                 lambda: navigator.activity,
                 icon="stop",
             ),
-            Command(
-                "debug.answer", "Answer for it…", self.answer, ["Ctrl+Shift+A"], can_answer, first=True
-            ),
+            Command("debug.answer", "Answer for it…", self.answer, ["Ctrl+Shift+A"], can_answer, first=True),
             Command(
                 "debug.fail",
                 "Make the tool fail…",

@@ -16,6 +16,7 @@ from workbench.ui import dialogs
 from workbench.ui.actions import Command
 from workbench.ui.chat.find import FindBar
 from workbench.ui.chat.nesting import agent_name
+from workbench.ui.chat.rows import typed_remark
 from workbench.ui.chat.transcript import Transcript
 from workbench.ui.driver import Driver
 from workbench.ui.navigator import Navigator
@@ -23,6 +24,7 @@ from workbench.ui.selected_row import SelectedRow, whole_text
 from workbench.ui.widgets import copy_to_clipboard
 
 Standard = QKeySequence.StandardKey
+_NEW_BRANCH = "This starts a new branch here; the original stays."
 
 
 def _system_prompt(branch: Branch, at: int) -> str:
@@ -55,7 +57,7 @@ class EditCommands(Struct, frozen=True):
                 "Edit message or result…",
                 self.edit_message,
                 ["F2", "Ctrl+R"],
-                lambda: message() or isinstance(self.selected_row.step, PromptSet),
+                lambda: message() or isinstance(self.selected_row.step, PromptSet) or self._typed() is not None,
                 within=chat,
                 first=True,
             ),
@@ -89,12 +91,21 @@ class EditCommands(Struct, frozen=True):
             Command("edit.search", "Search all sessions", self.focus_search, ["Ctrl+Shift+F"]),
         ]
 
+    def _typed(self) -> str | None:
+        return typed_remark(step) if (step := self.selected_row.step) else None
+
+    async def _edit_input(self, typed: str) -> None:
+        number = self.navigator.selected
+        question = dialogs.ask_text(self.parent, f"Edit the input at step {number}", typed, str, about=_NEW_BRANCH)
+        if (text := await self.navigator.ask_here(question)) is not None and text != typed:
+            await self.driver.saving(partial(self.driver.rewrite, partial(forks.edit_input, number=number, text=text)))
+
     async def edit_message(self) -> None:
         step = self.selected_row.message_step
         if step is None:
-            await self.edit_prompt()
+            await (self.edit_prompt() if (typed := self._typed()) is None else self._edit_input(typed))
             return
-        message, about = step.message, "This starts a new branch here; the original stays."
+        message, about = step.message, _NEW_BRANCH
 
         def read(text: str, calls: list[ToolCall] | None = None) -> tuple[str, list[ToolCall] | None]:
             if not (text.strip() or calls or message.role == "tool"):

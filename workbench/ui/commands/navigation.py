@@ -163,7 +163,9 @@ class NavigationCommands(Struct, frozen=True):
         traceback: str = getattr(step, "traceback", "")
         return (
             traceback
-            if traceback and branch and (self.navigator.launch.target or self.navigator.launch.is_program or not branch.session.from_elsewhere)
+            if traceback
+            and branch
+            and (self.navigator.launch.target or self.navigator.launch.is_program or not branch.session.from_elsewhere)
             else ""
         )
 

@@ -48,7 +48,7 @@ class TransferCommands(Struct, frozen=True):
         )
 
     async def open_paths(self, paths: Sequence[Path]) -> None:
-        """Import files. A Python file, a langgraph.json or an ADK folder is an agent, and runs only once the user agrees."""
+        """Import files. An agent's file or folder runs only once the user agrees."""
         if len(paths) == 1 and looks_like_agent(str(paths[0].absolute())):
             if await dialogs.confirm(self.parent, "Run this agent?", f"This runs the code in {paths[0]}.", "Run it"):
                 await self.agents.start_file(str(paths[0]))

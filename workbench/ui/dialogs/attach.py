@@ -70,6 +70,8 @@ async def ask_attachment(parent: QWidget, navigator: Navigator, preferences: Pre
         form.about.setText(_PROBED if probed else _HTTP_ONLY)
         form.ok.setText("Run" if words else "Attach")
         launch = replace(Launch.of_program(words, place), options={"api_base": chosen} if chosen else {})
-        return Attachment(command.text().strip(), place, chosen, replay, pause_first.isChecked(), launch if probed else None)
+        return Attachment(
+            command.text().strip(), place, chosen, replay, pause_first.isChecked(), launch if probed else None
+        )
 
     return await form.ask(answer)

@@ -19,7 +19,9 @@ _SUBJECTS = {
 }
 
 
-async def ask_breakpoint(parent: QWidget, start: Breakpoint, tools: Sequence[str], nodes: Sequence[str]) -> Breakpoint | None:
+async def ask_breakpoint(
+    parent: QWidget, start: Breakpoint, tools: Sequence[str], nodes: Sequence[str]
+) -> Breakpoint | None:
     form = Form(
         parent, "Breakpoint", about="A condition can read args, result, state, turn and cost. It changes nothing."
     )

@@ -8,7 +8,7 @@ from workbench.debugger.tool_rules import Rule
 from workbench.ui.chat.pause_card import RULE_TITLES
 from workbench.ui.dialogs.form import Form
 
-_TITLES: dict[Rule | None, str] = {None: "Ask the first time"} | {rule: title for rule, title in RULE_TITLES.items()}
+_TITLES: dict[Rule | None, str] = dict([(None, "Ask the first time"), *RULE_TITLES.items()])
 
 
 async def ask_tool_rules(parent: QWidget, rules: Mapping[str, Rule | None]) -> dict[str, Rule | None] | None:
