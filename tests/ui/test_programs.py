@@ -109,7 +109,7 @@ async def test_a_program_is_run_from_the_menu_ended_and_started_from_the_recent_
 async def test_after_a_restart_the_program_runs_only_when_it_is_sent_a_message(qt_loop, desk, project):
     await started(desk, project, "app.py", "200")
     await desk.reopen()
-    assert "Runs app.py again" in desk.chat() and not desk.navigator.program
+    assert "app.py is not running" in desk.chat() and not desk.navigator.program
     await desk.send("thanks")
     assert "re: thanks" in desk.chat() and project.ran() == []
 

@@ -246,10 +246,12 @@ class Driver(QObject):
 
     @contextmanager
     def _running(self, branch: Branch) -> Iterator[None]:
-        """Say when a program has ended, since the chat does not show that."""
-        self._notices.say("")
-        yield
+        """Say when a program starts and ends, since the chat does not show that."""
         launch = self._navigator.launch
+        self._notices.say("")
+        if launch.is_program and not (self._debugger.waiting_program(branch) or self._debugger.activity(branch)):
+            self._debugger.options.on_log(f"── Running {launch.label}{' again' * bool(branch.head)} ──")
+        yield
         if self._navigator.branch is branch and launch.is_program and not self._debugger.waiting_program(branch):
             self._notices.say(f"{launch.label} has ended")
 

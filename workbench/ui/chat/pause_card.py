@@ -168,7 +168,9 @@ class PauseCard(QFrame):
         about, text, json = self._pending(pause)
         if max(len(text or ""), len(json or "")) > _LONGEST_EDITED:
             about, text, json = f"This is too long to edit here: {size_of(text or json or '')}.", None, None
-        self._about.setText(mask("\n".join(filter(None, [pause.reason if not brief else "", about]))))
+        self._about.setText(
+            mask("\n".join(filter(None, ["" if brief or pause.cause == "question" else pause.reason, about])))
+        )
         self._about.setFont(theme.font(mono=pause.cause == "difference"))
         self._about.setVisible(bool(self._about.text()))
         self.text.setFont(theme.font(mono=point.call is not None))
@@ -196,7 +198,7 @@ class PauseCard(QFrame):
             values = "  recorded: {}\n  actual:   {}".format(*pause.detail.excerpts())
             return values if values not in pause.reason else "", None, None
         if pause.cause == "question":
-            return _details(pause.call.args), "", None
+            return f"{_details(pause.call.args)}\n\n{pause.reason}".strip(), "", None
         if pause.cause == "diverged" or pause.point.node:
             return "", None, None
         if isinstance(pending, ToolFinished):

@@ -203,8 +203,17 @@ class RowSource:
         if not navigator.launch.runnable:
             return Row(END, [Segment("To go on from here, ", "muted"), Segment("choose a model", "blue", link="model")])
         runs_again = navigator.launch.is_program and not navigator.program
+        if runs_again and not self._is_left_open():
+            again = Segment("Run it again up to here", "blue", link="retry")
+            return Row(END, [Segment(f"{navigator.launch.label} is not running.   ", "muted"), again])
         how = [note(f"Runs {navigator.launch.label} again, from the record up to here")] if runs_again else []
         return Row(END, [Segment("Continue from here", "amber", bold=True, link="retry"), note("  F5")], how)
+
+    def _is_left_open(self) -> bool:
+        """Whether going on would add something: the branch ends at a fork, at an edit, or inside a turn."""
+        branch, last = self._navigator.branch, self.step(self._navigator.head)
+        is_cut = last.number <= self._forked_at or last.origin == "edited" or isinstance(last, steps.Interrupted)
+        return is_cut or bool(branch and forks.can_go_on(branch))
 
     def _rows_of(self, number: int) -> list[Row]:
         branch = self._navigator.branch

@@ -101,6 +101,6 @@ def _line(write: Write, asked: Path) -> Line:
     leaf = [code(f"{format_path(write.path[len(asked) :])} ")] if len(write.path) > len(asked) else []
     values = change_segments(Change(write.path, write.old, write.new), 30) if write.step else [value_segment(write.new)]
     by = note("you", "purple") if write.by == USER else code(write.by or write.origin, "muted")
-    where = [code(write.where, "muted")] if write.where else []
     left, tip = [note(f"step {write.step}   "), *leaf, *values], f"Go to step {write.step}\n{write.where}".strip()
-    return Line((write.step, write.path), left, [by], where, tip=tip)
+    right, below = ([], [code(f"{write.by} "), code(write.where, "muted")]) if write.where else ([by], [])
+    return Line((write.step, write.path), left, right, below, tip=tip)
