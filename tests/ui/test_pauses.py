@@ -134,7 +134,7 @@ async def test_a_pause_takes_a_state_edit_and_outlasts_a_restart(qt_loop, desk):
     await desk.send("fail {}")
     assert "The tool failed." in card(desk)
     await desk.press("Shift+F5")
-    assert not desk.navigator.activity and not card(desk)
+    await until(lambda: not desk.navigator.activity and not card(desk))
 
 
 @covers("debug.again")
@@ -153,6 +153,7 @@ async def test_a_tool_that_may_have_an_effect_asks_first(qt_loop, desk):
     await decide(desk, "Run it again")
     assert desk.ran[3:] == ["put"]
     await desk.press("Shift+F5")
+    await until(lambda: not desk.navigator.activity)
 
     await desk.send("wait {}", wait=False)
     await until(lambda: "running…" in desk.chat() and "wait" in desk.ran)

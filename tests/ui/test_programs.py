@@ -14,14 +14,14 @@ from workbench.ui.dialogs import CompareWindow, Outcomes
 
 GRAPH = '''
 """Tells the probe of its nodes, its state and its question, as a framework's module does."""
-from dataclasses import dataclass
+import dataclasses, pydantic
 from typing import Literal
 from _workbench_probe.calls import AgentRun, Node
 from _workbench_probe.state import State
 from _workbench_probe.terminal import expect_answer
 from notes import note
 
-@dataclass
+@dataclasses.dataclass
 class Order:
     fee: int = 0
     refund: int = 0
@@ -85,7 +85,7 @@ async def test_the_message_box_answers_input_and_the_log_has_what_is_printed(qt_
         assert not window.commands[name].isEnabled(), name
 
     await desk.send("quit")
-    assert "app.py has ended" in text_of(window.status) and "quit" in desk.chat()
+    assert "app.py has exited" in text_of(window.status) and "quit" in desk.chat()
     assert not (window.composer.text() or desk.notice or desk.navigator.debugger.agents._agents)
 
 
@@ -196,6 +196,13 @@ async def test_changed_code_names_both_calls_and_can_go_live(qt_loop, desk, proj
     assert "the node judge where the branch has the node assess" in text_of(card)
     await desk.click(named(card, "Go live from here"))
     assert desk.navigator.program and not desk.notice
+
+
+async def test_a_request_with_a_history_of_its_own_is_folded(qt_loop, desk, project):
+    aside = 'OpenAI().chat.completions.create(model="m", messages=[{"role": "user", "content": "Say paid"}])'
+    project.write("app.py", APP.replace('    return "paid"', f'    {aside}\n    return "paid"'))
+    await started(desk, project, "app.py", "200")
+    assert "▸ Sent as user · Say paid" in desk.chat() and "To pay" not in desk.chat()
 
 
 async def test_what_was_typed_into_a_program_can_be_edited(qt_loop, desk, project):

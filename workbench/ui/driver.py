@@ -253,7 +253,7 @@ class Driver(QObject):
             self._debugger.options.on_log(f"── Running {launch.label}{' again' * bool(branch.head)} ──")
         yield
         if self._navigator.branch is branch and launch.is_program and not self._debugger.waiting_program(branch):
-            self._notices.say(f"{launch.label} has ended")
+            self._notices.say(f"{launch.label} has exited")
 
     def _check(self, outcome: "Outcome") -> None:
         """The model's and the agent's failures are steps, and show in the chat; others are raised."""

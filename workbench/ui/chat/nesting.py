@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from workbench.core.steps import CallStarted, Step, ToolStarted, message_of
 from workbench.debugger.summaries import clip
 from workbench.store import Branch
-from workbench.ui.chat.rows import Row
+from workbench.ui.chat.rows import Row, is_aside
 from workbench.ui.segments import Segment, note
 
 
@@ -36,7 +36,7 @@ def nest(branch: Branch, rows: list[Row], step: Step, above: Step | None = None)
     for row in rows:
         row.depth = depth
     agent, first, message = agent_name(branch, step), rows[0], message_of(step)
-    if not agent:
+    if not agent or (first.folds and is_aside(branch.shared_step(step.agent))):
         return
     if message and message.role == "assistant":
         first.head = [Segment(agent, "purple", bold=True), *first.head[1:]]

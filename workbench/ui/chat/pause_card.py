@@ -9,12 +9,12 @@ from PySide6.QtWidgets import QApplication, QFrame, QMenu, QWidget
 from workbench.conversation.gate import Decision
 from workbench.core.errors import InputError
 from workbench.core.steps import Failed, ModelReplied, ToolFinished
-from workbench.core.values import Tree, to_json
+from workbench.core.values import to_json
 from workbench.debugger.pauses import Pause
 from workbench.debugger.summaries import clip, plural
 from workbench.debugger.tool_rules import Rule
 from workbench.ui import theme
-from workbench.ui.chat.fragments import size_of
+from workbench.ui.chat.fragments import as_json, size_of
 from workbench.ui.navigator import Navigator
 from workbench.ui.parsing import calls_text, read_calls, read_object
 from workbench.ui.segments import Segment, SegmentLabel, code
@@ -62,10 +62,13 @@ def _same_place(one: Pause, other: Pause) -> bool:
     )
 
 
-def _details(details: Tree) -> str:
-    """A question's details, a line for each."""
+def _question(pause: Pause) -> str:
+    """The details, a line for each, and then the advice, unless that only repeats them."""
+    details = pause.call.args
     spelled = {key: clip(value if isinstance(value, str) else to_json(value), 600) for key, value in details.items()}
-    return "\n".join(text if key == "value" else f"{key}: {text}" for key, text in list(spelled.items())[:20])
+    lines = [text if key == "value" else f"{key}: {text}" for key, text in list(spelled.items())[:20]]
+    is_repeated = pause.reason.strip() in lines or as_json(pause.reason) == details
+    return "\n".join(lines if is_repeated else [*lines, "", pause.reason]).strip()
 
 
 class PauseCard(QFrame):
@@ -198,7 +201,7 @@ class PauseCard(QFrame):
             values = "  recorded: {}\n  actual:   {}".format(*pause.detail.excerpts())
             return values if values not in pause.reason else "", None, None
         if pause.cause == "question":
-            return f"{_details(pause.call.args)}\n\n{pause.reason}".strip(), "", None
+            return _question(pause), "", None
         if pause.cause == "diverged" or pause.point.node:
             return "", None, None
         if isinstance(pending, ToolFinished):

@@ -210,10 +210,26 @@ def tool_row(
     return row
 
 
+def is_aside(step: steps.Step) -> bool:
+    """Whether a step starts the agent that holds the history of a program's one-off model request."""
+    return isinstance(step, steps.CallStarted) and step.place == "aside"
+
+
+def sent_row(step: steps.MessageAdded, opened: bool) -> Row:
+    """A message in such a request. It mostly repeats the chat, so it takes one line."""
+    message = step.message
+    summary = note("" if opened else f" · {clip(message.content or step_line(step), 160)}")
+    row = Row(step.number, [_fold(opened, f"Sent as {message.role}"), summary], folds=True)
+    row.body = preview(message.content, "muted") + _attachments(message, row, opened) if opened else ""
+    return row
+
+
 def call_row(started: steps.CallStarted, parts: Sequence[steps.Step], waiting: str) -> Row:
     """The head of a sub-agent or a node, whose steps follow."""
     ended = next((step for step in parts if isinstance(step, steps.CallEnded)), None)
     head = [Segment(started.name, "purple", bold=True), note(f"  {started.type}")]
+    if is_aside(started):
+        head = [Segment("Model request with a history of its own", "muted")]
     row = Row(started.number, head, last=ended.number if ended else 0, settled=ended is not None)
     if ended:
         row.meta = [note(duration(ended.seconds) if ended.seconds else "")]

@@ -238,6 +238,8 @@ class RowSource:
             return [rows.tool_row(step, self._call_of(branch, step), parts, opened, self._waiting(branch, step))]
         if isinstance(step, steps.CallStarted):
             return [rows.call_row(step, parts, self._waiting(branch, step))]
+        if isinstance(step, steps.MessageAdded) and rows.is_aside(self.step(step.agent)):
+            return [rows.sent_row(step, bool(opened))]
         if isinstance(step, steps.MessageAdded | steps.ModelReplied) and step.message.role == "assistant":
             text = step.message.content
             made = rows.reply_rows(step, Chunks(text[:_LONGEST_REPLY]).pieces, bool(opened), self._unstarted(step))
