@@ -167,7 +167,8 @@ async def test_a_node_is_held_by_a_breakpoint_and_an_edit_that_its_type_refuses_
     await desk.node("item")
     await desk.type("lost")
     await desk.press("Return")
-    assert "item" in desk.notice and desk.branch.state()["item"] == "new"
+    await until(lambda: "item cannot be 'lost'" in desk.notice)
+    assert desk.branch.state()["item"] == "new"
 
     await desk.click(named(card, "Step"))
     assert "Paused after node  pay" in text_of(card) and project.ran() == ["pay"]
@@ -213,6 +214,14 @@ async def test_what_was_typed_into_a_program_can_be_edited(qt_loop, desk, projec
     assert "re: bye!" in desk.chat()
 
 
+async def test_an_edited_input_reaches_the_state_that_the_program_makes_of_it(qt_loop, desk, project):
+    project.write("graph.py", GRAPH.replace("    AgentRun(", "    order.item = text\n    AgentRun("))
+    await started(desk, project, "graph.py", "new", "opened")
+    await edit_row(desk, "program\nopened", "lost")
+    await desk.run("debug.continue")
+    assert desk.branch.state()["item"] == "lost" and project.ran() == ["assess", "pay"]
+
+
 @pytest.mark.parametrize("source", ["1 / 0", APP.replace('return "paid"', "return 1 / 0")], ids=["at once", "later"])
 async def test_a_crash_is_one_message(qt_loop, desk, project, source):
     project.write("app.py", source)
@@ -233,6 +242,16 @@ async def test_a_file_with_no_agent_says_so_and_can_be_run_as_a_program(qt_loop,
     await desk.click(named(window.notice_bar, "Run it as a program"))
     await desk.send("hello")
     assert "re: hello" in desk.chat() and not desk.notice
+
+
+async def test_a_dropped_agent_folder_runs_once_the_user_agrees(qt_loop, desk, project):
+    project.write("helper/agent.py", "")
+    window = await desk.show("Hi", "Hello")
+    window.preferences.remember("python", PYTHON)
+    window.tasks.spawn(window.transfer.open_paths([project.folder / "helper"]), "drop")
+    assert "This runs the code in" in text_of(await desk.dialog())
+    await desk.fill()
+    assert desk.navigator.launch.is_program and "no agent at its top level" in desk.notice
 
 
 async def test_a_program_is_replayed_rerun_compared_and_saved_as_a_test(qt_loop, desk, project):
