@@ -20,7 +20,7 @@ from workbench.core.values import Tree
 from workbench.debugger import forks
 from workbench.debugger.edits import Edit
 from workbench.store import Branch
-from workbench.ui.chat.rows import typed_remark
+from workbench.ui.inputs import typed_remark
 from workbench.ui.navigator import Navigator
 from workbench.ui.notices import Notices
 from workbench.ui.preferences import Preferences
@@ -250,6 +250,7 @@ class Driver(QObject):
         launch = self._navigator.launch
         self._notices.say("")
         if launch.is_program and not (self._debugger.waiting_program(branch) or self._debugger.activity(branch)):
+            self._notices.withdraw("load")
             self._debugger.options.on_log(f"── Running {launch.label}{' again' * bool(branch.head)} ──")
         yield
         if self._navigator.branch is branch and launch.is_program and not self._debugger.waiting_program(branch):

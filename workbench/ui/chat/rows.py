@@ -21,6 +21,7 @@ from workbench.ui.chat.fragments import (
     line,
     preview,
 )
+from workbench.ui.inputs import typed_remark
 from workbench.ui.segments import Segment, Segments, code, note
 
 _ARGUMENTS_SHOWN = 46
@@ -284,12 +285,6 @@ def _error_row(step: steps.Failed, latest: bool, of_program: bool) -> Row:
             )
         )
     return row
-
-
-def typed_remark(step: steps.Step) -> str | None:
-    """What the user gave a program's `input()`, where no model was sent just that."""
-    typed = step.data.get("input") if isinstance(step, steps.Remark) and isinstance(step.data, dict) else None
-    return typed if isinstance(typed, str) and step.by == steps.USER else None
 
 
 def _cut_row(step: steps.Cleared) -> Row:

@@ -16,9 +16,9 @@ from workbench.ui import dialogs
 from workbench.ui.actions import Command
 from workbench.ui.chat.find import FindBar
 from workbench.ui.chat.nesting import agent_name
-from workbench.ui.chat.rows import typed_remark
 from workbench.ui.chat.transcript import Transcript
 from workbench.ui.driver import Driver
+from workbench.ui.inputs import typed_remark
 from workbench.ui.navigator import Navigator
 from workbench.ui.selected_row import SelectedRow, whole_text
 from workbench.ui.widgets import copy_to_clipboard
