@@ -21,6 +21,7 @@ from workbench.ui.chat.fragments import (
     line,
     preview,
 )
+from workbench.ui.inputs import typed_remark
 from workbench.ui.segments import Segment, Segments, code, note
 
 _ARGUMENTS_SHOWN = 46
@@ -210,10 +211,26 @@ def tool_row(
     return row
 
 
+def is_aside(step: steps.Step) -> bool:
+    """Whether a step starts the agent that holds the history of a program's one-off model request."""
+    return isinstance(step, steps.CallStarted) and step.place == "aside"
+
+
+def sent_row(step: steps.MessageAdded, opened: bool) -> Row:
+    """A message in such a request. It mostly repeats the chat, so it takes one line."""
+    message = step.message
+    summary = note("" if opened else f" · {clip(message.content or step_line(step), 160)}")
+    row = Row(step.number, [_fold(opened, f"Sent as {message.role}"), summary], folds=True)
+    row.body = preview(message.content, "muted") + _attachments(message, row, opened) if opened else ""
+    return row
+
+
 def call_row(started: steps.CallStarted, parts: Sequence[steps.Step], waiting: str) -> Row:
     """The head of a sub-agent or a node, whose steps follow."""
     ended = next((step for step in parts if isinstance(step, steps.CallEnded)), None)
     head = [Segment(started.name, "purple", bold=True), note(f"  {started.type}")]
+    if is_aside(started):
+        head = [Segment("Model request with a history of its own", "muted")]
     row = Row(started.number, head, last=ended.number if ended else 0, settled=ended is not None)
     if ended:
         row.meta = [note(duration(ended.seconds) if ended.seconds else "")]
@@ -244,12 +261,14 @@ def _state_row(step: steps.StateChanged) -> Row:
     return row
 
 
-def _error_row(step: steps.Failed, latest: bool) -> Row:
+def _error_row(step: steps.Failed, latest: bool, of_program: bool) -> Row:
     title = (
         "Attempt failed"
         if step.retrying
         else "Error"
         if step.by in ("", steps.MODEL, steps.WORKBENCH)
+        else "The program crashed"
+        if step.by == steps.PROGRAM
         else f"{step.by} failed"
     )
     row = Row(step.number, [Segment(title, "red", bold=True)], look="error", body=preview(step.text))
@@ -258,7 +277,7 @@ def _error_row(step: steps.Failed, latest: bool) -> Row:
     ) + _traceback(step)
     if latest and not step.retrying and step.origin != "imported":
         offers = {"Retry": "retry"} | ({"Set key…": "key"} if step.code == "auth" else {})
-        offers |= {"Choose a model…": "model"} if step.by == steps.MODEL else {}
+        offers |= {"Choose a model…": "model"} if step.by == steps.MODEL and not of_program else {}
         row.body += line(
             *(
                 segment
@@ -269,8 +288,16 @@ def _error_row(step: steps.Failed, latest: bool) -> Row:
     return row
 
 
-def step_row(step: steps.Step, opened: bool, latest: bool) -> Row:
+def _cut_row(step: steps.Cleared) -> Row:
+    words = f"keeps the first {plural(step.keep, 'message')} of the history" if step.keep else "starts a new history"
+    return Row(step.number, [note(f"The program {words}")])
+
+
+def step_row(step: steps.Step, opened: bool, latest: bool, of_program: bool) -> Row:
     """Any step that is neither a reply nor the start of a tool call."""
+    if (typed := typed_remark(step)) is not None:
+        head = [Segment("User", "blue", bold=True), note("  typed into the program")]
+        return Row(step.number, head, look="user", body=preview(typed) if typed else line(note("An empty line")))
     match step:
         case steps.MessageAdded():
             return _message_row(step, opened)
@@ -279,7 +306,12 @@ def step_row(step: steps.Step, opened: bool, latest: bool) -> Row:
         case steps.StateChanged():
             return _state_row(step)
         case steps.Failed():
-            return _error_row(step, latest)
+            return _error_row(step, latest, of_program)
+        case steps.Cleared(by=steps.PROGRAM):
+            return _cut_row(step)
+        case steps.Remark(data={"memory": _, "raw": raw}):
+            head = [_fold(opened), note(f"{step.text}, and kept a copy for forks")]
+            return Row(step.number, head, body=data_block(raw) if opened else "", folds=True)
         case steps.Remark(data=data) if data is not None:
             return Row(
                 step.number, [_fold(opened, clip(step.text, 200))], body=data_block(data) if opened else "", folds=True

@@ -42,6 +42,8 @@ _TONES = {"live": "green", "recorded": "muted", "edited": "purple"}
 
 def _paused_call(point: Point) -> int:
     """The step that starts the innermost call that a pause is in. A tool that is to run again has one already."""
+    if point.node and point.started:
+        return point.started
     if point.pending and point.pending.call:
         return point.pending.call
     if point.call and point.may_have_run:
@@ -200,7 +202,18 @@ class RowSource:
             )
         if not navigator.launch.runnable:
             return Row(END, [Segment("To go on from here, ", "muted"), Segment("choose a model", "blue", link="model")])
-        return Row(END, [Segment("Continue from here", "amber", bold=True, link="retry"), note("  F5")])
+        runs_again = navigator.launch.is_program and not navigator.program
+        if runs_again and not self._is_left_open():
+            again = Segment("Run it again up to here", "blue", link="retry")
+            return Row(END, [Segment(f"{navigator.launch.label} is not running.   ", "muted"), again])
+        how = [note(f"Runs {navigator.launch.label} again, from the record up to here")] if runs_again else []
+        return Row(END, [Segment("Continue from here", "amber", bold=True, link="retry"), note("  F5")], how)
+
+    def _is_left_open(self) -> bool:
+        """Whether going on would add something: the branch ends at a fork, at an edit, or inside a turn."""
+        branch, last = self._navigator.branch, self.step(self._navigator.head)
+        is_cut = last.number <= self._forked_at or last.origin == "edited" or isinstance(last, steps.Interrupted)
+        return is_cut or bool(branch and forks.can_go_on(branch))
 
     def _rows_of(self, number: int) -> list[Row]:
         branch = self._navigator.branch
@@ -225,6 +238,8 @@ class RowSource:
             return [rows.tool_row(step, self._call_of(branch, step), parts, opened, self._waiting(branch, step))]
         if isinstance(step, steps.CallStarted):
             return [rows.call_row(step, parts, self._waiting(branch, step))]
+        if isinstance(step, steps.MessageAdded) and rows.is_aside(self.step(step.agent)):
+            return [rows.sent_row(step, bool(opened))]
         if isinstance(step, steps.MessageAdded | steps.ModelReplied) and step.message.role == "assistant":
             text = step.message.content
             made = rows.reply_rows(step, Chunks(text[:_LONGEST_REPLY]).pieces, bool(opened), self._unstarted(step))
@@ -235,7 +250,8 @@ class RowSource:
                 line(note(f"Show all {size_of(text)}", "blue", "view")) if len(text) > _LONGEST_REPLY else ""
             )
             return made
-        return [rows.step_row(step, bool(opened), latest=step.number == self._navigator.head and not self._is_running)]
+        latest = step.number == self._navigator.head and not self._is_running
+        return [rows.step_row(step, bool(opened), latest, self._navigator.launch.is_program)]
 
     def _waiting(self, branch: Branch, started: steps.ToolStarted | steps.CallStarted) -> str:
         """What to say of a call for as long as it has not ended."""
