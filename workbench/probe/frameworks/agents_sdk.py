@@ -1,0 +1,666 @@
+"""The OpenAI Agents SDK: runs, models, tools, handoffs, approvals and sessions.
+
+A project may have a package of its own called `agents`, so nothing of that name is imported at the top.
+"""
+
+import ast
+import copy
+import dataclasses
+import functools
+import inspect
+import json
+import sys
+import typing
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterator
+from contextlib import suppress
+from contextvars import ContextVar
+from typing import Any
+
+from .. import terminal
+from ..calls import AgentRun, Tool, as_text, current, described, remembered
+from ..editing import RefusedError, convert
+from ..link import Json
+from ..models import ModelCall
+from ..settings import settings
+from ..state import State
+from ..values import NotDataError, is_model, view
+
+_WIRE = "openai-responses"
+_REQUEST = ("system_instructions", "input", "model_settings", "tools", "output_schema", "handoffs", "tracing")
+_OPTIONS = (
+    *("temperature", "top_p", "frequency_penalty", "presence_penalty", "max_tokens"),
+    *("tool_choice", "parallel_tool_calls", "truncation", "reasoning", "verbosity"),
+)
+_REPLY_EVENTS = ("response.completed", "response.incomplete")
+_SESSION_WRITES = ("add_items", "pop_item", "clear_session")
+_APPROVAL_ADVICE = "Answer y to approve this call, or n to reject it"
+_hooks: set[Any] = set()
+_unapproved: list[Any] = []
+_copies: dict[str, "_SessionCopy"] = {}
+_reading = ContextVar("whether the user's own session is being read", default=False)
+
+
+def _is_imported() -> bool:
+    return hasattr(sys.modules.get("agents.models.interface"), "ModelTracing")
+
+
+def install(agents: Any) -> None:
+    if not _is_imported():
+        return
+    runner, internal = agents.run.AgentRunner, agents.run_internal
+    wanted = [
+        (runner, "run", _run),
+        (runner, "run_streamed", _run_streamed),
+        (agents.run, "start_streaming", _start_streaming),
+        (internal.run_loop, "get_model", _get_model),
+        (internal.tool_execution, "_invoke_function_tool_with_metadata", _invoke_tool),
+        (sys.modules["agents.tool"], "maybe_invoke_function_tool_failure_error_function", _handle_tool_error),
+        (internal.turn_resolution, "execute_handoffs", _execute_handoffs),
+        (agents.RunState, "approve", _decide),
+        (agents.RunState, "reject", _decide),
+    ]
+    for owner, name, _ in wanted:
+        getattr(owner, name)
+    _watch_sessions(agents.SessionABC)
+    for owner, name, hook in wanted:
+        _hook(owner, name, hook)
+
+
+def _hook(owner: Any, name: str, hook: Callable[..., Any]) -> None:
+    """Have `hook` called in a function's place, with that function first.
+
+    A method is replaced in the class that defines it, since the SDK checks whether some have been overridden.
+    """
+    owner = next((kind for kind in getattr(owner, "__mro__", ()) if name in vars(kind)), owner)
+    if (real := getattr(owner, name)) in _hooks:
+        return
+
+    def hooked(*args: Any, **named: Any) -> Any:
+        return hook(real, *args, **named)
+
+    async def hooked_async(*args: Any, **named: Any) -> Any:
+        return await hook(real, *args, **named)
+
+    replacement = functools.wraps(real)(hooked_async if inspect.iscoroutinefunction(real) else hooked)
+    _hooks.add(replacement)
+    setattr(owner, name, replacement)
+
+
+# Runs
+
+
+class _Run(AgentRun):
+    """`agent` is the one whose turn it is."""
+
+    def __init__(self, agent: Any, context: Any) -> None:
+        from agents import RunContextWrapper
+
+        context = context.context if isinstance(context, RunContextWrapper) else context
+        super().__init__(agent.name, None if context is None else State(context))
+        self.agent = agent
+
+    async def make(self, work: Callable[[], Awaitable[Any]], session: Any, streamed: Any = None) -> Any:
+        if self.parent is None:
+            _expect_approvals([])
+        await _read_session(session)
+        result = await self.arun(work)
+        if self.parent is None:
+            _expect_approvals((streamed or result).interruptions)
+        return result
+
+
+async def _run(real: Any, runner: Any, starting_agent: Any, input: Any, **options: Any) -> Any:
+    """`run_sync` comes here too. The input of a run that is resumed is a RunState."""
+    agent, context = getattr(input, "_current_agent", None) or starting_agent, options.get("context")
+    run = _Run(agent, getattr(input, "_context", None) if context is None else context)
+    options = _with_safe_session(options)
+    return await run.make(lambda: real(runner, starting_agent, input, **options), options.get("session"))
+
+
+def _run_streamed(real: Any, *args: Any, **options: Any) -> Any:
+    return real(*args, **_with_safe_session(options))
+
+
+async def _start_streaming(real: Any, **options: Any) -> Any:
+    """The body of a streamed run, in its own task."""
+    streamed = options["streamed_result"]
+    run = _Run(streamed.current_agent, options["context_wrapper"])
+    return await run.make(lambda: real(**options), options["session"], streamed)
+
+
+# Approvals
+
+
+def _expect_approvals(items: list[Any]) -> None:
+    _unapproved[:] = items
+    if items:
+        terminal.expect_answer(items[0].name or "tool", _parsed(items[0].arguments), _APPROVAL_ADVICE)
+    else:
+        terminal.expect_no_answer()
+
+
+def _decide(real: Any, state: Any, approval_item: Any, *args: Any, **named: Any) -> Any:
+    """A program may ask about each call in turn, or decide without asking."""
+    _expect_approvals([item for item in _unapproved if item.call_id != approval_item.call_id])
+    return real(state, approval_item, *args, **named)
+
+
+# Models
+
+
+def _get_model(real: Any, *args: Any, **named: Any) -> Any:
+    """The model's class is hooked, since the SDK goes by a model's type and identity."""
+    model = real(*args, **named)
+    _hook(type(model), "get_response", _get_response)
+    _hook(type(model), "stream_response", _stream_response)
+    return model
+
+
+async def _get_response(real: Any, model: Any, *args: Any, **named: Any) -> Any:
+    call = _Request(real, model, args, named)
+    return await (call.send() if call.nested else call.arun(call.send))
+
+
+def _stream_response(real: Any, model: Any, *args: Any, **named: Any) -> Any:
+    call = _StreamedRequest(real, model, args, named)
+    return call.send() if call.nested else call.events()
+
+
+def _plain(value: Any) -> Any:
+    """As JSON, the way the API would be sent it."""
+    if is_model(value):
+        return value.model_dump(mode="json", exclude_unset=True, by_alias=True, warnings=False)
+    if isinstance(value, dict):
+        return {key: _plain(item) for key, item in value.items()}
+    return [_plain(item) for item in value] if isinstance(value, list | tuple) else view(value)
+
+
+def _function(name: str, description: str, parameters: Json, strict: bool) -> Json:
+    return {"type": "function", "name": name, "description": description, "parameters": parameters, "strict": strict}
+
+
+def _offered(tools: list[Any], handoffs: list[Any]) -> Iterator[Json]:
+    for tool in tools:
+        if hasattr(tool, "params_json_schema"):
+            yield _function(tool.name, tool.description, tool.params_json_schema, tool.strict_json_schema)
+        else:
+            yield {"type": tool.name}
+    for each in handoffs:
+        yield _function(each.tool_name, each.tool_description, each.input_json_schema, each.strict_json_schema)
+
+
+def _request_body(model: Any, given: Json) -> Json:
+    name, schema = getattr(model, "model", None), given.get("output_schema")
+    body = {
+        "model": name if isinstance(name, str) else type(model).__name__,
+        "instructions": given.get("system_instructions"),
+        "input": given.get("input"),
+        "tools": list(_offered(given.get("tools") or [], given.get("handoffs") or [])),
+        "previous_response_id": given.get("previous_response_id"),
+        "conversation": given.get("conversation_id"),
+        "prompt": given.get("prompt"),
+        **{option: getattr(given.get("model_settings"), option, None) for option in _OPTIONS},
+    }
+    if schema and not schema.is_plain_text():
+        body["text"] = {"format": {"type": "json_schema", "name": schema.name(), "schema": schema.json_schema()}}
+    return {key: _plain(value) for key, value in body.items() if value is not None}
+
+
+def _usage_body(usage: Any) -> Json | None:
+    names = ("input_tokens", "output_tokens", "total_tokens", "input_tokens_details", "output_tokens_details")
+    return {name: _plain(getattr(usage, name)) for name in names} if usage and usage.total_tokens else None
+
+
+def _reply_body(output: Any, usage: Any, control: Any, **fields: Any) -> Json:
+    """`control` is what a model may say about the turn, beside its reply."""
+    turn = {name: getattr(control, name, None) for name in ("end_turn", "checkpoint_reason")}
+    turn = {name: value for name, value in turn.items() if value is not None}
+    body = {"output": _plain(output), "usage": _usage_body(usage), **_plain(fields)}
+    return {"wire": _WIRE, "body": body | ({"agents_turn": turn} if turn else {})}
+
+
+def _typed(name: str, value: Json) -> Any:
+    """One of the API's types, made as its client does: leniently."""
+    from openai._models import construct_type
+    from openai.types import responses
+
+    return construct_type(type_=getattr(responses, name), value=value)
+
+
+class _Request(ModelCall):
+    """Every model takes and gives Responses items, so a reply is stored in that shape alone."""
+
+    def __init__(self, real: Any, model: Any, args: tuple[Any, ...], named: Json) -> None:
+        run = current()
+        body = _request_body(model, dict(zip(_REQUEST, args, strict=False)) | named)
+        super().__init__(run.agent.name if isinstance(run, _Run) else "", wire=_WIRE, body=body)
+        self._real, self._args, self._named = functools.partial(real, model), args, named
+
+    def send(self) -> Any:
+        args = [self._edited(_REQUEST[at], value) if at < 2 else value for at, value in enumerate(self._args)]
+        return self._real(*args, **{name: self._edited(name, value) for name, value in self._named.items()})
+
+    def _edited(self, name: str, value: Any) -> Any:
+        if name == "system_instructions" and self.system is not None:
+            return self.system
+        return self.rewritten(value) if name == "input" else value
+
+    def outcome(self, value: Any) -> Json:
+        return {} if "answer" in self.decision else self.describe(value)
+
+    def describe(self, reply: Any) -> Json:
+        return _reply_body(reply.output, reply.usage, reply, id=reply.response_id)
+
+    def build(self, given: Json) -> Any:
+        from agents import ModelResponse, Usage
+
+        body = given["body"]
+        response = _typed("Response", body)
+        counts = {name: getattr(response.usage, name) for name in _usage_body(response.usage) or ()}
+        reply = ModelResponse([], Usage(requests=1, **counts), response.id, **body.get("agents_turn", {}))
+        reply.output = response.output
+        return reply
+
+
+class _StreamedRequest(_Request):
+    """Its reply is the event that closes the stream."""
+
+    _done: tuple[Any, ...] = ()
+
+    async def events(self) -> AsyncIterator[Any]:
+        source: Any = self._checked()
+        passed: Any = self.astream(lambda: source)
+        try:
+            async for event in passed:
+                yield event
+        finally:
+            await passed.aclose()
+            await source.aclose()
+
+    async def _checked(self) -> AsyncIterator[Any]:
+        from agents import ModelBehaviorError
+
+        stream, last = self.send(), None
+        try:
+            async for event in stream:
+                last = event if self.is_last(event) else last
+                yield event
+        finally:
+            if hasattr(stream, "aclose"):
+                await stream.aclose()
+        if last is None or last.type not in _REPLY_EVENTS:
+            raise ModelBehaviorError(f"Model did not produce a final response! {last or ''}".strip())
+
+    def delta(self, chunk: Any) -> tuple[str, str]:
+        kind = getattr(chunk, "type", "").removeprefix("response.")
+        text = chunk.delta if kind in ("output_text.delta", "refusal.delta") else ""
+        return text, chunk.delta if kind in ("reasoning_text.delta", "reasoning_summary_text.delta") else ""
+
+    def is_last(self, chunk: Any) -> bool:
+        return getattr(chunk, "type", "") in (*_REPLY_EVENTS, "response.failed", "response.error", "error")
+
+    def join(self, chunks: list[Any]) -> Any:
+        self._done = tuple(each.item for each in chunks if getattr(each, "type", "") == "response.output_item.done")
+        return next(each for each in reversed(chunks) if self.is_last(each))
+
+    def describe(self, reply: Any) -> Json:
+        response, control = reply.response, getattr(reply, "_agents_control", None)
+        fields = {name: getattr(response, name, None) for name in ("id", "model", "incomplete_details")}
+        return _reply_body(response.output or self._done, response.usage, control, **fields)
+
+    def build(self, given: Json) -> Any:
+        return given["body"]
+
+    def split(self, reply: Any) -> list[Any]:
+        from agents import Model
+
+        *events, last = (
+            _typed("ResponseStreamEvent", {"type": f"response.{kind}", "sequence_number": number, **fields})
+            for number, (kind, fields) in enumerate(_events_of(reply))
+        )
+        return [*events, Model.with_turn_decision(last, **reply["agents_turn"]) if "agents_turn" in reply else last]
+
+
+def _events_of(body: Json) -> Iterator[tuple[str, Json]]:
+    yield "created", {"response": body | {"status": "in_progress", "output": [], "usage": None}}
+    for index, item in enumerate(body["output"]):
+        place = {"output_index": index}
+        blank: Json = {"function_call": {"arguments": ""}, "message": {"content": []}}.get(item["type"], {})  # type: ignore[assignment]
+        yield "output_item.added", place | {"item": item | blank}
+        yield from ((kind, place | {"item_id": item.get("id")} | fields) for kind, fields in _item_events(item))
+        yield "output_item.done", place | {"item": item}
+    yield body["status"], {"response": body}
+
+
+def _item_events(item: Json) -> Iterator[tuple[str, Json]]:
+    if item["type"] == "function_call":
+        yield "function_call_arguments.delta", {"delta": item["arguments"]}
+        yield "function_call_arguments.done", {"arguments": item["arguments"], "name": item["name"]}
+    for index, part in enumerate(item.get("summary") or ()):
+        yield "reasoning_summary_text.delta", {"summary_index": index, "delta": part["text"]}
+    for index, part in enumerate(item["content"] if item["type"] == "message" else ()):
+        key, place = "refusal" if part["type"] == "refusal" else "text", {"content_index": index, "logprobs": []}
+        yield "content_part.added", {"content_index": index, "part": part | {key: ""}}
+        yield f"{part['type']}.delta", place | {"delta": part[key]}
+        yield f"{part['type']}.done", place | {key: part[key]}
+        yield "content_part.done", {"content_index": index, "part": part}
+
+
+# Tools and handoffs
+
+
+def _parsed(arguments: str | None) -> Json:
+    with suppress(ValueError):
+        if isinstance(args := json.loads(arguments or "{}"), dict):
+            return args
+    return {"input": arguments}
+
+
+class _ToolCall(Tool):
+    """The SDK turns most errors into a result for the model. Such a call has `failed`, perhaps with a `traceback`."""
+
+    failed, traceback = False, ""
+
+    def arguments(self, original: str) -> str:
+        return json.dumps(self.args) if "args" in self.decision else original
+
+    def is_error(self, value: Any) -> bool:
+        return self.failed
+
+    def outcome(self, value: Any) -> Json:
+        return super().outcome(value) | {"traceback": self.traceback}
+
+    def answer(self, given: Json) -> Any:
+        self.failed = given["is_error"]
+        return super().answer(given)
+
+
+class _FunctionCall(_ToolCall):
+    """An MCP tool and an agent's `as_tool` are function tools too."""
+
+    def __init__(self, tool: Any, context: Any, arguments: str) -> None:
+        function = getattr(tool, "__wrapped__", tool.on_invoke_tool)
+        marks = {"is_agent": tool._is_agent_tool, "must_run": _may_interrupt(tool._agent_instance)}
+        super().__init__(tool.name, context.tool_call_id, _parsed(arguments), function, **marks)
+        self._gives_json = tool.output_json_schema is not None
+
+    def text(self, value: Any) -> str:
+        from agents import ItemHelpers
+
+        sent = as_text(value) if self._gives_json else ItemHelpers._convert_tool_output(value)
+        return sent if isinstance(sent, str) else "\n".join(part.get("text", f"<{part['type']}>") for part in sent)
+
+    def written(self, text: str, is_error: bool, original: Any) -> Any:
+        """The model is sent `str(result)`, so a result is edited in Python's spelling or in JSON."""
+        if not (is_error or original is None or isinstance(original, str)):
+            for parse in (json.loads, ast.literal_eval):
+                with suppress(ValueError, SyntaxError, TypeError, RefusedError, NotDataError):
+                    return convert(parse(text), type(original), self.name)
+        return text
+
+
+def _may_interrupt(agent: Any) -> bool:
+    """Whether a sub-agent can stop for an approval. Where it stopped is in no result, so it must be entered again."""
+    agents = _reachable(agent) if agent else []
+    tools = (tool for each in agents for tool in each.tools)
+    policies = (getattr(server, "_needs_approval_policy", None) for each in agents for server in each.mcp_servers)
+    return any(getattr(tool, "needs_approval", False) for tool in tools) or any(policies)
+
+
+async def _invoke_tool(real: Any, *, function_tool: Any, context: Any, arguments: str, **options: Any) -> Any:
+    """This is outside the tool's timeout, which a pause would use up, and inside its guardrails and hooks."""
+    call = _FunctionCall(function_tool, context, arguments)
+    results = []
+
+    async def work() -> Any:
+        if (edited := call.arguments(arguments)) != arguments:
+            context.tool_arguments, context._function_tool_arguments = edited, None
+        results.append(await real(function_tool=function_tool, context=context, arguments=edited, **options))
+        call.failed |= results[0].is_sdk_generated_error
+        return results[0].output
+
+    output = await call.arun(work)
+    if results and output is results[0].output:
+        return results[0]
+    return sys.modules["agents.tool"]._FunctionToolInvocationResult(output, call.failed)
+
+
+async def _handle_tool_error(real: Any, **named: Any) -> Any:
+    if isinstance(call := current(), _FunctionCall):
+        call.failed, call.traceback = True, described(named["error"])["traceback"]
+    return await real(**named)
+
+
+def _target_of(handoff: Any) -> Any:
+    reference = getattr(handoff, "_agent_ref", None)
+    return reference() if reference else None
+
+
+def _hook_of(handoff: Any) -> Any:
+    """The user's `on_handoff`, which the SDK keeps only in a closure."""
+    with suppress(AttributeError, IndexError, KeyError, TypeError, ValueError):
+        return inspect.getclosurevars(handoff.on_invoke_handoff.args[0]).nonlocals["on_handoff"]
+    return handoff.on_invoke_handoff
+
+
+class _HandoffRefusedError(Exception):
+    """The user has failed a handoff, so the same agent goes on."""
+
+
+class _HandoffCall(_ToolCall):
+    """Its value is the next agent, or the user's text. `handoff` is a copy for the SDK to use in its own's place."""
+
+    def __init__(self, handoff: Any, request: Any) -> None:
+        super().__init__(request.name, request.call_id, _parsed(request.arguments), _hook_of(handoff), must_run=True)
+        self._own, self.handoff = handoff, copy.copy(handoff)
+        self.handoff.on_invoke_handoff = self._invoke
+        self._target = _target_of(handoff)
+
+    def text(self, value: Any) -> str:
+        return value if isinstance(value, str) else str(self._own.get_transfer_message(value))
+
+    def written(self, text: str, is_error: bool, original: Any) -> Any:
+        return text
+
+    async def _invoke(self, context: Any, arguments: str) -> Any:
+        async def work() -> Any:
+            self._target = await self._own.on_invoke_handoff(context, self.arguments(arguments))
+            return self._target
+
+        if isinstance(text := await self.arun(work), str):
+            if self.failed or self._target is None:
+                self.handoff.failure_error_function = lambda *_: text
+                raise _HandoffRefusedError(text)
+            self.handoff.get_transfer_message = lambda _: text
+        if isinstance(self.parent, _Run):
+            self.parent.agent = self._target
+        return self._target
+
+
+async def _execute_handoffs(real: Any, *, run_handoffs: list[Any], **options: Any) -> Any:
+    """Only the first of a reply's handoffs is made."""
+    first, *others = run_handoffs
+    call = _HandoffCall(first.handoff, first.tool_call)
+    return await real(run_handoffs=[dataclasses.replace(first, handoff=call.handoff), *others], **options)
+
+
+# Sessions
+
+
+class _UnreadError(Exception):
+    """No earlier run has read this session."""
+
+
+def _unread() -> Any:
+    raise _UnreadError
+
+
+class _SessionCopy:
+    """What a session held when the first run met it. A later run reads and writes this in its place."""
+
+    def __init__(self, session: Any, session_id: str, key: str) -> None:
+        self.session_id, self.session_settings = session_id, getattr(session, "session_settings", None)
+        self.session, self._key = session, key
+        self._items: list[Any] | None = None
+
+    async def read(self) -> list[Any]:
+        if self._items is None:
+            try:
+                self._items = remembered(self._key, _unread) or []
+            except _UnreadError:
+                items = await self._read_own()
+                self._items = self._items or remembered(self._key, lambda: items or None) or []
+        return self._items
+
+    async def _read_own(self) -> Any:
+        reading = _reading.set(True)
+        try:
+            return _plain(await self.session.get_items()) if self.session_id else None
+        except Exception:
+            if settings.rerun:
+                raise
+            return None  # The run reads the session too, and reports that in its own way.
+        finally:
+            _reading.reset(reading)
+
+    async def get_items(self, limit: int | None = None) -> list[Any]:
+        items = await self.read()
+        limit = getattr(self.session_settings, "limit", None) if limit is None else limit
+        return copy.deepcopy(items if limit is None or limit < 0 else items[max(len(items) - limit, 0) :])
+
+    async def add_items(self, items: list[Any]) -> None:
+        (await self.read()).extend(copy.deepcopy(items))
+
+    async def pop_item(self) -> Any:
+        return items.pop() if (items := await self.read()) else None
+
+    async def clear_session(self) -> None:
+        (await self.read()).clear()
+
+
+def _copy_of(session: Any) -> _SessionCopy | None:
+    """None where there is nothing to protect."""
+    if session is None or isinstance(session, _SessionCopy):
+        return session
+    if getattr(session, "db_path", None) == ":memory:":
+        return None
+    session_id = ""
+    with suppress(AttributeError, ValueError):  # A conversation that OpenAI keeps has no id until it is used.
+        session_id = str(session.session_id)
+    key = f"the {type(session).__name__} {session_id} {getattr(session, 'db_path', '')}".strip()
+    met = (each for each in _copies.values() if each.session is session and not each.session_id)
+    key = key if session_id else f"{key} {len(_copies) + 1}"
+    return next(met, None) or _copies.setdefault(key, _SessionCopy(session, session_id, key))
+
+
+async def _read_session(session: Any) -> None:
+    if copied := _copy_of(session):
+        await copied.read()
+
+
+def _with_safe_session(options: Json) -> Json:
+    if (session := options.get("session")) is None or isinstance(session, _SessionCopy):
+        return options
+    _hook_session(type(session))
+    return options | {"session": _copy_of(session) or session} if settings.rerun else options
+
+
+def _watch_sessions(base: Any) -> None:
+    """A program may use its session before any run, as in clearing it."""
+
+    def on_subclass(kind: type, /, **named: Any) -> None:
+        super(base, kind).__init_subclass__(**named)
+        _hook_session(kind)
+
+    base.__init_subclass__ = classmethod(on_subclass)
+    kinds = base.__subclasses__()
+    for kind in kinds:
+        kinds += kind.__subclasses__()
+        _hook_session(kind)
+
+
+def _hook_session(kind: type) -> None:
+    for name in (*_SESSION_WRITES, "get_items") if settings.rerun else _SESSION_WRITES:
+        method = getattr(kind, name, None)
+        if inspect.iscoroutinefunction(method) and not getattr(method, "__isabstractmethod__", False):
+            _hook(kind, name, functools.partial(_use_session, name))
+
+
+async def _use_session(name: str, real: Any, session: Any, *args: Any, **named: Any) -> Any:
+    copied = None if _reading.get() else _copy_of(session)
+    if copied and settings.rerun:
+        return await getattr(copied, name)(*args, **{key: named[key] for key in named.keys() & {"items", "limit"}})
+    if copied:
+        await copied.read()
+    return await real(session, *args, **named)
+
+
+# A bare agent
+
+
+def is_agent(value: Any) -> bool:
+    return _is_imported() and isinstance(value, sys.modules["agents"].Agent)
+
+
+def _reachable(agent: Any) -> list[Any]:
+    """The agent, and all that it hands over to or uses as a tool."""
+    found = [agent]
+    for each in found:
+        targets = [target if is_agent(target) else _target_of(target) for target in each.handoffs]
+        for other in filter(is_agent, [*targets, *(getattr(tool, "_agent_instance", None) for tool in each.tools)]):
+            if not any(other is known for known in found):
+                found.append(other)
+    return found
+
+
+def _declared_contexts(agent: Any) -> Iterator[Any]:
+    """`Agent[Context]`, then the `RunContextWrapper[Context]` that its functions take."""
+    from agents import RunContextWrapper
+
+    yield from typing.get_args(getattr(agent, "__orig_class__", None))
+    tools = (getattr(tool, "__wrapped__", None) for tool in agent.tools)
+    hooks = (_hook_of(each) for each in agent.handoffs if not is_agent(each))
+    guards = (each.guardrail_function for each in (*agent.input_guardrails, *agent.output_guardrails))
+    for function in filter(callable, (agent.instructions, *tools, *hooks, *guards)):
+        with suppress(NameError, TypeError):
+            for hint in typing.get_type_hints(function).values():
+                if isinstance(origin := typing.get_origin(hint), type) and issubclass(origin, RunContextWrapper):
+                    yield from typing.get_args(hint)
+
+
+def context_type(agent: Any) -> Any:
+    kinds = (typing.get_origin(kind) or kind for each in _reachable(agent) for kind in _declared_contexts(each))
+    vague = (Any, object, dict, type(None))
+    return next((kind for kind in kinds if isinstance(kind, type) and kind not in vague), None)
+
+
+def _ask_for_approvals(result: Any) -> Any:
+    state = result.to_state()
+    for item in result.interruptions:
+        answer = input(f"Approve {item.name} {item.arguments or ''}? [y/n] ").strip()
+        if answer.lower() in ("y", "yes"):
+            state.approve(item)
+        else:
+            state.reject(item, rejection_message=None if answer.lower() in ("", "n", "no") else answer)
+    return state
+
+
+def chat(agent: Any, context: Any, state: Json) -> Callable[[str], Awaitable[None]]:
+    from agents import Runner
+
+    history: list[Any] = []
+
+    async def run(given: Any) -> Any:
+        result = Runner.run_streamed(agent, given, context=context)
+        async for _ in result.stream_events():
+            pass
+        return result
+
+    async def turn(text: str) -> None:
+        nonlocal agent, history
+        result = await run([*history, {"role": "user", "content": text}])
+        while result.interruptions:
+            result = await run(_ask_for_approvals(result))
+        agent, history = result.last_agent, result.to_input_list()
+
+    return turn
