@@ -58,7 +58,10 @@ class ToolPlayer:
         if head.fixed or (tool and tool.result and not answered_itself(tool.result)):
             return False
         is_agent = point.tool and point.tool.is_agent and not point.tool.side_effects
-        if is_agent and (self._policy.plan.of_program or (tool.agents if tool else self._policy.live_model)):
+        # A program's handoff runs no agent, and its hook may have effects, so a stored result answers for it.
+        only_hands_over = tool and tool.result and tool.result.raw and not tool.agents
+        is_entered = self._policy.plan.of_program and not only_hands_over
+        if is_agent and (is_entered or (tool.agents if tool else self._policy.live_model)):
             return True
         if point.call and self._policy.gate.permissions.rule(point.call.name) == "recorded":
             return False
