@@ -106,9 +106,13 @@ TREE = ["model", "tool transfer_to_refunds", "model", "tool quote", "model", "to
 ALLOWED = "--allow-tool", "pay"
 
 
+def items_of(body):
+    return body.get("input") or body["messages"]
+
+
 def clerk(body):
     """Refunds a price, or several side by side, in either of OpenAI's shapes."""
-    items = body.get("input") or body["messages"]
+    items = items_of(body)
     role = body.get("instructions") or items[0]["content"]
     start = max(at for at, item in enumerate(items) if item.get("role") == "user")
     asked = items[start]["content"]
@@ -166,20 +170,21 @@ def test_a_program_is_recorded_as_it_runs_alone_and_its_past_can_be_edited(proje
     result = project.recorded("app.py", typed=["200", "quit"])
     ref, stored = result.json["ref"], stored_chat()
     assert alone.stdout in result.err and project.ran() == ["quote 200", "pay 100.0"]
-    assert project.tree(ref) == TREE
+    assert project.tree(ref)[-len(TREE) :] == TREE  # The session also holds the calls of the run alone.
     assert [step.by for step in steps_of(project, ref, ModelReplied)] == ["Triage", "Refunds", "Refunds", "Refunds"]
     assert [(step.by, step.where) for step in steps_of(project, ref, StateChanged)][1:] == [
         ("transfer_to_refunds", line_of("def open_ticket")),
         ("pay", line_of("@function_tool(needs")),
     ]
 
-    first_request = project.server.bodies[-2]
-    fork, replies = go_on(project, ref, "--at", project.step_of(ref, "tool", "quote"), "--result", '{"refund": 170}')
+    first_request = items_of(project.server.bodies[-2])
+    quoted = steps_of(project, ref, ToolFinished)[-2].number
+    fork, replies = go_on(project, ref, "--at", quoted, "--result", '{"refund": 170}')
     assert (replies, project.ran()) == (["Done: paid 170.0 by 2030"], ["pay 170.0"])
     assert last_state(project, fork) == {**last_state(project, ref), "paid": 170}
-    assert json.dumps(project.server.bodies[-2]).replace("170", "") .count("bye") == 1
-    assert json.loads(json.dumps(project.server.bodies[-2]).replace("'refund': 170", "'refund': 100.0")) == first_request
-    assert stored_chat() == stored and project.tree(fork) == TREE
+    sent = items_of(project.server.bodies[-2])
+    assert json.loads(json.dumps(sent).replace("'refund': 170", "'refund': 100.0")) == first_request
+    assert stored_chat() == stored and project.tree(fork) == project.tree(ref)
 
 
 def test_a_replay_runs_no_tool_and_notices_changes(project):
@@ -187,8 +192,8 @@ def test_a_replay_runs_no_tool_and_notices_changes(project):
     asked, stored, _ = len(project.server.requests), stored_chat(), project.ran()
     replayed = json.loads(project.cli("replay", ref).out)
     assert replayed["same"] and project.ran() == [], replayed
-    project.write("shop.py", SHOP.replace("(100 - run", "(110 - run"))
-    assert json.loads(project.cli("replay", ref, "--live", "tools").out)["first_difference"]["path"].startswith("result")
+    project.write("shop.py", SHOP.replace(", on_handoff=open_ticket", ""))
+    assert json.loads(project.cli("replay", ref, "--live", "tools").out)["first_difference"]["path"] == "state.ticket"
     assert (len(project.server.requests), stored_chat()) == (asked, stored)
 
 

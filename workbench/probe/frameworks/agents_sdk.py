@@ -448,16 +448,17 @@ class _HandoffRefusedError(Exception):
 
 
 class _HandoffCall(_ToolCall):
-    """Its value is the next agent, or the user's text. `handoff` is a copy for the SDK to use in its own's place."""
+    """Its result is what the model is told. `handoff` is a copy for the SDK to use in place of the program's.
+
+    A handoff to a fixed agent can be answered, so its hook is not run again. One that picks its agent must run.
+    """
 
     def __init__(self, handoff: Any, request: Any) -> None:
-        super().__init__(request.name, request.call_id, _parsed(request.arguments), _hook_of(handoff), must_run=True)
         self._own, self.handoff = handoff, copy.copy(handoff)
         self.handoff.on_invoke_handoff = self._invoke
-        self._target = _target_of(handoff)
-
-    def text(self, value: Any) -> str:
-        return value if isinstance(value, str) else str(self._own.get_transfer_message(value))
+        self._target = _target_of(handoff) if isinstance(handoff.on_invoke_handoff, functools.partial) else None
+        marks = {"is_agent": True, "must_run": self._target is None}
+        super().__init__(request.name, request.call_id, _parsed(request.arguments), _hook_of(handoff), **marks)
 
     def written(self, text: str, is_error: bool, original: Any) -> Any:
         return text
@@ -465,13 +466,13 @@ class _HandoffCall(_ToolCall):
     async def _invoke(self, context: Any, arguments: str) -> Any:
         async def work() -> Any:
             self._target = await self._own.on_invoke_handoff(context, self.arguments(arguments))
-            return self._target
+            return self._own.get_transfer_message(self._target)
 
-        if isinstance(text := await self.arun(work), str):
-            if self.failed or self._target is None:
-                self.handoff.failure_error_function = lambda *_: text
-                raise _HandoffRefusedError(text)
-            self.handoff.get_transfer_message = lambda _: text
+        text = await self.arun(work)
+        if self.failed or self._target is None:
+            self.handoff.failure_error_function = lambda *_: text
+            raise _HandoffRefusedError(text)
+        self.handoff.get_transfer_message = lambda _: text
         if isinstance(self.parent, _Run):
             self.parent.agent = self._target
         return self._target
