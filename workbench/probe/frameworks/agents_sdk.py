@@ -14,11 +14,12 @@ import typing
 from collections.abc import AsyncIterator, Awaitable, Callable, Iterator
 from contextlib import suppress
 from contextvars import ContextVar
+from types import SimpleNamespace
 from typing import Any
 
 from .. import terminal
 from ..calls import AgentRun, Tool, as_text, current, described, remembered
-from ..editing import RefusedError, convert
+from ..editing import RefusedError, convert, set_field
 from ..link import Json
 from ..models import ModelCall
 from ..settings import settings
@@ -32,6 +33,7 @@ _OPTIONS = (
     *("tool_choice", "parallel_tool_calls", "truncation", "reasoning", "verbosity"),
 )
 _REPLY_EVENTS = ("response.completed", "response.incomplete")
+_ACTIONS = ("ShellAction", "LocalShellAction", "ApplyPatchAction", "CustomToolAction")
 _SESSION_WRITES = ("add_items", "pop_item", "clear_session")
 _APPROVAL_ADVICE = "Answer y to approve this call, or n to reject it"
 _hooks: set[Any] = set()
@@ -56,6 +58,7 @@ def install(agents: Any) -> None:
         (internal.tool_execution, "_invoke_function_tool_with_metadata", _invoke_tool),
         (sys.modules["agents.tool"], "maybe_invoke_function_tool_failure_error_function", _handle_tool_error),
         (internal.turn_resolution, "execute_handoffs", _execute_handoffs),
+        *((getattr(internal.tool_actions, action), "execute", _execute_action) for action in _ACTIONS),
         (agents.RunState, "approve", _decide),
         (agents.RunState, "reject", _decide),
     ]
@@ -83,7 +86,7 @@ def _hook(owner: Any, name: str, hook: Callable[..., Any]) -> None:
 
     replacement = functools.wraps(real)(hooked_async if inspect.iscoroutinefunction(real) else hooked)
     _hooks.add(replacement)
-    setattr(owner, name, replacement)
+    setattr(owner, name, staticmethod(replacement) if inspect.ismethod(real) else replacement)
 
 
 # Runs
@@ -429,6 +432,52 @@ async def _handle_tool_error(real: Any, **named: Any) -> Any:
     if isinstance(call := current(), _FunctionCall):
         call.failed, call.traceback = True, described(named["error"])["traceback"]
     return await real(**named)
+
+
+class _ActionCall(_ToolCall):
+    """A shell command, a patch or a custom tool's free text, which the program carries out itself."""
+
+    def __init__(self, name: str, request: Json, function: Any) -> None:
+        args = {key: request[key] for key in ("input", "action", "operation") if key in request}
+        name = request.get("name") or name
+        super().__init__(name, request.get("call_id") or "", args, function)
+        self._function = function
+
+    def written(self, text: str, is_error: bool, original: Any) -> Any:
+        return text
+
+    async def make(self, *given: Any) -> Any:
+        async def work() -> Any:
+            result = self._function(*(self._edited(*given) if "args" in self.decision else given))
+            return await result if inspect.isawaitable(result) else result
+
+        return await self.arun(work)
+
+    def _edited(self, first: Any, *others: Any) -> tuple[Any, ...]:
+        if others:
+            return first, self.args.get("input", "")
+        target = first.data.action if hasattr(first, "data") else first
+        for name, value in (self.args.get("action") or self.args.get("operation") or {}).items():
+            set_field(target, name, value)
+        return (first,)
+
+
+async def _execute_action(real: Any, *, call: Any, **options: Any) -> Any:
+    """The SDK is given a copy of the tool, since it checks that the program's has not changed since its approval."""
+    field = next(each.name for each in dataclasses.fields(call) if each.name.endswith("_tool"))
+    call, tool, request = copy.copy(call), copy.copy(getattr(call, field)), _plain(call.tool_call)
+    setattr(call, field, tool)
+
+    def hooked(function: Any) -> Any:
+        return function and (lambda *given: _ActionCall(field.removesuffix("_tool"), request, function).make(*given))
+
+    if field == "apply_patch_tool":
+        edits = ("create_file", "update_file", "delete_file")
+        tool.editor = SimpleNamespace(**{name: hooked(getattr(tool.editor, name, None)) for name in edits})
+    else:
+        name = "on_invoke_tool" if field == "custom_tool" else "executor"
+        setattr(tool, name, hooked(getattr(tool, name)))
+    return await real(call=call, **options)
 
 
 def _target_of(handoff: Any) -> Any:
