@@ -240,7 +240,8 @@ class Tracker:
         said, end = this.said, stored.end
         this.call = Call(said.call_kind, said.name, this.inside, id=stored.start.number, resumed=True)
         self.prefix.reach(stored.start.number - isinstance(end, ModelReplied))
-        if end is None or said.must_run or (isinstance(end, CallEnded) and (end.error or not end.raw)):
+        must_run = said.must_run and not (end and end.origin == "edited")
+        if end is None or must_run or (isinstance(end, CallEnded) and (end.error or not end.raw)):
             return {}
         self.prefix.skip_inside(stored)
         self.served += said.kind == "model"
