@@ -1,6 +1,5 @@
 """The OpenAI Agents SDK."""
 
-import asyncio
 import json
 import sqlite3
 import subprocess
@@ -9,8 +8,10 @@ from contextlib import closing
 import pytest
 from msgspec.structs import replace
 
+from tests.support.mcp_server import STDIO
 from tests.support.model_server import Call
 from tests.support.programs import PYTHON
+from tests.support.terminal import real
 from workbench.agent.launch import Launch
 from workbench.core.errors import StateError
 from workbench.core.steps import ModelReplied, StateChanged, ToolFinished
@@ -101,6 +102,47 @@ while result.interruptions:
     (state.approve if input("Sure? ") == "y" else state.reject)(result.interruptions[0])
     result = Runner.run_sync(boss, state)
 print(result.final_output)
+"""
+OWN_MODEL = """
+import asyncio, sys
+from agents import Agent, Model, ModelResponse, Runner, ShellTool, Usage
+from agents.mcp import MCPServerStdio
+from openai.types.responses import ResponseFunctionShellToolCall, ResponseFunctionToolCall, ResponseOutputMessage
+from notes import note
+
+class Scripted(Model):
+    async def get_response(self, system_instructions, input, *args, **named):
+        results = [str(item["output"]) for item in input if "output" in item]
+        said = [{"type": "output_text", "text": " ".join(results), "annotations": []}]
+        done = {"id": "i", "status": "completed"}
+        items = [
+            ResponseFunctionShellToolCall(type="shell_call", call_id="a", action={"commands": ["ls"]}, **done),
+            ResponseFunctionToolCall(type="function_call", call_id="b", name="add", arguments='{"a": 1, "b": 2}'),
+            ResponseOutputMessage(type="message", role="assistant", content=said, **done),
+        ]
+        return ModelResponse([items[len(results)]], Usage(), None)
+
+    def stream_response(self, *args, **named): ...
+
+def shell(request):
+    note(request.data.action.commands)
+    return "files"
+
+async def main():
+    async with MCPServerStdio(STDIO, client_session_timeout_seconds=60) as server:
+        agent = Agent(name="Own", model=Scripted(), tools=[ShellTool(executor=shell)], mcp_servers=[server])
+        print((await Runner.run(agent, "go")).final_output)
+
+asyncio.run(main())
+"""
+LITELLM = """
+import os
+from agents import Runner
+from agents.extensions.models.litellm_model import LitellmModel
+from shop import Order, refunds
+
+refunds.model = LitellmModel("openai/m", base_url=os.environ["OPENAI_BASE_URL"])
+print(Runner.run_sync(refunds, "200", context=Order(customer="Ada")).final_output)
 """
 TREE = ["model", "tool transfer_to_refunds", "model", "tool quote", "model", "tool pay", "model"]
 ALLOWED = "--allow-tool", "pay"
@@ -204,7 +246,7 @@ async def test_breakpoints_hold_the_program_and_everything_can_be_edited_there(p
         breakpoints, run = live.debugger.breakpoints(live.branch), live.debugger.run(live.branch)
         turn = live.send("200")
         while (pause := await live.paused()).point.call is None or pause.call.name != "quote":
-            live.gate.release(pause.run())
+            live.gate.release(pause.run())  # The context's first appearance is a change of `paid` too.
         assert project.ran() == []
         await run.apply(Edit.setting([("fee", 10), ("due", "2041-02-03")]))
         with pytest.raises(StateError, match="fee cannot be 'none'"):
@@ -218,7 +260,8 @@ async def test_breakpoints_hold_the_program_and_everything_can_be_edited_there(p
         breakpoints.set([Breakpoint("after_tool", "quote"), Breakpoint("before_tool", "pay")])
         turn = live.send("100")
         live.gate.release((await live.paused()).answer_tool("{'refund': 7}"))
-        assert (pause := await live.paused()).call.args == {"euros": 7}
+        pause = await live.paused()
+        assert pause.call.args == {"euros": 7}
         live.gate.release(pause.answer_tool("no funds", is_error=True))
         assert ((await turn).text, project.ran()) == ("Done: no funds", ["quote 100"])
 
@@ -256,7 +299,7 @@ def test_the_past_can_be_edited_between_parallel_calls_inside_a_sub_agent(projec
     ref = project.record("team.py", typed=["200 40"])
     inside = [" agent Refunds", "  model", "  tool quote", "  tool quote", "  model", "  tool pay", "  model"]
     assert sorted(project.tree(ref)) == sorted(["agent Guard", " model", "model", "tool refund", *inside, "model"])
-    assert project.cli("blame", ref, "paid").json["by"] == "pay"
+    assert project.cli("blame", ref, "paid").json[0]["by"] == "pay"
     first = next(step for step in steps_of(project, ref, ToolFinished))
     other = {"{'refund': 100.0}": 20, "{'refund': 20.0}": 100}[first.message.content]
     allowed = *ALLOWED, "--allow-tool", "quote"
@@ -278,9 +321,30 @@ async def test_an_approval_is_a_pause_and_a_fork_goes_past_it(project, monkeypat
         live.gate.release(pause.answer_tool("y"))
         assert (await turn).text.endswith("Done: paid 100.0 by 2030") and project.ran() == ["pay 100.0"]
     ref = live.branch.ref
-    edit = "--at", project.step_of(ref, "tool", "pay"), "--result", "sent"
-    _, replies = await asyncio.to_thread(go_on, project, ref, *edit)
+    edit = real("edit", ref, "--at", project.step_of(ref, "tool", "pay"), "--result", "sent", "--json")
+    replies = real("run", "--session", edit.json["ref"], "--json").json["replies"]
     assert replies[-1].endswith("Done: sent") and project.ran() == []
+
+
+def test_a_tripped_guardrail_ends_the_program_as_it_does_alone(project):
+    project.write("team.py", TEAM)
+    result = project.recorded("team.py", typed=["rude"])
+    branch = project.open(json.loads(result.out)["ref"])
+    assert result.code == 1 and "InputGuardrailTripwireTriggered" in branch.step(branch.head).text
+
+
+def test_the_users_own_model_a_shell_and_an_mcp_tool_are_seen_and_not_run_again(project):
+    project.write("own.py", OWN_MODEL.replace("STDIO", repr(STDIO)))
+    ref = project.record("own.py")
+    assert project.tree(ref) == ["model", "tool shell", "model", "tool add", "model"] and project.ran() == ["['ls']"]
+    edit = "--at", project.step_of(ref, "tool", "add"), "--args", '{"a": 40, "b": 2}'
+    _, [reply] = go_on(project, ref, *edit, allowed=["--allow-tool", "add"])
+    assert "files" in reply and "'text': '42'" in reply and project.ran() == []
+
+
+def test_a_model_call_through_litellm_is_seen_once(project):
+    project.write("app.py", LITELLM)
+    assert project.tree(project.record("app.py")) == TREE[2:]
 
 
 async def test_a_bare_agent_keeps_its_history_and_its_last_agent_and_asks_for_approvals(project, monkeypatch):

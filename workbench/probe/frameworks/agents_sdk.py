@@ -24,7 +24,7 @@ from ..link import Json
 from ..models import ModelCall
 from ..settings import settings
 from ..state import State
-from ..values import NotDataError, is_model, view
+from ..values import is_model, view
 
 _WIRE = "openai-responses"
 _REQUEST = ("system_instructions", "input", "model_settings", "tools", "output_schema", "handoffs", "tracing")
@@ -33,8 +33,9 @@ _OPTIONS = (
     *("tool_choice", "parallel_tool_calls", "truncation", "reasoning", "verbosity"),
 )
 _REPLY_EVENTS = ("response.completed", "response.incomplete")
+_UNFILLED: dict[str, Json] = {"function_call": {"arguments": ""}, "message": {"content": []}}
 _ACTIONS = ("ShellAction", "LocalShellAction", "ApplyPatchAction", "CustomToolAction")
-_SESSION_WRITES = ("add_items", "pop_item", "clear_session")
+_SESSION_WRITES = ("add_items", "pop_item", "clear_session", "store_run_usage", "run_compaction")
 _APPROVAL_ADVICE = "Answer y to approve this call, or n to reject it"
 _hooks: set[Any] = set()
 _unapproved: list[Any] = []
@@ -327,9 +328,8 @@ class _StreamedRequest(_Request):
 def _events_of(body: Json) -> Iterator[tuple[str, Json]]:
     yield "created", {"response": body | {"status": "in_progress", "output": [], "usage": None}}
     for index, item in enumerate(body["output"]):
-        place = {"output_index": index}
-        blank: Json = {"function_call": {"arguments": ""}, "message": {"content": []}}.get(item["type"], {})  # type: ignore[assignment]
-        yield "output_item.added", place | {"item": item | blank}
+        place: Json = {"output_index": index}
+        yield "output_item.added", place | {"item": item | _UNFILLED.get(item["type"], {})}
         yield from ((kind, place | {"item_id": item.get("id")} | fields) for kind, fields in _item_events(item))
         yield "output_item.done", place | {"item": item}
     yield body["status"], {"response": body}
@@ -397,7 +397,7 @@ class _FunctionCall(_ToolCall):
         """The model is sent `str(result)`, so a result is edited in Python's spelling or in JSON."""
         if not (is_error or original is None or isinstance(original, str)):
             for parse in (json.loads, ast.literal_eval):
-                with suppress(ValueError, SyntaxError, TypeError, RefusedError, NotDataError):
+                with suppress(ValueError, SyntaxError, TypeError, RefusedError):
                     return convert(parse(text), type(original), self.name)
         return text
 
@@ -639,7 +639,8 @@ def _hook_session(kind: type) -> None:
 async def _use_session(name: str, real: Any, session: Any, *args: Any, **named: Any) -> Any:
     copied = None if _reading.get() else _copy_of(session)
     if copied and settings.rerun:
-        return await getattr(copied, name)(*args, **{key: named[key] for key in named.keys() & {"items", "limit"}})
+        known = {key: value for key, value in named.items() if key in ("items", "limit")}
+        return await getattr(copied, name)(*args, **known) if hasattr(copied, name) else None
     if copied:
         await copied.read()
     return await real(session, *args, **named)
