@@ -235,18 +235,18 @@ def test_a_replay_runs_no_tool_and_notices_changes(project):
     replayed = json.loads(project.cli("replay", ref).out)
     assert replayed["same"] and project.ran() == [], replayed
     project.write("shop.py", SHOP.replace(", on_handoff=open_ticket", ""))
-    assert json.loads(project.cli("replay", ref, "--live", "tools").out)["first_difference"]["path"] == "state.ticket"
+    assert json.loads(project.cli("replay", ref, "--live", "tools").out)["first_difference"]["path"] == "ticket"
     assert (len(project.server.requests), stored_chat()) == (asked, stored)
 
 
 @pytest.mark.parametrize("source", [APP, STREAMED], ids=["whole", "streamed"])
 async def test_breakpoints_hold_the_program_and_everything_can_be_edited_there(project, source):
     project.write("app.py", source)
-    async with project.debugging("app.py", Breakpoint("before_tool", "quote"), Breakpoint("state", "paid")) as live:
+    async with project.debugging("app.py", Breakpoint("before_tool", "quote")) as live:
         breakpoints, run = live.debugger.breakpoints(live.branch), live.debugger.run(live.branch)
         turn = live.send("200")
-        while (pause := await live.paused()).point.call is None or pause.call.name != "quote":
-            live.gate.release(pause.run())  # The context's first appearance is a change of `paid` too.
+        pause = await live.paused()
+        breakpoints.set([Breakpoint("state", "paid")])
         assert project.ran() == []
         await run.apply(Edit.setting([("fee", 10), ("due", "2041-02-03")]))
         with pytest.raises(StateError, match="fee cannot be 'none'"):

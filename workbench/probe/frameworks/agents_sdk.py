@@ -51,7 +51,7 @@ def install(agents: Any) -> None:
     if not _is_imported():
         return
     runner, internal = agents.run.AgentRunner, agents.run_internal
-    wanted = [
+    wanted: list[tuple[Any, str, Any]] = [
         (runner, "run", _run),
         (runner, "run_streamed", _run_streamed),
         (agents.run, "start_streaming", _start_streaming),
@@ -438,7 +438,7 @@ class _ActionCall(_ToolCall):
     """A shell command, a patch or a custom tool's free text, which the program carries out itself."""
 
     def __init__(self, name: str, request: Json, function: Any) -> None:
-        args = {key: request[key] for key in ("input", "action", "operation") if key in request}
+        args: Json = {key: request[key] for key in ("input", "action", "operation") if key in request}
         name = request.get("name") or name
         super().__init__(name, request.get("call_id") or "", args, function)
         self._function = function
