@@ -104,18 +104,22 @@ while result.interruptions:
 print(result.final_output)
 """
 OWN_MODEL = """
-import asyncio, sys
-from agents import Agent, Model, ModelResponse, Runner, ShellTool, Usage
+import asyncio
+from agents import Agent, ApplyPatchTool, CustomTool, Model, ModelResponse, Runner, ShellTool, Usage
 from agents.mcp import MCPServerStdio
 from openai.types.responses import ResponseFunctionShellToolCall, ResponseFunctionToolCall, ResponseOutputMessage
+from openai.types.responses import ResponseApplyPatchToolCall, ResponseCustomToolCall
 from notes import note
 
 class Scripted(Model):
     async def get_response(self, system_instructions, input, *args, **named):
-        results = [str(item["output"]) for item in input if "output" in item]
+        results = [str(item.get("output")) for item in input if item.get("type", "").endswith("_output")]
         said = [{"type": "output_text", "text": " ".join(results), "annotations": []}]
         done = {"id": "i", "status": "completed"}
+        deletion = {"type": "delete_file", "path": "old"}
         items = [
+            ResponseApplyPatchToolCall(type="apply_patch_call", call_id="p", operation=deletion, **done),
+            ResponseCustomToolCall(type="custom_tool_call", call_id="c", name="jot", input="memo"),
             ResponseFunctionShellToolCall(type="shell_call", call_id="a", action={"commands": ["ls"]}, **done),
             ResponseFunctionToolCall(type="function_call", call_id="b", name="add", arguments='{"a": 1, "b": 2}'),
             ResponseOutputMessage(type="message", role="assistant", content=said, **done),
@@ -124,13 +128,19 @@ class Scripted(Model):
 
     def stream_response(self, *args, **named): ...
 
+class Editor:
+    def delete_file(self, operation):
+        note(operation.path)
+
 def shell(request):
     note(request.data.action.commands)
     return "files"
 
 async def main():
     async with MCPServerStdio(STDIO, client_session_timeout_seconds=60) as server:
-        agent = Agent(name="Own", model=Scripted(), tools=[ShellTool(executor=shell)], mcp_servers=[server])
+        jot = CustomTool(name="jot", description="Jots", on_invoke_tool=lambda run, text: note(text) or "jotted")
+        tools = [ShellTool(executor=shell), ApplyPatchTool(editor=Editor()), jot]
+        agent = Agent(name="Own", model=Scripted(), tools=tools, mcp_servers=[server])
         print((await Runner.run(agent, "go")).final_output)
 
 asyncio.run(main())
@@ -211,7 +221,8 @@ def test_a_program_is_recorded_as_it_runs_alone_and_its_past_can_be_edited(proje
     project.ran()
     result = project.recorded("app.py", typed=["200", "quit"])
     ref, stored = result.json["ref"], stored_chat()
-    assert alone.stdout in result.err and project.ran() == ["quote 200", "pay 100.0"]
+    assert alone.stdout in result.err.replace(f"Recording {ref}\n", "")
+    assert project.ran() == ["quote 200", "pay 100.0"]
     assert project.tree(ref)[-len(TREE) :] == TREE  # The session also holds the calls of the run alone.
     assert [step.by for step in steps_of(project, ref, ModelReplied)] == ["Triage", "Refunds", "Refunds", "Refunds"]
     assert [(step.by, step.where) for step in steps_of(project, ref, StateChanged)][1:] == [
@@ -333,13 +344,17 @@ def test_a_tripped_guardrail_ends_the_program_as_it_does_alone(project):
     assert result.code == 1 and "InputGuardrailTripwireTriggered" in branch.step(branch.head).text
 
 
-def test_the_users_own_model_a_shell_and_an_mcp_tool_are_seen_and_not_run_again(project):
+def test_the_users_own_model_and_tools_of_every_kind_are_seen_and_not_run_again(project):
     project.write("own.py", OWN_MODEL.replace("STDIO", repr(STDIO)))
     ref = project.record("own.py")
-    assert project.tree(ref) == ["model", "tool shell", "model", "tool add", "model"] and project.ran() == ["['ls']"]
+    assert project.tree(ref)[1::2] == ["tool apply_patch", "tool jot", "tool shell", "tool add"]
+    assert project.ran() == ["old", "memo", "['ls']"]
     edit = "--at", project.step_of(ref, "tool", "add"), "--args", '{"a": 40, "b": 2}'
     _, [reply] = go_on(project, ref, *edit, allowed=["--allow-tool", "add"])
-    assert "files" in reply and "'text': '42'" in reply and project.ran() == []
+    assert "jotted" in reply and "files" in reply and "'text': '42'" in reply and project.ran() == []
+    edit = "--at", project.step_of(ref, "tool", "shell"), "--args", '{"action": {"commands": ["pwd"]}}'
+    go_on(project, ref, *edit, allowed=["--allow-tool", "shell", "--allow-tool", "add"])
+    assert project.ran() == ["['pwd']"]
 
 
 def test_a_model_call_through_litellm_is_seen_once(project):
