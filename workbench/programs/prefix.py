@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from workbench.core.calls import CallKind
 from workbench.core.messages import Message
 from workbench.core.steps import (
+    DIRECT,
     MAIN,
     USER,
     CallEnded,
@@ -122,7 +123,8 @@ class Prefix:
 
     def take_tool(self, name: str, call_id: str) -> Stored | None:
         """Without an id, the next call to the tool."""
-        found = next((each for each in self._tools[name] if call_id in ("", _call_id(each))), None)
+        ids = call_id, DIRECT + call_id
+        found = next((each for each in self._tools[name] if not call_id or _call_id(each) in ids), None)
         if found:
             self._tools[name].remove(found)
         return found

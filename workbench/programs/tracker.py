@@ -24,6 +24,7 @@ from workbench.core.errors import MaskedValueError
 from workbench.core.keys.masks import require_unmasked
 from workbench.core.messages import ToolCall, ToolSpec, tool_message
 from workbench.core.steps import (
+    DIRECT,
     MODEL,
     PROGRAM,
     USER,
@@ -35,7 +36,7 @@ from workbench.core.steps import (
     ToolFinished,
 )
 from workbench.core.values import Tree, freeze, same
-from workbench.programs.histories import DIRECT, Histories
+from workbench.programs.histories import Histories
 from workbench.programs.mirror import Mirror, Write
 from workbench.programs.prefix import Prefix, Stored
 from workbench.programs.protocol import Said, answer_of
@@ -248,7 +249,8 @@ class Tracker:
         said, end = this.said, stored.end
         this.call = Call(said.call_kind, said.name, this.inside, id=stored.start.number, resumed=True)
         self.prefix.reach(stored.start.number - isinstance(end, ModelReplied))
-        if end is None or said.must_run or (isinstance(end, CallEnded) and (end.error or end.cancelled or not end.raw)):
+        must_run = said.must_run and not (end and end.origin == "edited")
+        if end is None or must_run or (isinstance(end, CallEnded) and (end.error or end.cancelled or not end.raw)):
             return {}
         self.prefix.skip_inside(stored)
         self.served += said.kind == "model"
@@ -298,7 +300,9 @@ class Tracker:
             found += [(inside, view.agent, call) for call in named]
         if not found:
             call_id = f"{DIRECT}{said.call_id or f'{said.name}_{self._direct_calls[said.name]}'}"
-            return this.inside, ToolCall(said.name, said.args, call_id)
+            made = (call for message in self.host.view(this.inside).messages for call in message.tool_calls)
+            repeated = [call.args for call in made if (call.name, call.id) == (said.name, said.call_id)]
+            return this.inside, ToolCall(said.name, repeated[-1] if repeated else said.args, call_id)
         inside, agent, request = min(found, key=lambda each: not same(each[2].args, freeze(said.args)))
         self._claimed.add((agent, request.id))
         return inside, request
