@@ -21,10 +21,7 @@ from workbench.core.steps import (
     ToolFinished,
 )
 from workbench.debugger.summaries import clip
-from workbench.programs.prefix import ASIDE
-
-DIRECT = "direct_"
-"""Starts the id of a tool call that no model made. Its result is in no request."""
+from workbench.programs.prefix import ASIDE, DIRECT
 
 
 def _key(message: Message) -> Hashable:

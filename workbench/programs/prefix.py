@@ -23,6 +23,8 @@ from workbench.core.values import Tree
 from workbench.core.view import View
 from workbench.debugger.summaries import clip
 
+DIRECT = "direct_"
+"""Starts the id of a tool call that no model made. Its result is in no request."""
 ASIDE = "aside"
 """The `place` of an agent that Workbench made to hold a model call's own history."""
 
@@ -122,7 +124,8 @@ class Prefix:
 
     def take_tool(self, name: str, call_id: str) -> Stored | None:
         """Without an id, the next call to the tool."""
-        found = next((each for each in self._tools[name] if call_id in ("", _call_id(each))), None)
+        ids = call_id, DIRECT + call_id
+        found = next((each for each in self._tools[name] if not call_id or _call_id(each) in ids), None)
         if found:
             self._tools[name].remove(found)
         return found

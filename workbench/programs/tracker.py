@@ -34,9 +34,9 @@ from workbench.core.steps import (
     ToolFinished,
 )
 from workbench.core.values import Tree, freeze, same
-from workbench.programs.histories import DIRECT, Histories
+from workbench.programs.histories import Histories
 from workbench.programs.mirror import Mirror, Write
-from workbench.programs.prefix import Prefix, Stored
+from workbench.programs.prefix import DIRECT, Prefix, Stored
 from workbench.programs.protocol import Said, answer_of
 
 _PATIENCE_SECONDS = 2.0
