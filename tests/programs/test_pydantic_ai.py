@@ -1,5 +1,6 @@
 """pydantic-ai, as a program and as a bare agent."""
 
+import asyncio
 import json
 import subprocess
 
@@ -8,6 +9,7 @@ import pytest
 from tests.support.model_server import Call
 from tests.support.programs import PYTHON
 from workbench.core.errors import StateError
+from workbench.debugger import forks
 from workbench.debugger.breakpoints import Breakpoint
 from workbench.debugger.edits import Edit
 
@@ -123,6 +125,26 @@ def modest(payment: Payment):
 
 print(repr(judge.run_sync("How much?").output))
 """
+STORED = """
+import pathlib, pickle
+from shop import *
+from pydantic_ai.conversation_store import InMemoryConversationStore
+
+class FileStore(InMemoryConversationStore):
+    async def write_record(self, *args, **options):
+        await super().write_record(*args, **options)
+        file.write_bytes(pickle.dumps(self))
+
+async def main():
+    store = pickle.loads(file.read_bytes()) if file.exists() else FileStore()
+    known = await store.load("one")
+    result = await expert.run(input(), **{"conversation": known} if known else {"conversation_id": "one"})
+    await store.save(result)
+    note(len((await store.load("one")).messages))
+
+file = pathlib.Path("store")
+asyncio.run(main())
+"""
 TURN = ["model", "tool quote", "model", "tool bank_pay", "model"]
 ALLOWED = "--allow-tool", "quote", "--allow-tool", "bank_pay"
 
@@ -216,7 +238,7 @@ def test_the_past_is_edited_inside_a_sub_agent_and_between_parallel_calls(projec
 
 
 async def test_breakpoints_hold_and_edits_at_them_keep_their_types(project):
-    breakpoints = Breakpoint("before_tool"), Breakpoint("after_tool", "quote"), Breakpoint("state", "paid")
+    breakpoints = Breakpoint("before_tool"), Breakpoint("after_tool", "quote")
     async with project.debugging("app.py", *breakpoints) as live:
         turn = live.send("200")
         live.gate.release((await live.paused()).run({"price": "20"}))
@@ -227,6 +249,7 @@ async def test_breakpoints_hold_and_edits_at_them_keep_their_types(project):
         for key, why in (("day", "valid date"), ("db", "read-only")):
             with pytest.raises(StateError, match=why):
                 await live.debugger.edit(live.branch, Edit.setting([(key, "soon")]))
+        live.debugger.breakpoints(live.branch).set([Breakpoint("state", "paid")])
         live.gate.release(pause.run({"euros": 8}))
         assert "paid" in (await live.paused()).reason and not turn.done()
         live.gate.release()
@@ -244,27 +267,29 @@ async def test_a_streamed_reply_is_held_until_it_has_been_edited(project):
         turn = live.go_on()
         await live.paused()
         assert project.server.requests == []
-        await live.debugger.edit(live.branch, Edit.system_prompt("Be loud."))
         live.gate.release()
         pause = await live.paused()
         assert project.ran() == []
         live.gate.release(pause.answer_model("Welcome"))
-        assert ((await turn).text, project.ran()) == ("Welcome", ["Welcome"])
-    assert [said(each) for each in project.server.bodies[0]["messages"]] == ["Be loud.", "hello"]
+        assert ((await turn)[0].text, project.ran()) == ("Welcome", ["Welcome"])
 
 
 async def test_a_held_stream_that_is_left_alone_comes_as_it_was(project):
     printed = alone("streams.py")
     async with project.debugging("streams.py", Breakpoint("after_model", condition="False")) as live:
-        assert (await live.go_on()).error is None
+        assert (await live.go_on())[0].error is None
     assert "\n".join(live.log).split() == printed.split()
 
 
-def test_a_message_that_is_in_the_code_can_be_edited(project):
+def test_a_message_and_a_system_prompt_that_are_in_the_code_can_be_edited(project):
     ref = project.record("once.py")
     at = next(step.number for step in project.open(ref).steps() if step.kind == "message")
     assert go_on(project, ref, at, "--text", "bye")["replies"] == ["re: bye"]
     assert project.ran() == ["re: hello", "re: bye"]
+    at = next(step.number for step in project.open(ref).steps() if step.kind == "prompt")
+    project.cli("run", "--session", forks.edit_system_prompt(project.open(ref), at, "Be loud.").ref)
+    assert [said(each) for each in project.server.bodies[-1]["messages"]] == ["Be loud.", "hello"]
+    assert go_on(project, ref, project.step_of(ref, "model"), "--text", "Welcome") and project.ran()[-1] == "Welcome"
 
 
 def test_structured_output_is_validated_and_replayed(project):
@@ -286,7 +311,8 @@ async def test_an_approval_is_a_pause_and_is_not_asked_for_again(project, text, 
     assert live.branch.view().messages[-2].content in ("closed", "paid 2000 in 2025")
     async with project.debugging(live.branch) as live:
         assert ((await live.send("hello")).text, project.ran()) == ("re: hello", [])
-    assert project.cli("replay", live.branch.ref).json["same"] and project.ran() == []
+    replayed = await asyncio.to_thread(project.recorded, "app.py", "--replay", live.branch.ref)
+    assert replayed.json["same"] and project.ran() == []
 
 
 def test_a_bare_agent_streams_keeps_its_history_and_takes_its_deps(project):
@@ -300,3 +326,14 @@ def test_a_bare_agent_streams_keeps_its_history_and_takes_its_deps(project):
     project.write("made.py", "from shop import *\ndef deps(): return Deps('Max', sqlite3.connect(':memory:'))")
     ref = project.cli(*bare, "--deps", "made.py:deps", "-m", "close", "-m", "yes").json["ref"]
     assert project.open(ref).view().state["db"] == "<Connection>" and project.ran() == ["close"]
+
+
+def test_a_fork_has_a_copy_of_the_stored_conversation_as_the_first_run_found_it(project):
+    project.write("stored.py", STORED)
+    alone("stored.py", "first\n")
+    ref = project.record("stored.py", typed=["second"])
+    saved = (project.folder / "store").read_bytes()
+    at = next(step.number for step in project.open(ref).steps() if step.kind == "message" and step.typed)
+    assert go_on(project, ref, at, "--text", "other")["replies"][-1] == "re: other"
+    assert [said(each) for each in project.server.bodies[-1]["messages"]] == ["first", "re: first", "other"]
+    assert project.ran() == ["2", "4", "4"] and (project.folder / "store").read_bytes() == saved

@@ -9,6 +9,7 @@ import inspect
 import json
 from collections.abc import AsyncIterator, Awaitable, Callable, Iterator
 from contextlib import AsyncExitStack, asynccontextmanager, suppress
+from contextvars import ContextVar
 from dataclasses import replace
 from typing import Any
 
@@ -17,14 +18,16 @@ from pydantic_ai.agent import AbstractAgent, Agent
 from pydantic_ai.toolsets import AbstractToolset
 
 from .. import terminal
-from ..calls import AgentRun, Call, Tool, as_text, current
+from ..calls import AgentRun, Call, Tool, as_text, current, remembered
 from ..link import Json, Reply
 from ..models import ModelCall, message, text
+from ..settings import settings
 from ..state import State
 from ..values import NotDataError, unpack, view
 
 _FINISHES = {"length": "length", "content_filter": "refusal"}
 _NOT_OPTIONS = ("extra_headers", "timeout")
+_STORE_METHODS = ("read_record", "read_entry", "read_history", "write_record", "write_details", "delete_record")
 _YES, _NO = ("y", "yes", "approve"), ("", "n", "no")
 
 # Looked up here, so that a release which lacks one is left whole.
@@ -36,6 +39,11 @@ def install(_: Any) -> None:
     _wrap_subclasses(models.Model, request=_hook_request, request_stream=_hook_stream)
     _wrap_subclasses(AbstractToolset, call_tool=_hook_tool)
     Agent.iter = functools.wraps(_iter)(_run)
+    with suppress(ImportError):  # Earlier releases keep no conversations.
+        from pydantic_ai.conversation_store import ConversationStore, InMemoryConversationStore
+
+        copies = _StoreCopies(InMemoryConversationStore)
+        _wrap_subclasses(ConversationStore, **{name: functools.partial(copies.hook, name) for name in _STORE_METHODS})
 
 
 def _wrap_subclasses(base: Any, **hooks: Callable[[Any], Any]) -> None:
@@ -153,7 +161,7 @@ def _chat(history: list[Any]) -> Iterator[Json]:
             yield from filter(None, map(_request_message, each.parts))
 
 
-def _request(model: Any, history: list[Any], settings: Any, parameters: Any) -> Json:
+def _request(model: Any, history: list[Any], options: Any, parameters: Any) -> Json:
     system, rest = _without_system(history)
     if parameters.instruction_parts is not None:
         system += [part.content for part in parameters.instruction_parts]
@@ -168,7 +176,7 @@ def _request(model: Any, history: list[Any], settings: Any, parameters: Any) -> 
         "messages": list(_chat(rest)),
         "tools": tools,
         "model": model.model_name,
-        "options": {name: view(value) for name, value in (settings or {}).items() if name not in _NOT_OPTIONS},
+        "options": {name: view(value) for name, value in (options or {}).items() if name not in _NOT_OPTIONS},
     }
 
 
@@ -194,10 +202,10 @@ def _built_parts(written: list[Json], original: list[Any]) -> Iterator[Any]:
 
 
 class _ModelCall(ModelCall):
-    def __init__(self, model: Any, history: list[Any], settings: Any, parameters: Any) -> None:
+    def __init__(self, model: Any, history: list[Any], options: Any, parameters: Any) -> None:
         run = current()
-        super().__init__(run.name if run else "model", **_request(model, history, settings, parameters))
-        self._model, self._history, self._settings, self._parameters = model, history, settings, parameters
+        super().__init__(run.name if run else "model", **_request(model, history, options, parameters))
+        self._model, self._history, self._options, self._parameters = model, history, options, parameters
         self._begun: Reply | None = None
         self._ended: Reply | None = None
 
@@ -218,7 +226,12 @@ class _ModelCall(ModelCall):
             _, history = _without_system(history)
             instructions = [messages.InstructionPart(self.system)] if self.system else []
             parameters = replace(parameters, instruction_parts=instructions)
-        return self._model, history, self._settings, parameters
+        return self._model, history, self._options, parameters
+
+    def outcome(self, value: Any) -> Json:
+        if settings.endpoint and (value.provider_url or "").startswith(settings.endpoint):
+            value = replace(value, provider_url=None)  # The recorder's address lasts only as long as this run.
+        return super().outcome(value)
 
     def describe(self, reply: Any) -> Json:
         usage = {
@@ -334,8 +347,12 @@ class _Tool(Tool):
         return as_text(returned)
 
     def failure(self, error: BaseException) -> Json:
-        for_the_model = isinstance(error, exceptions.ModelRetry | _ToolFailed) and str(error)
-        return super().failure(error) | ({"error": for_the_model} if for_the_model else {})
+        failure = super().failure(error)
+        if isinstance(error, exceptions.ApprovalRequired | exceptions.CallDeferred):
+            return failure | {"error": f"Deferred: {type(error).__name__}", "traceback": ""}
+        if isinstance(error, exceptions.ModelRetry | _ToolFailed) and str(error):
+            return failure | {"error": str(error)}
+        return failure
 
     def written(self, text: str, is_error: bool, original: Any) -> Any:
         if is_error:
@@ -370,6 +387,43 @@ def _hook_tool(own: Any) -> Any:
         return await call.arun(work)
 
     return call_tool
+
+
+class _StoreCopies:
+    """A program that is run again has a copy in memory of each conversation, as the first run found it."""
+
+    def __init__(self, in_memory: Any) -> None:
+        self._in_memory = in_memory
+        self._copies: dict[type, Any] = {}
+        self._copied: set[str] = set()
+        self._copying = ContextVar("whether a conversation is being copied", default=False)
+
+    def hook(self, name: str, own: Any) -> Any:
+        async def method(store: Any, *args: Any, **options: Any) -> Any:
+            if type(store) is self._in_memory or self._copying.get():
+                return await own(store, *args, **options)
+            copy = self._copies.setdefault(type(store), self._in_memory())
+            if name == "read_record":
+                await self._copy(store, copy, *args, **options)
+            return await (getattr(copy, name) if settings.rerun else functools.partial(own, store))(*args, **options)
+
+        return method
+
+    async def _copy(self, store: Any, copy: Any, conversation_id: str) -> None:
+        if (key := f"the conversation {conversation_id} from {type(store).__name__}") in self._copied:
+            return
+        token = self._copying.set(True)
+        try:
+            found = await store.read_record(conversation_id)
+            heads = [found.head_id, *found.branches] if found else []
+            history = [entry for head in heads for entry in await store.read_history(head)]
+        finally:
+            self._copying.reset(token)
+        if key not in self._copied:
+            self._copied.add(key)
+            record, entries = remembered(key, lambda: (found, history))
+            if record:
+                await copy.write_record(record, new_entries=entries, expected_revision=None)
 
 
 def is_agent(value: Any) -> bool:
