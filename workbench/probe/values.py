@@ -119,6 +119,9 @@ def _contents(value: Any) -> Any:
         fields = {name: getattr(value, name) for name in slots if hasattr(value, name) and name[:2] != "__"}
     if fields is None:
         raise NotDataError(placeholder(value))
+    if dataclasses.is_dataclass(value):  # `__post_init__` may set attributes that are not fields.
+        own = getattr(value, "__dict__", {})
+        fields |= {name: item for name, item in own.items() if name not in fields and pack(item)}
     if is_model(value):  # What was never set stays so, as an SDK leaves it out of later requests.
         defaults = {name: field.default for name, field in type(value).__pydantic_fields__.items()}
         unset = {name for name in defaults.keys() - value.__pydantic_fields_set__ if fields.get(name) is defaults[name]}
