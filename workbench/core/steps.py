@@ -20,6 +20,9 @@ UNFINISHED = {"length": "cut off at the token limit", "refusal": "refused", "int
 MAIN = 0
 """The `agent` of the main agent's steps, and the `call` of those at the top."""
 
+DIRECT = "direct_"
+"""Starts the id of a tool call that no model made. Its result is in no request."""
+
 USER = "user"
 MODEL = "model"
 WORKBENCH = "workbench"

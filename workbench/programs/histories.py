@@ -10,6 +10,7 @@ from workbench.conversation.host import Host
 from workbench.core.assembler import SeenRequest, Transcript, shared_length
 from workbench.core.messages import Message, Text, ToolCall
 from workbench.core.steps import (
+    DIRECT,
     PROGRAM,
     USER,
     CallEnded,
@@ -21,7 +22,7 @@ from workbench.core.steps import (
     ToolFinished,
 )
 from workbench.debugger.summaries import clip
-from workbench.programs.prefix import ASIDE, DIRECT
+from workbench.programs.prefix import ASIDE
 
 
 def _key(message: Message) -> Hashable:

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from workbench.core.calls import CallKind
 from workbench.core.messages import Message
 from workbench.core.steps import (
+    DIRECT,
     MAIN,
     USER,
     CallEnded,
@@ -23,8 +24,6 @@ from workbench.core.values import Tree
 from workbench.core.view import View
 from workbench.debugger.summaries import clip
 
-DIRECT = "direct_"
-"""Starts the id of a tool call that no model made. Its result is in no request."""
 ASIDE = "aside"
 """The `place` of an agent that Workbench made to hold a model call's own history."""
 

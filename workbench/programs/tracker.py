@@ -23,6 +23,7 @@ from workbench.core.errors import MaskedValueError
 from workbench.core.keys.masks import require_unmasked
 from workbench.core.messages import ToolCall, ToolSpec, tool_message
 from workbench.core.steps import (
+    DIRECT,
     MODEL,
     PROGRAM,
     USER,
@@ -36,7 +37,7 @@ from workbench.core.steps import (
 from workbench.core.values import Tree, freeze, same
 from workbench.programs.histories import Histories
 from workbench.programs.mirror import Mirror, Write
-from workbench.programs.prefix import DIRECT, Prefix, Stored
+from workbench.programs.prefix import Prefix, Stored
 from workbench.programs.protocol import Said, answer_of
 
 _PATIENCE_SECONDS = 2.0
@@ -289,7 +290,9 @@ class Tracker:
             found += [(inside, view.agent, call) for call in named]
         if not found:
             call_id = f"{DIRECT}{said.call_id or f'{said.name}_{self._direct_calls[said.name]}'}"
-            return this.inside, ToolCall(said.name, said.args, call_id)
+            made = (call for message in self.host.view(this.inside).messages for call in message.tool_calls)
+            repeated = [call.args for call in made if (call.name, call.id) == (said.name, said.call_id)]
+            return this.inside, ToolCall(said.name, repeated[-1] if repeated else said.args, call_id)
         inside, agent, request = min(found, key=lambda each: not same(each[2].args, freeze(said.args)))
         self._claimed.add((agent, request.id))
         return inside, request
