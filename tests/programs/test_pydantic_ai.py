@@ -220,7 +220,9 @@ def test_an_edited_past_goes_on_with_no_earlier_tool_run_again(project):
     ref = project.record("app.py", typed=["200", "quit"])
     project.ran()
     at = project.step_of(ref, "tool", "quote")
-    assert go_on(project, ref, at, "--result", '{"refund": 170}', options=ALLOWED)["replies"] == ["re: paid 170 in 2025"]
+    assert go_on(project, ref, at, "--result", '{"refund": 170}', options=ALLOWED)["replies"] == [
+        "re: paid 170 in 2025"
+    ]
     assert project.ran() == ["pay 170"]
     assert go_on(project, ref, at, "--args", '{"price": 80}', options=ALLOWED)["replies"] == ["re: paid 40 in 2025"]
     assert project.ran() == ["quote 80", "pay 40"]
