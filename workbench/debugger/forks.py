@@ -9,7 +9,7 @@ from msgspec.structs import replace
 from workbench.core.errors import InputError
 from workbench.core.history import History
 from workbench.core.keys.redactor import with_typed_references
-from workbench.core.messages import Message, ToolCall, with_call_ids
+from workbench.core.messages import Message, ToolCall, text_message, with_call_ids
 from workbench.core.recording import PROBED
 from workbench.core.steps import (
     MAIN,
@@ -157,10 +157,30 @@ def _tail(branch: Branch) -> tuple[tuple[ToolCall, ...], Message | None]:
 
 def later_messages(branch: Branch) -> list[MessageStep]:
     """What the user said after the fork point and has not yet said here. Saying something else ends the list."""
-    later = list(_unsent(branch))
-    if later and branch.session.info.format == PROBED:  # The program sends the others itself.
-        return [step for step in later if isinstance(step, MessageAdded) and step.typed]
-    return later
+    return _unsent_inputs(branch) if branch.session.info.format == PROBED else list(_unsent(branch))
+
+
+def _unsent_inputs(branch: Branch) -> list[MessageStep]:
+    """Only what a program's `input()` was given, whether or not a model saw it. The program sends the rest itself."""
+    if (parent := branch.parent) is None:
+        return []
+    at = branch.forked_at
+    at += any(step.replaces for step in branch.steps(at + 1, at + 1))
+    unsent = chain(_inputs(parent, at), _unsent_inputs(parent))
+    for said in _inputs(branch, at):
+        waiting = next(unsent, None)
+        if waiting is None or waiting.message.content != said.message.content:
+            return []
+    return list(unsent)
+
+
+def _inputs(branch: Branch, after: int) -> Iterator[MessageStep]:
+    for step in branch.revealed_steps(after + 1, kinds=["user", "remark"]):
+        if isinstance(step, MessageAdded) and step.typed:
+            yield step
+        elif isinstance(step, Remark) and isinstance(step.data, dict) and "input" in step.data:
+            message = text_message("user", step.data["input"])
+            yield MessageAdded(message=message, typed=True, number=step.number, masks=step.masks, by=USER)
 
 
 def can_go_on(branch: Branch) -> bool:
