@@ -339,3 +339,10 @@ def test_a_fork_has_a_copy_of_the_stored_conversation_as_the_first_run_found_it(
     assert go_on(project, ref, at, "--text", "other")["replies"][-1] == "re: other"
     assert [said(each) for each in project.server.bodies[-1]["messages"]] == ["first", "re: first", "other"]
     assert project.ran() == ["2", "4", "4"] and (project.folder / "store").read_bytes() == saved
+
+
+def test_an_answer_that_no_model_saw_is_sent_again_on_a_fork(project):
+    ref = project.record("app.py", typed=["close", "y", "thanks", "quit"])
+    fork = project.cli("fork", ref, "--at", project.step_of(ref, "model")).json["ref"]
+    replies = project.cli("run", "--session", fork, "--resend", "--allow-tool", "close").json["replies"]
+    assert replies[-2:] == ["re: closed", "re: thanks"] and project.ran() == ["close", "close"]

@@ -13,6 +13,7 @@ from contextvars import ContextVar
 from dataclasses import replace
 from typing import Any
 
+from pydantic import TypeAdapter
 from pydantic_ai import DeferredToolRequests, DeferredToolResults, ToolDenied, exceptions, messages, models
 from pydantic_ai.agent import AbstractAgent, Agent
 from pydantic_ai.toolsets import AbstractToolset
@@ -40,10 +41,11 @@ def install(_: Any) -> None:
     _wrap_subclasses(AbstractToolset, call_tool=_hook_tool)
     Agent.iter = functools.wraps(_iter)(_run)
     with suppress(ImportError):  # Earlier releases keep no conversations.
-        from pydantic_ai.conversation_store import ConversationStore, InMemoryConversationStore
+        from pydantic_ai import conversation_store
 
-        copies = _StoreCopies(InMemoryConversationStore)
-        _wrap_subclasses(ConversationStore, **{name: functools.partial(copies.hook, name) for name in _STORE_METHODS})
+        copies = _StoreCopies(conversation_store)
+        hooks = {name: functools.partial(copies.hook, name) for name in _STORE_METHODS}
+        _wrap_subclasses(conversation_store.ConversationStore, **hooks)
 
 
 def _wrap_subclasses(base: Any, **hooks: Callable[[Any], Any]) -> None:
@@ -59,7 +61,7 @@ def _wrap_subclasses(base: Any, **hooks: Callable[[Any], Any]) -> None:
         for subclass in kind.__subclasses__():
             wrap(subclass)
 
-    def init_subclass(kind: Any, **options: Any) -> None:
+    def init_subclass(kind: Any, /, **options: Any) -> None:
         (own_init.__get__(None, kind) if own_init else super(base, kind).__init_subclass__)(**options)
         wrap(kind)
 
@@ -392,8 +394,9 @@ def _hook_tool(own: Any) -> Any:
 class _StoreCopies:
     """A program that is run again has a copy in memory of each conversation, as the first run found it."""
 
-    def __init__(self, in_memory: Any) -> None:
-        self._in_memory = in_memory
+    def __init__(self, stores: Any) -> None:
+        self._in_memory = stores.InMemoryConversationStore
+        self._record, self._entry = stores.ConversationRecord, stores.ConversationEntry
         self._copies: dict[type, Any] = {}
         self._copied: set[str] = set()
         self._copying = ContextVar("whether a conversation is being copied", default=False)
@@ -421,9 +424,19 @@ class _StoreCopies:
             self._copying.reset(token)
         if key not in self._copied:
             self._copied.add(key)
-            record, entries = remembered(key, lambda: (found, history))
-            if record:
-                await copy.write_record(record, new_entries=entries, expected_revision=None)
+            await self._fill(copy, key, found, history)
+
+    async def _fill(self, copy: Any, key: str, found: Any, history: list[Any]) -> None:
+        records, entries = TypeAdapter(self._record), TypeAdapter(self._entry)
+        texts = [records.dump_json(found), *map(entries.dump_json, history)] if found else []
+        known = remembered(key, lambda: [each.decode() for each in texts])
+        if known and settings.rerun:
+            record, *earlier = known
+            await copy.write_record(
+                records.validate_json(record),
+                new_entries=list(map(entries.validate_json, earlier)),
+                expected_revision=None,
+            )
 
 
 def is_agent(value: Any) -> bool:
