@@ -1,0 +1,366 @@
+"""LangGraph, with LangChain's models, tools and agents."""
+
+import json
+import subprocess
+from dataclasses import replace
+
+import pytest
+
+from tests.support.model_server import Call, Reply
+from tests.support.programs import PYTHON
+from workbench.agent.launch import Launch
+from workbench.core.errors import StateError
+from workbench.debugger.breakpoints import Breakpoint
+from workbench.debugger.edits import Edit
+
+DESK = """
+import operator, sqlite3
+from typing import Annotated, TypedDict
+from langchain_core.messages import AIMessage, ToolMessage
+from langchain_core.tools import tool
+from langchain_openai import ChatOpenAI
+from langgraph.checkpoint.sqlite import SqliteSaver
+from langgraph.graph import END, START, StateGraph, add_messages
+from langgraph.prebuilt import ToolNode, ToolRuntime, tools_condition
+from langgraph.types import Command
+from pydantic import BaseModel
+from notes import note
+
+class Order(BaseModel):
+    price: int
+
+class State(TypedDict):
+    messages: Annotated[list, add_messages]
+    order: Order
+    refund: int
+    log: Annotated[list[str], operator.add]
+
+def load(state):
+    note("load")
+    return {"order": Order(price=200), "log": ["load"]}
+
+@tool
+def quote(fee: int, runtime: ToolRuntime) -> Command:
+    "Work out the refund."
+    note("quote")
+    refund = runtime.state["order"].price - fee
+    said = ToolMessage("quoted", tool_call_id=runtime.tool_call_id)
+    return Command(update={"refund": refund, "log": ["quote"], "messages": [said]})
+
+def think(state):
+    return {"messages": [ChatOpenAI(model="m").bind_tools([quote]).invoke([("system", "Be brief."), *state["messages"]])]}
+
+def pay(state):
+    note(f"pay {state['refund']}")
+    return {"messages": [AIMessage(f"Paid {state['refund']} of {state['order'].price}")], "log": ["pay"]}
+
+def route(state):
+    if tools_condition(state) == "tools":
+        return "tools"
+    return "pay" if state.get("refund") else END
+
+builder = StateGraph(State).add_sequence([load, think]).add_node(pay).add_node(ToolNode([quote]))
+builder.add_edge(START, "load").add_edge("tools", "think").add_conditional_edges("think", route)
+graph = builder.compile(SqliteSaver(sqlite3.connect("threads.db", check_same_thread=False)))
+
+if __name__ == "__main__":
+    config = {"configurable": {"thread_id": "1"}}
+    while (text := input("> ")) != "quit":
+        result = graph.invoke({"messages": [("user", text)]}, config)
+        print(result["messages"][-1].content, result["log"], len(result["messages"]))
+"""
+DESK_TREE = ["node load", "node think", " model", "node tools", " tool quote", "node think", " model", "node pay"]
+
+NESTED = """
+import asyncio, operator
+from dataclasses import dataclass, field
+from typing import Annotated
+from langchain_core.messages import AIMessage
+from langgraph.checkpoint.memory import InMemorySaver
+from langgraph.graph import START, StateGraph, add_messages
+from langgraph.store.memory import InMemoryStore
+from langgraph.types import Command, Send, interrupt
+from pydantic import BaseModel
+from notes import note
+
+def extend(left, right):
+    left.extend(right)
+    return left
+
+class State(BaseModel):
+    messages: Annotated[list, add_messages] = []
+    prices: Annotated[list[int], operator.add] = []
+    total: int = 0
+
+@dataclass
+class Sum:
+    messages: Annotated[list, add_messages]
+    total: int = 0
+    steps: Annotated[list[str], extend] = field(default_factory=list)
+
+def plan(state, runtime):
+    note("plan")
+    runtime.store.put(("desk",), "currency", {"sign": "EUR"})
+    return Command(goto=[Send("price", 10), Send("price", 20)])
+
+async def price(amount):
+    note(f"price {amount}")
+    return {"prices": [amount]}
+
+def add(state):
+    note("add")
+    return {"total": sum(state.prices)}
+
+def tax(state):
+    note("tax")
+    return {"total": state.total + 5, "steps": ["tax"]}
+
+def approve(state):
+    note("approve")
+    answer = interrupt({"total": state.total})
+    return {"messages": [AIMessage(f"{answer} after {state.steps}")]}
+
+def close(state, runtime):
+    note("close")
+    sign = runtime.store.get(("desk",), "currency").value["sign"]
+    return {"messages": [AIMessage(f"{state.total} {sign} for {state.prices}, {len(state.messages)} messages")]}
+
+check = StateGraph(Sum).add_sequence([tax, approve]).add_edge(START, "tax").compile()
+builder = StateGraph(State).add_node(plan).add_sequence([price, add, ("check", check), close]).add_edge(START, "plan")
+graph = builder.compile(InMemorySaver(), store=InMemoryStore())
+
+async def main():
+    config = {"configurable": {"thread_id": "1"}}
+    result = await graph.ainvoke({"messages": [("user", "go")]}, config)
+    result = await graph.ainvoke(Command(resume=input(result["__interrupt__"][0].value)), config)
+    print([each.content for each in result["messages"]])
+
+if __name__ == "__main__":
+    asyncio.run(main())
+"""
+
+AGENT = """
+import asyncio
+from dataclasses import dataclass
+from langchain.agents import create_agent
+from langchain.tools import ToolRuntime, tool
+from langchain_openai import ChatOpenAI
+from langgraph.types import interrupt
+from pydantic import BaseModel
+from notes import note
+
+@dataclass
+class Context:
+    city: str = "Oslo"
+
+class Mood(BaseModel):
+    happy: bool
+
+@tool
+def weather(day: int, runtime: ToolRuntime[Context]) -> str:
+    "The weather."
+    note(f"weather {day}")
+    return f"rain in {runtime.context.city}"
+
+@tool
+def ask(question: str) -> str:
+    "Ask the expert."
+    note("ask")
+    return expert.invoke({"messages": [("user", question)]})["messages"][-1].content
+
+@tool
+def book() -> str:
+    "Book it."
+    answer = interrupt("Book?")
+    note("book")
+    return f"booked: {answer}"
+
+model = ChatOpenAI(model="m")
+expert = create_agent(model, name="expert")
+agent = create_agent(model, [weather, ask, book], system_prompt="Be brief.", context_schema=Context)
+
+async def main():
+    given = {"messages": [("user", "plan")]}
+    modes = ["values", "updates", "messages", "custom", "tasks"]
+    async for mode, item in agent.astream(given, context=Context(), stream_mode=modes):
+        if mode == "messages" and item[1]["langgraph_node"] == "model":
+            print(item[0].text, end="")
+    events = [each["event"] async for each in expert.astream_events({"messages": [("user", "hi")]})]
+    print(sorted(set(events)))
+    print([each.text for each, _ in expert.stream({"messages": [("user", "hi")]}, stream_mode="messages")][:1])
+    print(repr(model.with_structured_output(Mood).invoke("mood")), "".join(each.text for each in model.stream("bye")))
+
+if __name__ == "__main__":
+    asyncio.run(main())
+"""
+
+
+def model(body):
+    last = body["messages"][-1]
+    if last["role"] == "tool":
+        since = max(at for at, each in enumerate(body["messages"]) if each["role"] == "assistant")
+        return ["Done: ", ", ".join(each["content"][:20] for each in body["messages"][since + 1 :])]
+    return {
+        "refund": Call("quote", {"fee": 50}),
+        "plan": Reply(calls=[Call("weather", {"day": 1}), Call("ask", {"question": "why"}), Call("weather", {})]),
+        "weather": Call("weather", {"day": 2}),
+        "book": Call("book"),
+        "mood": '{"happy": true}',
+    }.get(last["content"], f"re: {last['content']}")
+
+
+@pytest.fixture
+def project(project):
+    for name, source in {"desk.py": DESK, "nested.py": NESTED, "agent.py": AGENT}.items():
+        project.write(name, source)
+    project.server.answer = model
+    return project
+
+
+def alone(script, typed=""):
+    return subprocess.run([PYTHON, script], input=typed, capture_output=True, text=True, check=True).stdout
+
+
+def bare(target):
+    return replace(Launch.of(target), python=PYTHON)
+
+
+def line_of(source, start):
+    return source[: source.index(start)].count("\n") + 1
+
+
+def write_of(project, ref, path, by):
+    return next(each for each in project.cli("blame", ref, path).json if each["by"] == by)
+
+
+def go_on(project, fork, *options):
+    return project.cli("run", "--session", fork, *options).json["replies"]
+
+
+def replayed(project, ref, *options):
+    result = project.cli("replay", ref, *options)
+    assert result.out, result.err
+    return json.loads(result.out)
+
+
+def test_a_graph_is_recorded_and_forked_without_touching_its_checkpointer(project):
+    assert "re: hello ['load'] 2" in alone("desk.py", "hello\nquit\n")
+    result = project.recorded("desk.py", typed=["refund", "quit"])
+    ref = result.json["ref"]
+    assert "Paid 150 of 200 ['load', 'load', 'quote', 'pay'] 7" in result.err
+    assert project.tree(ref) == DESK_TREE
+    assert write_of(project, ref, "order", "load")["where"] == f"desk.py:{line_of(DESK, 'def load')}"
+    quoted = write_of(project, ref, "refund", "quote")
+    assert quoted["where"] == f"desk.py:{line_of(DESK, '@tool')}"
+
+    saved = {file: file.read_bytes() for file in project.folder.glob("threads.db*") if "shm" not in file.name}
+    project.ran()
+    fork = project.cli("edit", ref, "--at", quoted["step"], "refund=170").json["ref"]
+    assert (go_on(project, fork), project.ran()) == (["Paid 170 of 200"], ["pay 170"])
+    assert project.cli("state", fork, "log").json == ["load", "load", "quote", "pay"]
+    assert len(project.server.bodies[-1]["messages"]) == 6
+
+    assert replayed(project, ref)["same"] and project.ran() == ["load", "pay 150"]
+    project.write("desk.py", DESK.replace("price=200", "price=300"))
+    assert replayed(project, ref)["first_difference"]["path"] == "state.order.price"
+    assert all(file.read_bytes() == content for file, content in saved.items())
+
+
+async def test_breakpoints_hold_and_typed_edits_reach_nodes_tools_and_edges(project):
+    stops = Breakpoint("after_node", "load"), Breakpoint("before_tool"), Breakpoint("before_node", "pay")
+    async with project.debugging("desk.py", *stops) as live:
+
+        async def change(path, value):
+            await live.debugger.edit(live.branch, Edit.setting([(path, value)]))
+
+        turn = live.send("refund")
+        pause = await live.paused()
+        with pytest.raises(StateError, match=r"order\.price cannot be 'much'"):
+            await change("order.price", "much")
+        await change("log", ["edited"])
+        live.gate.release(pause.run())
+        pause = await live.paused()
+        await change("order.price", 90)
+        live.gate.release(pause.run({"fee": 10}))
+        pause = await live.paused()
+        assert project.ran() == ["load", "quote"] and live.branch.state(live.branch.head)["refund"] == 80
+        await change("refund", 70)
+        live.gate.release(pause.run())
+        assert (await turn).text == "Paid 70 of 90"
+        assert "Paid 70 of 90 ['edited', 'quote', 'pay'] 5" in "".join(live.log)
+
+        live.debugger.breakpoints(live.branch).set([Breakpoint("before_tool"), Breakpoint("state", "order")])
+        turn = live.send("refund")
+        pause = await live.paused()
+        await change("refund", 0)
+        live.gate.release(pause.run())
+        live.gate.release((await live.paused()).answer_tool("refused", is_error=True))
+        assert ((await turn).text, project.ran()) == ("Done: refused", ["pay 70", "load"])
+
+
+def test_forks_between_parallel_nodes_inside_a_subgraph_and_across_an_interrupt(project):
+    printed = alone("nested.py", "yes\n")
+    result = project.recorded("nested.py", typed=["yes"])
+    ref = result.json["ref"]
+    assert printed in result.err and "yes after ['tax']" in printed
+    assert project.tree(ref) == [
+        *("node plan", "node price", "node price", "node add"),
+        *("node check", " agent check", "  node tax", "  node approve"),
+        *("node check", " agent check", "  node approve", "node close"),
+    ]
+    project.ran()
+    assert replayed(project, ref)["same"]
+
+    def corrected(path, by, assignment, *options):
+        project.ran()
+        fork = project.cli("edit", ref, "--at", write_of(project, ref, path, by)["step"], assignment).json["ref"]
+        return go_on(project, fork, *options)[-1], project.ran()
+
+    inside = corrected("total", "tax", "total=99", "-m", "yes")
+    assert inside == ("99 EUR for [10, 20], 2 messages", ["approve", "approve", "close"])
+    answer, ran = corrected("prices", "price", "prices=[1,2]", "-m", "yes")
+    assert answer == "8 EUR for [1, 2], 2 messages" and ran == ["add", "tax", "approve", "approve", "close"]
+
+    fork = project.cli("edit", ref, "--at", project.step_of(ref, "node", "close"), "total=7").json["ref"]
+    assert (go_on(project, fork)[-1], project.ran()) == ("7 EUR for [10, 20], 2 messages", ["close"])
+
+
+def test_an_agent_streams_as_it_does_alone_and_is_forked_between_parallel_tools(project):
+    printed = alone("agent.py")
+    result = project.recorded("agent.py")
+    ref = result.json["ref"]
+    assert printed in result.err and "Mood(happy=True) re: bye" in printed
+    assert {" tool weather", " tool weather!", " tool ask", "  agent expert"} <= set(project.tree(ref))
+    asked, _ = len(project.server.requests), project.ran()
+    again = project.recorded("agent.py", "--replay", ref)
+    assert again.json["same"] and printed in again.err
+    assert (project.ran(), len(project.server.requests)) == ([], asked)
+
+    fork = project.cli("edit", ref, "--at", project.step_of(ref, "tool", "ask"), "--result", "because").json["ref"]
+    assert go_on(project, fork, "--allow-tool", "weather")[0].startswith("Done: rain in Oslo, because")
+    assert "ask" not in project.ran()
+
+
+async def test_a_bare_agent_keeps_its_history_and_asks_at_an_interrupt(project):
+    async with project.debugging(bare("agent.py")) as live:
+        assert (await live.send("weather")).text == "Done: rain in Oslo"
+        await live.debugger.edit(live.branch, Edit.setting([("city", "Rome")]))
+        assert (await live.send("weather")).text == "Done: rain in Rome"
+        turn = live.send("book")
+        pause = await live.paused()
+        assert pause.call.args == {"value": "Book?"}
+        live.gate.release(pause.answer_tool("sure"))
+        assert (await turn).text == "Done: booked: sure"
+    assert project.ran() == ["weather 2", "weather 2", "book"] and project.server.bodies[-1]["stream"]
+    async with project.debugging(live.branch) as live:
+        assert (await live.send("hello")).text == "re: hello"
+    assert project.ran() == [] and len(project.server.bodies[-1]["messages"]) == 14
+
+
+def test_a_langgraph_json_is_chatted_with_from_a_given_state(project):
+    project.write("langgraph.json", json.dumps({"graphs": {"desk": "./desk.py:graph"}}))
+    project.write("state.json", json.dumps({"log": ["given"]}))
+    run = project.cli("run", "langgraph.json", "--python", PYTHON, "--state", "state.json", "-m", "refund").json
+    assert run["replies"] == ["Paid 150 of 200"] and project.tree(run["ref"]) == DESK_TREE
+    assert project.cli("state", run["ref"], "log").json == ["given", "load", "quote", "pay"]
+    assert replayed(project, run["ref"])["same"]
