@@ -19,6 +19,11 @@ def expect_answer(name: str, details: Any, advice: str = "") -> None:
     _questions[:] = [{"name": name, "details": view(details), "advice": advice}]
 
 
+def expect_no_answer() -> None:
+    """The program has gone on without asking anyone."""
+    _questions.clear()
+
+
 def _project_files() -> list[str]:
     files = (getattr(module, "__dict__", {}).get("__file__") for module in list(sys.modules.values()))
     return [str(Path(file).absolute()) for file in files if isinstance(file, str) and is_users(file)]
