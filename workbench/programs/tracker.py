@@ -353,7 +353,8 @@ class Tracker:
         result: Tree = {}
         if call:
             async with self.host.attending(call):
-                await self.histories.end_asides(call)
+                if call.kind != "model":  # A model call has no id yet, and would be taken for the main agent.
+                    await self.histories.end_asides(call)
                 result = await self._store_end(this, call, said, reply)
         await self._director.reached(call)
         return result
