@@ -39,7 +39,8 @@ class Mirror:
 
     def take(self, reports: Mapping[str, ScopeReport]) -> list[Write]:
         self._known = {scope: {} if report.whole else self._known.get(scope, {}) for scope, report in reports.items()}
-        writes = []
+        # What an earlier run of a sub-agent left under its name is not this run's.
+        writes = [Write((scope,), UNSET, UNSET) for scope, report in reports.items() if scope and report.whole]
         for scope, report in reports.items():
             known = self._known[scope]
             if report.whole:
