@@ -71,6 +71,7 @@ class Open:
     first_token: float | None = None
     outermost: bool = False
     running: bool = False
+    answered_node: bool = False
     hold: bool = False
     model: str = ""
     task: asyncio.Task[object] | None = None
@@ -188,6 +189,10 @@ class Tracker:
             if not any(each.running and each not in held_up and each.call for each in self._open.values()):
                 self.prefix.left.clear()
                 await self._director.diverged(str(expected[0]), came)
+        with suppress(TimeoutError):  # The branch has an answered node's writes, which its end must not add again.
+            while any(each.running and each.answered_node for each in self._open.values()):
+                self._progress.clear()
+                await asyncio.wait_for(self._progress.wait(), _PATIENCE_SECONDS)
 
     async def begin(self, said: Said) -> Tree:
         this = Open(said, self._open.get(said.parent or ""), task=asyncio.current_task())
@@ -242,6 +247,7 @@ class Tracker:
         if end is None or said.must_run or (isinstance(end, CallEnded) and (end.error or not end.raw)):
             return {}
         self.prefix.skip_inside(stored)
+        this.answered_node = said.kind == "node"
         self.served += said.kind == "model"
         answer = {"raw": end.raw} if isinstance(end, CallEnded) else answer_of(end, said.wire)
         require_unmasked(f"Step {end.number}", answer, end.masks and self.host.view().masks)
