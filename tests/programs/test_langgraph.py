@@ -2,9 +2,9 @@
 
 import json
 import subprocess
-from dataclasses import replace
 
 import pytest
+from msgspec.structs import replace
 
 from tests.support.model_server import Call, Reply
 from tests.support.programs import PYTHON
@@ -187,11 +187,64 @@ async def main():
             print(item[0].text, end="")
     events = [each["event"] async for each in expert.astream_events({"messages": [("user", "hi")]})]
     print(sorted(set(events)))
-    print([each.text for each, _ in expert.stream({"messages": [("user", "hi")]}, stream_mode="messages")][:1])
+    print("".join(each.text for each, _ in expert.stream({"messages": [("user", "ho")]}, stream_mode="messages")))
     print(repr(model.with_structured_output(Mood).invoke("mood")), "".join(each.text for each in model.stream("bye")))
 
 if __name__ == "__main__":
     asyncio.run(main())
+"""
+
+TEAM = """
+import operator, sqlite3, time
+from typing import Annotated, TypedDict
+from langgraph.graph import START, StateGraph
+from langgraph.store.sqlite import SqliteStore
+from langgraph.types import Command
+from notes import note
+
+class State(TypedDict):
+    topic: str
+    found: Annotated[list[str], operator.add]
+
+class Draft(TypedDict):
+    topic: str
+    mark: str
+
+def quick(state):
+    note("quick")
+    return {"found": ["quick"]}
+
+def slow(state):
+    time.sleep(0.5)
+    note("slow")
+    return {"found": ["slow"]}
+
+def mark(state):
+    note(f"mark {state.get('mark')}")
+    return {"mark": "x"}
+
+def leave(state):
+    return Command(graph=Command.PARENT, goto="count", update={"topic": state["topic"] + "!"})
+
+def count(state, runtime):
+    seen = runtime.store.get(("runs",), "all")
+    runtime.store.put(("runs",), "all", {"n": seen.value["n"] + 1 if seen else 1})
+    note(f"count {[each.value['n'] for each in runtime.store.search(('runs',))]} {state['topic']} {state['found']}")
+    return Command(goto="draft" if state["topic"].count("!") < 2 else ())
+
+store = SqliteStore(sqlite3.connect("store.db", check_same_thread=False, isolation_level=None))
+store.setup()
+draft = StateGraph(Draft).add_sequence([mark, leave]).add_edge(START, "mark").compile()
+builder = StateGraph(State).add_node(quick).add_node(slow).add_node("draft", draft).add_node(count)
+graph = builder.add_edge(START, "quick").add_edge(START, "slow").add_edge(["quick", "slow"], "draft").compile(store=store)
+"""
+
+APPROVED = """
+from langchain.agents import create_agent
+from langchain.agents.middleware import HumanInTheLoopMiddleware
+from agent import Context, book, model, weather
+
+agent = create_agent(model, [weather, book], middleware=[HumanInTheLoopMiddleware({"weather": True})], context_schema=Context)
 """
 
 
@@ -211,8 +264,8 @@ def model(body):
 
 @pytest.fixture
 def project(project):
-    for name, source in {"desk.py": DESK, "nested.py": NESTED, "agent.py": AGENT}.items():
-        project.write(name, source)
+    for name, source in {"desk": DESK, "nested": NESTED, "agent": AGENT, "team": TEAM, "approved": APPROVED}.items():
+        project.write(f"{name}.py", source)
     project.server.answer = model
     return project
 
@@ -249,20 +302,20 @@ def test_a_graph_is_recorded_and_forked_without_touching_its_checkpointer(projec
     ref = result.json["ref"]
     assert "Paid 150 of 200 ['load', 'load', 'quote', 'pay'] 7" in result.err
     assert project.tree(ref) == DESK_TREE
-    assert write_of(project, ref, "order", "load")["where"] == f"desk.py:{line_of(DESK, 'def load')}"
+    assert write_of(project, ref, "log", "load")["where"] == f"desk.py:{line_of(DESK, 'def load')}"
     quoted = write_of(project, ref, "refund", "quote")
     assert quoted["where"] == f"desk.py:{line_of(DESK, '@tool')}"
 
     saved = {file: file.read_bytes() for file in project.folder.glob("threads.db*") if "shm" not in file.name}
     project.ran()
-    fork = project.cli("edit", ref, "--at", quoted["step"], "refund=170").json["ref"]
+    fork = project.cli("edit", ref, "--at", quoted["step"], "--set", "refund=170").json["ref"]
     assert (go_on(project, fork), project.ran()) == (["Paid 170 of 200"], ["pay 170"])
     assert project.cli("state", fork, "log").json == ["load", "load", "quote", "pay"]
     assert len(project.server.bodies[-1]["messages"]) == 6
 
     assert replayed(project, ref)["same"] and project.ran() == ["load", "pay 150"]
     project.write("desk.py", DESK.replace("price=200", "price=300"))
-    assert replayed(project, ref)["first_difference"]["path"] == "state.order.price"
+    assert replayed(project, ref)["first_difference"]["path"] == "order.price"
     assert all(file.read_bytes() == content for file, content in saved.items())
 
 
@@ -313,7 +366,9 @@ def test_forks_between_parallel_nodes_inside_a_subgraph_and_across_an_interrupt(
 
     def corrected(path, by, assignment, *options):
         project.ran()
-        fork = project.cli("edit", ref, "--at", write_of(project, ref, path, by)["step"], assignment).json["ref"]
+        fork = project.cli("edit", ref, "--at", write_of(project, ref, path, by)["step"], "--set", assignment).json[
+            "ref"
+        ]
         return go_on(project, fork, *options)[-1], project.ran()
 
     inside = corrected("total", "tax", "total=99", "-m", "yes")
@@ -321,7 +376,7 @@ def test_forks_between_parallel_nodes_inside_a_subgraph_and_across_an_interrupt(
     answer, ran = corrected("prices", "price", "prices=[1,2]", "-m", "yes")
     assert answer == "8 EUR for [1, 2], 2 messages" and ran == ["add", "tax", "approve", "approve", "close"]
 
-    fork = project.cli("edit", ref, "--at", project.step_of(ref, "node", "close"), "total=7").json["ref"]
+    fork = project.cli("edit", ref, "--at", project.step_of(ref, "node", "close"), "--set", "total=7").json["ref"]
     assert (go_on(project, fork)[-1], project.ran()) == ("7 EUR for [10, 20], 2 messages", ["close"])
 
 
@@ -364,3 +419,40 @@ def test_a_langgraph_json_is_chatted_with_from_a_given_state(project):
     assert run["replies"] == ["Paid 150 of 200"] and project.tree(run["ref"]) == DESK_TREE
     assert project.cli("state", run["ref"], "log").json == ["given", "load", "quote", "pay"]
     assert replayed(project, run["ref"])["same"]
+
+
+def test_a_graph_without_messages_hands_over_from_a_subgraph_and_keeps_its_store(project):
+    ref = project.cli("run", "team.py", "--python", PYTHON, "-m", "tea").json["ref"]
+    rounds = ["mark None", "count [1] tea! ['quick', 'slow']", "mark None", "count [2] tea!! ['quick', 'slow']"]
+    assert sorted((ran := project.ran())[:2]) == ["quick", "slow"] and ran[2:] == rounds
+    assert not any(line.endswith("!") for line in project.tree(ref))
+    saved = (project.folder / "store.db").read_bytes()
+
+    first = next(each for each in project.cli("blame", ref, "found").json if each["by"] in ("quick", "slow"))
+    for path in (first, write_of(project, ref, "found", "slow")):
+        go_on(project, project.cli("fork", ref, "--at", path["step"]).json["ref"])
+        assert [each for each in project.ran() if each != "slow" or path["by"] == "slow"] == rounds
+    last_round = [each for each in project.cli("calls", ref).json if each["name"] == "count"][-1]
+    go_on(project, project.cli("fork", ref, "--at", last_round["step"]).json["ref"])
+    assert project.ran() == rounds[-1:] and (project.folder / "store.db").read_bytes() == saved
+
+
+def test_approvals_and_interrupts_in_tools_are_answered_and_replayed(project):
+    texts = [part for text in ("weather", "yes", "weather", "no", "book", "sure") for part in ("-m", text)]
+    run = project.cli("run", "approved.py", "--python", PYTHON, *texts).json
+    assert run["replies"][-1] == "Done: booked: sure" and project.ran() == ["weather 2", "book"]
+    assert replayed(project, run["ref"])["same"] and project.ran() == []
+
+
+async def test_an_edit_before_a_node_that_interrupts_is_kept_when_it_resumes(project):
+    async with project.debugging("nested.py", Breakpoint("before_node", "approve")) as live:
+        turn = live.go_on()
+        pause = await live.paused()
+        await live.debugger.edit(live.branch, Edit.setting([("total", 1), (("(check)", "steps"), ["mine"])]))
+        live.debugger.breakpoints(live.branch).set([])
+        live.gate.release(pause.run())
+        pause = await live.paused()
+        assert pause.call.args == {"total": 1}
+        live.gate.release(pause.answer_tool("yes"))
+        await turn
+    assert "after ['mine']" in "".join(live.log) and "1 EUR" in "".join(live.log)

@@ -83,7 +83,10 @@ def _parts(said: Any) -> Iterator[Json]:
         elif block["type"] == "reasoning" and block.get("reasoning"):
             yield {"type": "reasoning", "text": block["reasoning"]}
         elif block["type"] == "image" and (block.get("url") or block.get("base64")):
-            yield {"type": "image", "url": block.get("url") or f"data:{block.get('mime_type')};base64,{block['base64']}"}
+            yield {
+                "type": "image",
+                "url": block.get("url") or f"data:{block.get('mime_type')};base64,{block['base64']}",
+            }
     for call in getattr(said, "tool_calls", ()):
         yield {"type": "tool_call", "name": call["name"], "args": view(call["args"]), "id": call["id"] or ""}
     for call in getattr(said, "invalid_tool_calls", ()):
@@ -560,7 +563,9 @@ def _apply_writes(original: Any, checkpoint: Any, channels: Any, tasks: Any, nex
     return updated | step.edited.keys()
 
 
-def _read_for_edge(original: Any, scratchpad: Any, channels: Any, managed: Any, task: Any, *args: Any, **named: Any) -> Any:
+def _read_for_edge(
+    original: Any, scratchpad: Any, channels: Any, managed: Any, task: Any, *args: Any, **named: Any
+) -> Any:
     run = _runs.get(id(channels))
     return original(scratchpad, channels, managed, run.graph_state.without_made(task) if run else task, *args, **named)
 
@@ -578,6 +583,8 @@ class _GraphRun(AgentRun):
         super().__init__(outer.name if outer and name == "LangGraph" else name, self.graph_state, self.graph_state.chat)
         if earlier := _interrupted.pop(loop.checkpoint["id"], None):
             self.graph_state.resume(*earlier)
+        if not loop.is_nested:
+            terminal.expect_no_answer()
         start = loop.channels.get(_START)
         if _START in loop.nodes and start is not None and start.is_available():
             self.graph_state.set_writes(_task_of(("__pregel_pull", _START)), _updates(loop.nodes[_START], start.get()))
@@ -591,7 +598,9 @@ class _GraphRun(AgentRun):
         _interrupted[self.loop.checkpoint["id"]] = self.graph_state.step, self.graph_state.inner
         if not self.loop.is_nested:
             asked = [each.value for each in (error.args[0] if error.args else ())]
-            details = asked[0] if len(asked) == 1 else asked or {"next": [each.name for each in self.loop.tasks.values()]}
+            details = (
+                asked[0] if len(asked) == 1 else asked or {"next": [each.name for each in self.loop.tasks.values()]}
+            )
             terminal.expect_answer("interrupt", details)
 
     def failure(self, error: BaseException) -> Json:
