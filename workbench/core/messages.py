@@ -13,6 +13,9 @@ from workbench.core.values import EMPTY, Tree, clean_text, freeze, parse_json, t
 Role: TypeAlias = Literal["system", "user", "assistant", "tool"]
 Wire: TypeAlias = Literal["", "openai-chat", "openai-responses", "anthropic"]
 
+DIRECT = "direct_"
+"""Starts the id of a tool call that no model made. Its result is in no request."""
+
 
 class Data(msgspec.Struct, frozen=True, omit_defaults=True, repr_omit_defaults=True, gc=False):
     """Immutable all the way down, so a reader cannot change what is stored."""

@@ -8,7 +8,7 @@ from msgspec.structs import replace
 from workbench.conversation.calls import Call, agent_inside
 from workbench.conversation.host import Host
 from workbench.core.assembler import SeenRequest, Transcript, shared_length
-from workbench.core.messages import Message, Text, ToolCall
+from workbench.core.messages import DIRECT, Message, Text, ToolCall
 from workbench.core.steps import (
     PROGRAM,
     USER,
@@ -22,9 +22,6 @@ from workbench.core.steps import (
 )
 from workbench.debugger.summaries import clip
 from workbench.programs.prefix import ASIDE
-
-DIRECT = "direct_"
-"""Starts the id of a tool call that no model made. Its result is in no request."""
 
 
 def _key(message: Message) -> Hashable:

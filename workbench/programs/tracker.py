@@ -21,7 +21,7 @@ from workbench.conversation.reports import Progress
 from workbench.core.deltas import Delta
 from workbench.core.errors import MaskedValueError
 from workbench.core.keys.masks import require_unmasked
-from workbench.core.messages import ToolCall, ToolSpec, tool_message
+from workbench.core.messages import DIRECT, ToolCall, ToolSpec, tool_message
 from workbench.core.steps import (
     MODEL,
     PROGRAM,
@@ -34,7 +34,7 @@ from workbench.core.steps import (
     ToolFinished,
 )
 from workbench.core.values import Tree, freeze, same
-from workbench.programs.histories import DIRECT, Histories
+from workbench.programs.histories import Histories
 from workbench.programs.mirror import Mirror, Write
 from workbench.programs.prefix import Prefix, Stored
 from workbench.programs.protocol import Said, answer_of

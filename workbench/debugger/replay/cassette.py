@@ -9,7 +9,7 @@ from msgspec.structs import replace
 
 from workbench.core import steps
 from workbench.core.history import History, Prompt
-from workbench.core.messages import Message, ToolCall
+from workbench.core.messages import DIRECT, Message, ToolCall
 from workbench.core.recording import FORMAT, PROBED
 from workbench.core.steps import MAIN, PROGRAM, USER, ModelReplied, StateChanged, Step, ToolFinished, ToolStarted
 from workbench.store import Branch
@@ -43,12 +43,17 @@ class Sent:
     def __init__(self) -> None:
         self.slots: list[Slot] = []
         self._has_system = False
+        self._direct: list[int] = []  # The places in the history of results that are in no request.
 
     def take(self, step: Step) -> None:
         edited = step.origin == "edited"
         if isinstance(step, steps.Cleared):
             present = [place for place, slot in enumerate(self.slots, 1) if slot.message]
-            self.slots = self.slots[: [0, *present][: max((step.keep or 0) - self._has_system, 0) + 1][-1]]
+            keep = max((step.keep or 0) - self._has_system, 0)
+            self._direct = [place for place in self._direct if place < keep]
+            self.slots = self.slots[: [0, *present][: keep - len(self._direct) + 1][-1]]
+        elif isinstance(step, ToolFinished) and (step.message.tool_call_id or "").startswith(DIRECT):
+            self._direct.append(len(self._direct) + sum(1 for slot in self.slots if slot.message))
         elif isinstance(step, steps.Remark) and edited:
             self.slots.append(Slot(step.number, None, True))
         elif isinstance(step, steps.MessageStep) and step.message.role == "system" and not self.slots:
