@@ -48,7 +48,8 @@ def quote(fee: int, runtime: ToolRuntime) -> Command:
     return Command(update={"refund": refund, "log": ["quote"], "messages": [said]})
 
 def think(state):
-    return {"messages": [ChatOpenAI(model="m").bind_tools([quote]).invoke([("system", "Be brief."), *state["messages"]])]}
+    model = ChatOpenAI(model="m").bind_tools([quote])
+    return {"messages": [model.invoke([("system", "Be brief."), *state["messages"]])]}
 
 def pay(state):
     note(f"pay {state['refund']}")
@@ -236,7 +237,8 @@ store = SqliteStore(sqlite3.connect("store.db", check_same_thread=False, isolati
 store.setup()
 draft = StateGraph(Draft).add_sequence([mark, leave]).add_edge(START, "mark").compile()
 builder = StateGraph(State).add_node(quick).add_node(slow).add_node("draft", draft).add_node(count)
-graph = builder.add_edge(START, "quick").add_edge(START, "slow").add_edge(["quick", "slow"], "draft").compile(store=store)
+builder.add_edge(START, "quick").add_edge(START, "slow").add_edge(["quick", "slow"], "draft")
+graph = builder.compile(store=store)
 """
 
 APPROVED = """
@@ -244,7 +246,56 @@ from langchain.agents import create_agent
 from langchain.agents.middleware import HumanInTheLoopMiddleware
 from agent import Context, book, model, weather
 
-agent = create_agent(model, [weather, book], middleware=[HumanInTheLoopMiddleware({"weather": True})], context_schema=Context)
+approval = HumanInTheLoopMiddleware({"weather": True})
+agent = create_agent(model, [weather, book], middleware=[approval], context_schema=Context)
+"""
+
+OTHERS = """
+import asyncio
+from langchain.agents import create_agent
+from langchain_core.language_models import FakeListChatModel
+from langchain_core.tools import tool
+from langgraph.func import entrypoint, task
+from langgraph.graph import START, MessagesState, StateGraph
+from langgraph.types import RetryPolicy
+from agent import Mood, model
+from notes import note
+
+@tool
+def sky() -> str:
+    "Look up."
+    note("sky")
+    return "grey"
+
+@tool
+def weather(day: int) -> str:
+    "The weather."
+    return sky.invoke({})
+
+@task
+def greet(name):
+    return FakeListChatModel(responses=[f"hello {name}"]).invoke(name).text
+
+@entrypoint()
+def flow(name):
+    return greet(name).result()
+
+tries = []
+
+async def flaky(state):
+    tries.append(1)
+    if len(tries) == 1:
+        raise ConnectionError("down")
+    mood = await model.with_structured_output(Mood).ainvoke("mood")
+    note(repr(mood))
+    return {"messages": [("ai", f"happy: {mood.happy}")]}
+
+print(flow.invoke("Ann"))
+print(create_agent(model, [weather]).invoke({"messages": ["weather"]})["messages"][-1].text)
+retry = RetryPolicy(initial_interval=0.01, jitter=False)
+graph = StateGraph(MessagesState).add_node(flaky, retry_policy=retry, timeout=60).add_edge(START, "flaky").compile()
+print(asyncio.run(graph.ainvoke({"messages": ["how"]}))["messages"][-1].text)
+print(next(graph.stream({"messages": ["stop"]}, stream_mode="values"))["messages"][0].text)
 """
 
 
@@ -264,7 +315,8 @@ def model(body):
 
 @pytest.fixture
 def project(project):
-    for name, source in {"desk": DESK, "nested": NESTED, "agent": AGENT, "team": TEAM, "approved": APPROVED}.items():
+    sources = {"desk": DESK, "nested": NESTED, "agent": AGENT, "team": TEAM, "approved": APPROVED, "others": OTHERS}
+    for name, source in sources.items():
         project.write(f"{name}.py", source)
     project.server.answer = model
     return project
@@ -456,3 +508,15 @@ async def test_an_edit_before_a_node_that_interrupts_is_kept_when_it_resumes(pro
         live.gate.release(pause.answer_tool("yes"))
         await turn
     assert "after ['mine']" in "".join(live.log) and "1 EUR" in "".join(live.log)
+
+
+def test_entrypoints_retries_tools_in_tools_and_an_edited_structured_reply(project):
+    result = project.recorded("others.py")
+    ref = result.json["ref"]
+    assert "hello Ann\nDone: grey\nhappy: True\nstop\n" in result.err
+    assert {"node flow", "  tool sky", "node flaky!", "node flaky"} <= set(project.tree(ref))
+    project.ran()
+    assert replayed(project, ref)["same"] and "sky" not in project.ran()
+    last = [each for each in project.cli("calls", ref).json if each["kind"] == "model"][-1]
+    fork = project.cli("edit", ref, "--at", last["step"], "--text", '{"happy": false}').json["ref"]
+    assert "happy: False" in go_on(project, fork) and project.ran() == ["Mood(happy=False)"]

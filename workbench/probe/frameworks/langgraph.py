@@ -1,7 +1,7 @@
 """LangGraph, with LangChain's chat models and tools.
 
-A run is one life of a graph's loop. Its `messages` are the chat, and its other keys are the state. LangChain can be used
-without LangGraph, and this module is loaded while either is being imported, so their names are imported where needed.
+A run is one life of a graph's loop. Its `messages` are the chat, and its other keys are the state. LangChain can be
+used without LangGraph, and this module is loaded while either is being imported, so their names are imported late.
 """
 
 import copy
@@ -305,6 +305,7 @@ class _ToolCall(_StoreUser, Tool):
         function = getattr(tool, "func", None) or getattr(tool, "coroutine", None) or tool._run
         # The model's call was closed by the interrupt, so the tool's second start is a call of its own.
         super().__init__(tool.name, "" if call_id in _interrupted_tools else call_id or "", args, function)
+        _interrupted_tools.discard(call_id or "")
         self._tool, self._given, self._call_id = tool, given, call_id
         self._node = self.parent if isinstance(self.parent, _NodeCall) else None
 
@@ -353,7 +354,6 @@ class _ToolCall(_StoreUser, Tool):
             return {"raw": _packed_signal(error), "text": "Interrupted, to be run again with the answer"}
         if _is_signal(error):
             return {"raw": _packed_signal(error), "text": "Handed over to the graph above"}
-        _interrupted_tools.discard(self._call_id or "")
         is_invalid = type(error).__name__ == "ValidationError"
         return super().failure(error) | ({"raw": {"invalid": True}} if is_invalid else {})
 
@@ -413,7 +413,9 @@ def _task_of(path: Iterable[Any]) -> str:
 def _updates(node: Any, output: Any) -> list[Write]:
     """The writes that a node's output stands for. LangGraph itself reports an output that is not valid."""
     with suppress(Exception):
-        return list(node.writers[0].writes[0].mapper(output) or ())
+        entry = node.writers[0].writes[0]
+        if not hasattr(entry, "channel"):  # An entrypoint's output goes to a channel of its own, and is not state.
+            return list(entry.mapper(output) or ())
     return []
 
 
@@ -696,7 +698,7 @@ class _NodeCall(_StoreUser, Node):
         return {"raw": self.with_puts(raw and raw | {"places": places})}
 
     def outcome(self, value: Any) -> Json:
-        if "answer" in self.decision:
+        if "answer" in self.decision:  # The subgraph that was interrupted is not entered again.
             self._state.inner = None
         return self._ended_with(value, pack(value))
 
@@ -749,7 +751,8 @@ def _node_runnable_class() -> Any:
             self._node = node
 
         def _make(self, how: str, work: Callable[[Any], Any], given: Any, config: Any) -> Any:
-            run = _runs.get(id(config["configurable"]["__pregel_read"].args[1]))
+            bound_to = getattr(config["configurable"].get("__pregel_read"), "args", ())
+            run = next((_runs[id(each)] for each in bound_to if id(each) in _runs), None)
             if run is None:
                 return work(given)
             call = _NodeCall(run, self._node, given, config)
@@ -1033,7 +1036,7 @@ def _input_for(agent: Any, typed: str, state: Json) -> Any:
         return given | parsed
     if key := next((key for key, hint in hints.items() if hint is str), None):
         return given | {key: typed}
-    halt(f"The graph has no messages, so send it a JSON object with some of {', '.join(hints)}")
+    return halt(f"The graph has no messages, so send it a JSON object with some of {', '.join(hints)}")
 
 
 def _resumption(asked: Any) -> Any:
