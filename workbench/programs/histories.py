@@ -8,7 +8,7 @@ from msgspec.structs import replace
 from workbench.conversation.calls import Call, agent_inside
 from workbench.conversation.host import Host
 from workbench.core.assembler import SeenRequest, Transcript, shared_length
-from workbench.core.messages import Message, Text, ToolCall
+from workbench.core.messages import DIRECT, Message, Text, ToolCall
 from workbench.core.steps import (
     DIRECT,
     PROGRAM,

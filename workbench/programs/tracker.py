@@ -22,7 +22,7 @@ from workbench.core.changes import Change
 from workbench.core.deltas import Delta
 from workbench.core.errors import MaskedValueError
 from workbench.core.keys.masks import require_unmasked
-from workbench.core.messages import ToolCall, ToolSpec, tool_message
+from workbench.core.messages import DIRECT, ToolCall, ToolSpec, tool_message
 from workbench.core.steps import (
     DIRECT,
     MODEL,
@@ -76,6 +76,7 @@ class Open:
     first_token: float | None = None
     outermost: bool = False
     running: bool = False
+    answered_node: bool = False
     hold: bool = False
     model: str = ""
     task: asyncio.Task[object] | None = None
@@ -198,6 +199,10 @@ class Tracker:
             if not any(each.running and each not in held_up and each.call for each in self._open.values()):
                 self.prefix.left.clear()
                 await self.director.diverged(str(expected[0]), came)
+        with suppress(TimeoutError):  # The branch has an answered node's writes, which its end must not add again.
+            while any(each.running and each.answered_node for each in self._open.values()):
+                self._progress.clear()
+                await asyncio.wait_for(self._progress.wait(), _PATIENCE_SECONDS)
 
     async def begin(self, said: Said) -> Tree:
         this = Open(said, self._open.get(said.parent or ""), task=asyncio.current_task())
@@ -253,6 +258,7 @@ class Tracker:
         if end is None or must_run or (isinstance(end, CallEnded) and (end.error or end.cancelled or not end.raw)):
             return {}
         self.prefix.skip_inside(stored)
+        this.answered_node = said.kind == "node"
         self.served += said.kind == "model"
         answer = {"raw": end.raw} if isinstance(end, CallEnded) else answer_of(end, said.wire)
         require_unmasked(f"Step {end.number}", answer, end.masks and self.host.view().masks)
