@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 from itertools import chain, pairwise
 
-from msgspec import UNSET, Struct
+from msgspec import Struct
 from msgspec.structs import replace
 
 from workbench.core.errors import InputError
@@ -13,7 +13,6 @@ from workbench.core.messages import Message, ToolCall, text_message, with_call_i
 from workbench.core.recording import PROBED
 from workbench.core.steps import (
     MAIN,
-    PROGRAM,
     USER,
     MessageAdded,
     MessageStep,
@@ -24,7 +23,7 @@ from workbench.core.steps import (
     Step,
     now,
 )
-from workbench.core.values import Tree, to_json
+from workbench.core.values import Tree
 from workbench.debugger.pauses import rewritten
 from workbench.store import Branch
 from workbench.store.calls import call_of, end_of, tool_start
@@ -90,18 +89,9 @@ def edit_message(branch: Branch, number: int, text: str, calls: Sequence[ToolCal
 
 
 def edit_input(branch: Branch, number: int, text: str) -> Branch:
-    """Fork with another answer to a program's `input()`, where that is a remark because no model was sent it.
-
-    The state that the program made of the old answer is stored just ahead of the remark, and is left behind too.
-    """
-    old, ahead = branch.step(number), branch.step(number - 1)
-    typed = to_json(old.data["input"])[1:-1] if isinstance(old, Remark) else ""
-    written = (
-        [change.new for change in ahead.changes if change.new is not UNSET] if isinstance(ahead, StateChanged) else []
-    )
-    is_made_of_it = ahead.by == PROGRAM and typed in to_json(written) and bool(written)
+    """Fork with another answer to a program's `input()`, where that is a remark because no model was sent it."""
     remark = Remark(text=f"Typed: {text}", data={"input": text}, by=USER)
-    return _replace_step(branch, number - is_made_of_it, remark, f"step {number} edited")
+    return _replace_step(branch, number, remark, f"step {number} edited")
 
 
 def edit_arguments(branch: Branch, number: int, args: Tree) -> Branch:
@@ -109,9 +99,8 @@ def edit_arguments(branch: Branch, number: int, args: Tree) -> Branch:
     step = branch.step(number)
     if started := tool_start(branch, step):
         (reply,) = branch.latest("assistant", started.number, agent=started.agent) or [started]
-        if count_steps(branch, "tool_started", reply.number) > count_steps(
-            branch, "tool_started", started.number - 1
-        ) or not isinstance(reply, MessageStep):
+        is_first = next(branch.steps(reply.number, kinds=["tool_started"])).number == started.number
+        if not (is_first and isinstance(reply, MessageStep) and call_of(branch, started) in reply.message.tool_calls):
             return _replace_step(branch, started.number, replace(started, args=args), f"{started.name} edited")
         step, wanted = reply, [call_of(branch, started)]
     else:

@@ -223,7 +223,7 @@ class Execution:
             tracker.histories.typed = said.text
         elif said.op == "crash" and not tracker.prefix.left:
             await go_live()
-            await tracker.histories.show_typed()
+            await tracker.live.catch_up()
             crash = Failed(text=said.error, code="agent", traceback=said.traceback, by=PROGRAM)
             await tracker.host.add_failure(crash, None)
         return {}
@@ -236,7 +236,7 @@ class Execution:
             return {"text": typed_text(stored.start)}
         await tracker.leave_prefix("input()")
         await go_live()
-        await tracker.histories.show_typed(tracker.inside(said.parent))
+        await tracker.live.catch_up(tracker.inside(said.parent))
         reply = await self._owner.answer_input(said)
         tracker.histories.typed = reply.get("text")
         return reply
@@ -252,8 +252,8 @@ class Execution:
         """Give the running program a state now. Raises StateError if one of its types refuses that."""
         if not (self.tracker and self._links):
             return
-        before = self.tracker.mirror.copy()
-        if not (patch := self.tracker.mirror.patch(state, ())):
+        before = self.tracker.state.mirror.copy()
+        if not (patch := self.tracker.state.mirror.patch(state, ())):
             return
         edited = [scope or key for scope, part in patch.items() for key in (*part["set"], *part["unset"])]
         applied = self._applied = asyncio.Future()
@@ -261,7 +261,7 @@ class Execution:
         waits: list[asyncio.Future[Any]] = [applied, *filter(None, [self._process])]
         await asyncio.wait(waits, return_when=asyncio.FIRST_COMPLETED)
         if applied.done() and applied.result():
-            self.tracker.mirror = before
+            self.tracker.state.mirror = before
             raise StateError(applied.result())
 
     @property

@@ -1,0 +1,22 @@
+"""What the tracker asks of whoever has the program run."""
+
+from typing import Protocol
+
+from workbench.conversation.calls import Call
+from workbench.core.messages import ToolCall
+
+
+class Director(Protocol):
+    """Whoever has the program run: a conversation, a replay or a recording."""
+
+    def holds_replies(self, *places: str) -> bool:
+        """Whether a reply may yet be changed when it is whole, so that the program must not have it before."""
+
+    async def runs_unseen(self, call: ToolCall) -> None:
+        """A recorded reply is about to be served, and the program will run this call itself. Return to allow that."""
+
+    async def diverged(self, expected: str, came: str) -> None:
+        """The program has left the prefix early. Return to go on live."""
+
+    async def reached(self, call: Call | None) -> None:
+        """A live boundary has been stored: the start or the end of this call, or of a whole run."""

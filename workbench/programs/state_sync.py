@@ -1,0 +1,87 @@
+"""Store the program's writes under their writers, and give the program the branch's state."""
+
+from dataclasses import dataclass
+
+from msgspec import UNSET
+
+from workbench.conversation.host import Host
+from workbench.core.changes import Change
+from workbench.core.steps import (
+    PROGRAM,
+    USER,
+    StateChanged,
+)
+from workbench.core.values import Tree
+from workbench.programs.histories import Histories
+from workbench.programs.mirror import Mirror, Write
+from workbench.programs.open_calls import Open
+from workbench.programs.prefix import Prefix
+
+
+@dataclass(frozen=True, slots=True)
+class Report:
+    """What had changed at a boundary, and who may have changed it."""
+
+    writes: list[Write]
+    writers: list[Open | None]
+
+
+class StateSync:
+    """Writes that follow an input wait until that is a step. A fork that replaces the input then leaves them behind."""
+
+    def __init__(self, host: Host, prefix: Prefix, histories: Histories) -> None:
+        self.mirror = Mirror(host.journal.redactor)
+        self._host, self._prefix, self._histories = host, prefix, histories
+        self._waiting: list[Report] = []
+        self._over_http: Tree = {}
+
+    @property
+    def wanted(self) -> Tree:
+        """What the program is to have just now."""
+        return self._host.view().state if self._prefix.passed else self._prefix.state
+
+    async def store(self, report: Report) -> None:
+        """Call this once a boundary is known not to be in the prefix."""
+        if not self._prefix.passed and self._prefix.behind:
+            report = Report([], report.writers)
+        self._prefix.passed = True
+        self._waiting.append(report)
+        await self.flush()
+
+    async def flush(self) -> None:
+        while self._waiting and self._histories.typed is None:
+            report = self._waiting.pop(0)
+            first = report.writers[0]
+            for step in self._steps(report):
+                await self._host.add(step, first.call if first else None)
+
+    def _steps(self, report: Report) -> list[StateChanged]:
+        """A step for each writer. A framework may have named a key's own, such as a callback."""
+        by = " or ".join(dict.fromkeys(each.said.name if each else PROGRAM for each in report.writers))
+        where = ", ".join(dict.fromkeys(each.said.where for each in report.writers if each and each.said.where))
+        named = [write for write in report.writes if write.writer]
+        by_writer: dict[tuple[str, str], list[Change]] = {}
+        for change in self.mirror.changes(self._host.view().state, report.writes):
+            own = (write.writer for write in named if change.path[: len(write.path)] == write.path)
+            by_writer.setdefault(next(own, None) or (by, where), []).append(change)
+        return [StateChanged(changes=tuple(made), by=name, where=place) for (name, place), made in by_writer.items()]
+
+    def patch(self) -> Tree:
+        """The part of a reply that brings the program's state up to the branch's."""
+        view = self._host.view()
+        if self._waiting or not (patch := self.mirror.patch(self.wanted, view.masks)):
+            return {}
+        edits = (step for step in view.steps() if isinstance(step, StateChanged) and step.by == USER)
+        return {"state": patch, "edited": sorted({str(change.path[0]) for step in edits for change in step.changes})}
+
+    async def exchange(self, reported: Tree | None, writers: list[Open | None]) -> Tree:
+        """For a program that reports its state over HTTP: take what it has changed, or with None give it the edits."""
+        if reported is None and self._waiting:
+            await self._histories.show_typed()
+            await self.flush()
+        known, prefix = self._over_http, self._prefix
+        self._over_http = self.wanted if reported is None else reported
+        if reported is not None and (prefix.passed or not (prefix.left or prefix.behind)):
+            writes = [Write((key,), known.get(key, UNSET), reported.get(key, UNSET)) for key in known | reported]
+            await self.store(Report(writes, writers))
+        return self._over_http
