@@ -2,6 +2,7 @@
 
 import asyncio
 import json
+import re
 import subprocess
 
 import pytest
@@ -182,6 +183,11 @@ def alone(script, typed=""):
     return subprocess.run([PYTHON, script], input=typed, capture_output=True, text=True, check=True).stdout
 
 
+def output_of(result):
+    """Workbench names the session on the same stream, whenever it is first written to."""
+    return re.sub(r"Recording \w+\n", "", result.err)
+
+
 def go_on(project, ref, at, *edit, options=()):
     fork = project.cli("edit", ref, "--at", at, *edit).json["ref"]
     return project.cli("run", "--session", fork, *options).json
@@ -191,7 +197,7 @@ def test_a_program_prints_what_it_does_alone_and_its_calls_and_deps_are_shown(pr
     printed, ran = alone("app.py", "200\n-1\nconsult\nquit\n"), project.ran()
     result = project.recorded("app.py", typed=["200", "-1", "consult", "quit"])
     ref = result.json["ref"]
-    assert "audited agent" in printed and printed in result.err and project.ran() == ran
+    assert "audited agent" in printed and printed in output_of(result) and project.ran() == ran
     delegated = ["model", "tool consult", " agent expert", "  model", "  tool fee", "  model", "model"]
     assert project.tree(ref) == [*TURN, "model", "tool quote!", "model", *delegated]
     view = project.open(ref).view()
@@ -211,7 +217,7 @@ def test_a_program_prints_what_it_does_alone_and_its_calls_and_deps_are_shown(pr
 def test_every_way_to_stream_prints_what_it_does_alone_and_is_replayed(project):
     printed = alone("streams.py")
     result = project.recorded("streams.py")
-    assert printed in result.err and project.tree(result.json["ref"]) == TURN * 4
+    assert printed in output_of(result) and project.tree(result.json["ref"]) == TURN * 4
     project.ran()
     assert project.cli("replay", result.json["ref"]).json["same"] and project.ran() == []
 
