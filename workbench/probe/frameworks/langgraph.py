@@ -231,7 +231,7 @@ def _install_models(base: Any) -> None:
             if method is not defaults[name] and not hasattr(method, "_probed"):
                 _around(provider, name, functools.partial(_ask_model, how))()
 
-    def on_subclass(provider: Any, **options: Any) -> None:
+    def on_subclass(provider: Any, /, **options: Any) -> None:
         super(base, provider).__init_subclass__(**options)
         adapt(provider)
 
@@ -746,7 +746,7 @@ async def _gathered(chunks: AsyncIterator[Any]) -> Any:
 def _node_runnable_class() -> Any:
     from langchain_core.runnables import Runnable
 
-    class NodeRunnable(Runnable):  # type: ignore[misc]
+    class NodeRunnable(Runnable):
         def __init__(self, node: Any) -> None:
             self._node = node
 
@@ -835,7 +835,8 @@ def _thread_of(config: Any) -> Json:
 
 def _remember_thread(thread: Json, newest_first: list[Any]) -> list[Any]:
     """The newest checkpoint of each subgraph is enough, except for a channel that is stored as a series of changes."""
-    needed, whole = [], set()
+    needed: list[Any] = []
+    whole: set[str] = set()
     for saved in newest_first:
         if (namespace := saved.config["configurable"].get("checkpoint_ns", "")) not in whole:
             needed.insert(0, list(saved[:5]))
@@ -900,7 +901,7 @@ def _load_checkpoints(saver: Any, oldest_first: list[Any]) -> None:
 def _copy_of_checkpointer(own: Any) -> Any:
     from langgraph.checkpoint.memory import InMemorySaver
 
-    class Copy(InMemorySaver):  # type: ignore[misc]
+    class Copy(InMemorySaver):
         def get_tuple(self, config: Any) -> Any:
             threads.read(own, config)
             return super().get_tuple(config)
@@ -980,7 +981,7 @@ def _store_for(own: Any) -> Any:
 
     memories = _Memories(own)
 
-    class Store(BaseStore):  # type: ignore[misc]
+    class Store(BaseStore):
         supports_ttl, ttl_config = own.supports_ttl, own.ttl_config
         put_again = staticmethod(memories.put_again)
 
