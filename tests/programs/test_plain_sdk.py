@@ -213,3 +213,11 @@ def test_the_programs_python_has_no_workbench_and_is_another_version():
     assert found == "None"
     if int(minor) == sys.version_info.minor:
         pytest.skip("no other Python was found when the frameworks were installed")
+
+
+def test_a_tool_that_the_program_calls_itself_is_replayed_by_its_arguments(project):
+    project.write("app.py", APP.replace("        print(reply.content)", "        pay(3)"))
+    ref = project.record("app.py", typed=["hi", "again", "quit"])
+    assert project.ran() == ["pay 3"] * 2 and project.cli("replay", ref).json["same"] and project.ran() == []
+    project.write("app.py", APP.replace("        print(reply.content)", "        pay(4)"))
+    assert json.loads(project.cli("replay", ref).out)["first_difference"]["path"] == "args.euros"

@@ -23,7 +23,7 @@ from workbench.conversation.tasks import cancel_requests
 from workbench.core.changes import redo
 from workbench.core.deltas import Delta
 from workbench.core.errors import ConfirmationNeededError, StoreError
-from workbench.core.messages import Message, ToolCall, tool_message, with_call_ids
+from workbench.core.messages import DIRECT, Message, ToolCall, tool_message, with_call_ids
 from workbench.core.paths import format_path, overlaps, parse_path
 from workbench.core.steps import (
     MODEL,
@@ -129,7 +129,8 @@ class Host:
             started = earlier
         else:
             origin = answer.origin if answer else origin if args is None else "edited"
-            new = ToolStarted(call_id=made.id, name=made.name, args=args, by=made.name, origin=origin)
+            stored_args = made.args if made.id.startswith(DIRECT) else args
+            new = ToolStarted(call_id=made.id, name=made.name, args=stored_args, by=made.name, origin=origin)
             started = await self.add(new, call.parent)
         call.id = started.number
         self._note_rivals(call)

@@ -20,9 +20,6 @@ UNFINISHED = {"length": "cut off at the token limit", "refusal": "refused", "int
 MAIN = 0
 """The `agent` of the main agent's steps, and the `call` of those at the top."""
 
-DIRECT = "direct_"
-"""Starts the id of a tool call that no model made. Its result is in no request."""
-
 USER = "user"
 MODEL = "model"
 WORKBENCH = "workbench"
@@ -121,7 +118,7 @@ class ModelReplied(TimedStep, frozen=True, tag="model"):
 
 
 class ToolStarted(BaseStep, frozen=True, tag="tool_started"):
-    """The call itself is in the reply that made it; `args` is set only where the user changed them.
+    """The call itself is in the reply that made it; `args` is set only where the user changed them, or no model made it.
 
     A call that is `spared` gets its recorded result in a saved test.
     """

@@ -101,16 +101,20 @@ class Debugger:
     async def new_session(self, launch: Launch, state: Tree | None = None) -> Branch:
         """Load the agent, and start a session with its context; the keys of `state` replace those of that."""
         if launch.is_program:
-            with self.store.transaction():
-                branch = self.new_program_branch(launch)
-                branch.append([Started(state=freeze(state or {}), time=now())])
-            return branch
+            return self.new_program_session(launch, state)
         info = (await self._ready(launch)).info
         start = Started(state={**info.context, **freeze(state or {})}, metadata=info.metadata, time=now())
         with self.store.transaction():
             branch = self.store.create_session(agent=info.name)
             branch.launch = launch.encode()
             branch.append([start])
+        return branch
+
+    def new_program_session(self, launch: Launch, state: Tree | None = None) -> Branch:
+        """The program is not run yet. A bare agent's context is made from `state`."""
+        with self.store.transaction():
+            branch = self.new_program_branch(launch)
+            branch.append([Started(state=freeze(state or {}), time=now())])
         return branch
 
     def new_program_branch(self, launch: Launch) -> Branch:

@@ -10,7 +10,6 @@ from workbench.conversation.host import Host
 from workbench.core.assembler import SeenRequest, Transcript, shared_length
 from workbench.core.messages import DIRECT, Message, Text, ToolCall
 from workbench.core.steps import (
-    DIRECT,
     PROGRAM,
     USER,
     CallEnded,

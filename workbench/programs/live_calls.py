@@ -13,7 +13,6 @@ from workbench.conversation.reports import Progress
 from workbench.core.errors import MaskedValueError
 from workbench.core.messages import DIRECT, ToolCall, ToolSpec, tool_message
 from workbench.core.steps import (
-    DIRECT,
     MODEL,
     CallEnded,
     Failed,

@@ -7,7 +7,6 @@ from dataclasses import dataclass
 from workbench.core.calls import CallKind
 from workbench.core.messages import Message
 from workbench.core.steps import (
-    DIRECT,
     MAIN,
     USER,
     CallEnded,

@@ -8,7 +8,7 @@ from workbench.conversation.calls import Call
 from workbench.conversation.host import Host
 from workbench.conversation.journal import Journal
 from workbench.core.messages import ToolCall
-from workbench.core.steps import Started, Step
+from workbench.core.steps import Started, Step, now
 from workbench.core.values import Tree
 from workbench.debugger.debugger import Debugger
 from workbench.programs.execution import Execution
@@ -51,7 +51,9 @@ class Recording:
         return code
 
     def tracker(self) -> Tracker:
-        host = Host(Journal([self._ledger], [Started()]))
+        host, start = Host(Journal([self._ledger], [])), [Started(time=now())]
+        self._ledger(start)
+        host.journal.move_to(start)
         self._lease.enter_context(host.journal.holding())
         return Tracker(host, self)
 

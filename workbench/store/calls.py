@@ -15,7 +15,7 @@ def call_of(branch: Branch, started: ToolStarted) -> ToolCall:
                 return same_id[0]
             if same_id:
                 return same_id[min(_earlier_starts(branch, reply.number, started), len(same_id) - 1)]
-    return ToolCall(started.name, id=started.call_id)
+    return ToolCall(started.name, started.args or {}, started.call_id)
 
 
 def _earlier_starts(branch: Branch, reply: int, started: ToolStarted) -> int:

@@ -153,8 +153,8 @@ class Cassette:
         if isinstance(step, ModelReplied) and step.by != PROGRAM:
             self._take_reply(step, track)
         elif isinstance(step, ToolStarted):
-            unknown = ToolCall(step.name, id=step.call_id), step.number
-            call, asked = self._made.get((track.id, step.call_id.removeprefix(steps.DIRECT)), unknown)
+            unknown = ToolCall(step.name, step.args or {}, step.call_id), step.number
+            call, asked = self._made.get((track.id, step.call_id.removeprefix(DIRECT)), unknown)
             marked = any(tool.side_effects and tool.name == step.name for tool in track.history.prompt.tools)
             self.calls[step.number] = RecordedTool(
                 track.history.open_call(call.id) or call, asked, step, marked or step.spared
