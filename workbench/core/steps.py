@@ -118,7 +118,7 @@ class ModelReplied(TimedStep, frozen=True, tag="model"):
 
 
 class ToolStarted(BaseStep, frozen=True, tag="tool_started"):
-    """The call itself is in the reply that made it; `args` is set only where the user changed them, or no model made it.
+    """The call itself is in the reply that made it. `args` is set where the user changed them, or no model made it.
 
     A call that is `spared` gets its recorded result in a saved test.
     """

@@ -80,7 +80,11 @@ def _step(step: Step) -> Iterator[str]:
             yield _heading(step, "Assistant", message.name, step.model, tokens, UNFINISHED.get(step.finish, ""))
             yield from _parts(message)
         case ToolStarted():
-            yield from _json(f"Arguments for {step.name}, as edited", step.args) if step.args is not None else ()
+            yield from (
+                _json(f"Arguments for {step.name}" + ", as edited" * (step.origin == "edited"), step.args)
+                if step.args is not None
+                else ()
+            )
         case ToolFinished(message=message):
             outcome = "Tool cancelled" if step.cancelled else "Tool error" if step.failed else "Tool result"
             yield _heading(step, outcome, message.tool_name or "")

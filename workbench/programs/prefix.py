@@ -5,7 +5,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
 from workbench.core.calls import CallKind
-from workbench.core.messages import Message
+from workbench.core.messages import DIRECT, Message
 from workbench.core.steps import (
     MAIN,
     USER,
