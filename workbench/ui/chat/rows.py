@@ -181,7 +181,7 @@ def tool_row(
     )
     if opened and len(arguments := made.arguments) > _ARGUMENTS_SHOWN - 8:
         row.body += line(note("arguments")) + (preview(arguments, mono=True) if made.invalid else data_block(made.args))
-    if started.args is not None:
+    if started.args not in (None, call.args):
         row.body += line(note("was  "), code(clip(call.arguments, 200), "muted")._replace(strike=True))
     if result is None:
         row.meta = [note(waiting, "amber")]
