@@ -7,9 +7,10 @@ import subprocess
 
 import pytest
 
-from tests.support.model_server import Call
+from tests.support.model_server import Call, Reply
 from tests.support.programs import PYTHON
 from workbench.core.errors import StateError
+from workbench.core.steps import is_exit
 from workbench.debugger import forks
 from workbench.debugger.breakpoints import Breakpoint
 from workbench.debugger.edits import Edit
@@ -352,3 +353,26 @@ def test_an_answer_that_no_model_saw_is_sent_again_on_a_fork(project):
     fork = project.cli("fork", ref, "--at", project.step_of(ref, "model")).json["ref"]
     replies = project.cli("run", "--session", fork, "--resend", "--allow-tool", "close").json["replies"]
     assert replies[-2:] == ["re: closed", "re: thanks"] and project.ran() == ["close", "close"]
+
+
+CATCHING = """
+from pydantic_ai import Agent, ModelHTTPError
+
+agent = Agent("openai-chat:m")
+for question in ("first", "second"):
+    try:
+        print(agent.run_sync(question).output)
+    except ModelHTTPError as error:
+        print(error.status_code)
+"""
+
+
+def test_a_model_error_that_the_program_caught_is_met_again(project):
+    project.write("app.py", CATCHING)
+    project.server.queue(Reply(status=400), "two")
+    ref = project.record("app.py")
+    assert project.cli("replay", ref).json["same"]
+    project.server.queue("anew")
+    fork = project.cli("fork", ref, "--at", project.open(ref).latest("assistant")[0].number - 1).json["ref"]
+    assert project.cli("run", "--session", fork).json["replies"] == ["anew"] and len(project.server.requests) == 3
+    assert is_exit(project.open(fork).step(project.open(fork).head))

@@ -181,13 +181,17 @@ class StateChanged(BaseStep, frozen=True, tag="state"):
 
 
 class Failed(BaseStep, frozen=True, tag="error"):
-    """`partial` is what had streamed before the failure. It is shown, and is not part of the history."""
+    """`partial` is what had streamed before the failure. It is shown, and is not part of the history.
+
+    `raw` is what a program's model call raised, with its type.
+    """
 
     text: str
     code: str = ""
     traceback: str = ""
     partial: str = ""
     retrying: bool = False
+    raw: Tree | None = None
 
 
 class Interrupted(BaseStep, frozen=True, tag="interrupted"):
@@ -243,3 +247,8 @@ def message_of(step: Step) -> Message | None:
 
 def is_turn(step: Step) -> bool:
     return isinstance(step, MessageAdded) and step.message.is_turn and step.agent == MAIN
+
+
+def is_exit(step: Step) -> bool:
+    """Whether a step says that a program came to its end."""
+    return isinstance(step, Remark) and step.by == PROGRAM and step.data == {"exit": 0}

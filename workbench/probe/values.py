@@ -94,7 +94,21 @@ def _pack(value: Any) -> Any:
     if kind is dict and _TYPE not in value and all(type(key) is str for key in value):
         return {key: _pack(item) for key, item in value.items()}
     generic = getattr(kind, "__pydantic_generic_metadata__", {}).get("origin") or kind
-    return {_TYPE: f"{generic.__module__}:{generic.__qualname__}", "data": _contents(value)}
+    packed = {_TYPE: _name(generic), "data": _contents(value)}
+    if isinstance(value, BaseException) and not _is_found_by_name(kind):  # Made at run time, from several others.
+        packed["bases"] = [_name(base) for base in kind.__bases__]
+    return packed
+
+
+def _name(kind: type) -> str:
+    return f"{kind.__module__}:{kind.__qualname__}"
+
+
+def _is_found_by_name(kind: type) -> bool:
+    try:
+        return _find_class(_name(kind)) is kind
+    except NotDataError:
+        return False
 
 
 def _contents(value: Any) -> Any:
@@ -144,6 +158,8 @@ def _unpack(data: Any) -> Any:
         return data
     if _TYPE not in data:
         return {key: _unpack(item) for key, item in data.items()}
+    if "bases" in data:
+        return _make(type(data[_TYPE].partition(":")[2], tuple(map(_find_class, data["bases"])), {}), data["data"])
     return _make(_find_class(data[_TYPE]), data["data"])
 
 

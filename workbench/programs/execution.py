@@ -98,6 +98,8 @@ class Execution:
             return None
         if (code := process.result()) and self.error is None:
             self.error = AgentError(f"{self._launch.label} ended with exit code {code}", traceback=self._printed)
+        elif self.error is None and self.tracker and not self._unrecorded:
+            await self.tracker.note_exit()
         return code
 
     def _variables(self, port: int, command: tuple[str, ...]) -> dict[str, str]:

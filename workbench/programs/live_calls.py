@@ -20,6 +20,7 @@ from workbench.core.steps import (
     ToolFinished,
 )
 from workbench.core.values import Tree, freeze, same
+from workbench.debugger.replay.cassette import as_recorded
 from workbench.programs.director import Director
 from workbench.programs.histories import Histories
 from workbench.programs.open_calls import Open
@@ -46,13 +47,24 @@ class LiveCalls:
             return await self._begin_model(this)
         return await (self._begin_tool(this) if this.said.kind == "tool" else self._begin_other(this, alone=alone))
 
+    async def fail_again(self, this: Open, failure: Failed) -> None:
+        """Store a request with the error that it met in the recording."""
+        call = await self._take_request(this)
+        await self._host.fail(call, as_recorded(failure))
+        self._histories.answered(call)
+
+    async def _take_request(self, this: Open) -> Call:
+        request, follows = this.said.request()
+        in_run = bool(this.parent and this.parent.said.kind == "agent")
+        call = await self._histories.take_request(request, this.inside, in_run=in_run, follows=follows)
+        await self._sync.flush()
+        this.model = request.model
+        return call
+
     async def _begin_model(self, this: Open) -> Tree:
         said, host = this.said, self._host
-        request, follows = said.request()
-        in_run = bool(this.parent and this.parent.said.kind == "agent")
-        call = this.call = await self._histories.take_request(request, this.inside, in_run=in_run, follows=follows)
-        await self._sync.flush()
-        this.decision, this.model = await host.begin(call), request.model
+        call = this.call = await self._take_request(this)
+        this.decision = await host.begin(call)
         this.hold = self._director.holds_replies("after_model", "error")
         if isinstance(answer := this.decision.answer, ModelReplied):
             return {"answer": answer_of(answer, said.wire), "hold": True}
@@ -129,7 +141,9 @@ class LiveCalls:
         self, this: Open, call: Call, said: Said, reply: ModelReplied | None, seconds: float
     ) -> ModelReplied | None:
         if said.error:
-            failed = Failed(text=said.error, code="model_error", traceback=said.traceback, by=MODEL)
+            failed = Failed(
+                text=said.error, code="model_error", traceback=said.traceback, by=MODEL, raw=freeze(said.raw)
+            )
             return await self._host.rescue(call, failed)
         reply = priced(reply or said.reply(), this.model)
         model = reply.model or this.model

@@ -151,7 +151,7 @@ class ProgramReplay(Replay):
         return any(tool.answered for tool in self._cassette.tools_around(step))
 
     def tracker(self) -> Tracker:
-        return Tracker(self._host, self, self._cassette.steps)
+        return Tracker(self._host, self, self._cassette.steps, live_model=self.plan.live_model)
 
     def recall(self, key: str) -> Tree | None:
         return memories(self._cassette.steps).get(key)

@@ -149,12 +149,9 @@ class ProgramRun:
                 error = AgentError(f"The program ended where the branch has {expected[0]}")
             if error is None and self._unsent:
                 error = InputError("The program has ended without calling input(), so the message was not sent")
-        if isinstance(error, AgentError) and not isinstance(
-            self._host.view().trail[self._host.view().length - 1], Failed
-        ):
-            await self._host.add_failure(
-                Failed(text=str(error), code="agent", traceback=error.traceback, by=WORKBENCH), None
-            )
+        if isinstance(error, AgentError) and not isinstance(next(self._host.view().steps_back()), Failed):
+            failed = Failed(text=str(error), code="agent", traceback=error.traceback, by=WORKBENCH)
+            await self._host.add_failure(failed, None)
         if error:
             return Outcome("error", error=error)
         *earlier, last = list(filter(None, map(answer_text, self._answers))) or [""]

@@ -11,12 +11,16 @@ from workbench.conversation.host import Host
 from workbench.core.deltas import Delta
 from workbench.core.keys.masks import require_unmasked
 from workbench.core.steps import (
+    PROGRAM,
     CallEnded,
     ModelReplied,
+    Remark,
     Step,
+    is_exit,
 )
 from workbench.core.values import Tree
 from workbench.programs.director import Director
+from workbench.programs.failures import Failures
 from workbench.programs.histories import Histories
 from workbench.programs.live_calls import LiveCalls
 from workbench.programs.open_calls import Open, possible_writers
@@ -30,12 +34,15 @@ _PATIENCE_SECONDS = 2.0
 class Tracker:
     """`model_calls` counts all that the program has made, and `served` those of them that needed no model."""
 
-    def __init__(self, host: Host, director: Director, recorded: Sequence[Step] = ()) -> None:
+    def __init__(
+        self, host: Host, director: Director, recorded: Sequence[Step] = (), *, live_model: bool = False
+    ) -> None:
         steps = host.view().steps()
         self.host, self.prefix = host, Prefix(steps)
         self.histories = Histories(host, self.prefix.open_asides, [*steps, *recorded])
         self.state = StateSync(host, self.prefix, self.histories)
         self.live = LiveCalls(host, director, self.histories, self.state)
+        self._failures, self._stored = Failures(recorded if recorded and not live_model else steps), len(steps)
         self.model_calls = self.served = 0
         self.director = director
         self._open: dict[str, Open] = {}
@@ -113,6 +120,13 @@ class Tracker:
     async def _begin_call(self, this: Open, go_live: Callable[[], Awaitable[None]]) -> Tree:
         said = this.said
         self.model_calls += said.kind == "model"
+        if said.kind == "model" and self._failures and (failure := self._failures.take(said.request()[0].history)):
+            if failure.number >= self._stored:
+                await go_live()
+                await self.live.fail_again(this, failure)
+            del self._open[said.call]
+            self.served += 1
+            return {"answer": {"raw": failure.raw, "edited": False}}
         stored = this.stored = self._match(this)
         if stored and (stored.end or said.kind != "tool"):
             return self._begin_stored(this, stored)
@@ -203,6 +217,11 @@ class Tracker:
                 result = await self.live.end(this, call, said, reply)
         await self.director.reached(call)
         return result
+
+    async def note_exit(self) -> None:
+        """The program has come to its end by itself, so its branch has nothing to go on with."""
+        if not (self.prefix.left or is_exit(next(self.host.view().steps_back()))):
+            await self.host.add(Remark(text="The program has exited", data={"exit": 0}, by=PROGRAM))
 
     async def close(self) -> None:
         """The program has ended, or has been ended."""

@@ -98,7 +98,8 @@ def reply_rows(
 ) -> list[Row]:
     """A reply is a row for each piece of its text; only the one on screen is ever rendered."""
     message = step.message
-    head = [Segment(message.name or "Assistant", bold=True)]
+    agent = "" if step.by in (steps.MODEL, steps.USER, steps.PROGRAM, steps.WORKBENCH) else step.by
+    head = [Segment(message.name or agent or "Assistant", bold=True)]
     rows = [Row(step.number, head), *(Row(step.number) for _ in pieces[1:])]
     first, last = rows[0], rows[-1]
     if thoughts := [part for part in message.parts if isinstance(part, Reasoning)]:

@@ -69,7 +69,10 @@ class RowSource:
         self._stream_rows: list[Row] = []
         branch = self._navigator.branch
         self._forked_at = branch.forked_at if branch else -1
-        self._mixed = bool(branch and (self._forked_at >= 0 or branch.session.from_elsewhere))
+        self._mixed = bool(
+            branch
+            and (self._forked_at >= 0 or (branch.session.from_elsewhere and not self._navigator.launch.is_program))
+        )
         self.annotate()
 
     def annotate(self) -> None:
@@ -213,7 +216,7 @@ class RowSource:
         """Whether going on would add something: the branch ends at a fork, at an edit, or inside a turn."""
         branch, last = self._navigator.branch, self.step(self._navigator.head)
         is_cut = last.number <= self._forked_at or last.origin == "edited" or isinstance(last, steps.Interrupted)
-        return is_cut or bool(branch and forks.can_go_on(branch))
+        return is_cut or bool(branch and not steps.is_exit(last) and forks.can_go_on(branch))
 
     def _rows_of(self, number: int) -> list[Row]:
         branch = self._navigator.branch

@@ -1,5 +1,6 @@
 """A tree with its filter, and below it the history of the chosen value."""
 
+import re
 from collections.abc import Iterator
 
 from PySide6.QtCore import Qt
@@ -102,5 +103,9 @@ def _line(write: Write, asked: Path) -> Line:
     values = change_segments(Change(write.path, write.old, write.new), 30) if write.step else [value_segment(write.new)]
     by = note("you", "purple") if write.by == USER else code(write.by or write.origin, "muted")
     left, tip = [note(f"step {write.step}   "), *leaf, *values], f"Go to step {write.step}\n{write.where}".strip()
-    right, below = ([], [code(f"{write.by} "), code(write.where, "muted")]) if write.where else ([by], [])
+    right, below = (
+        ([], [code(f"{write.by} "), code(re.sub(r"[^ ]*[/\\]", "", write.where), "muted")])
+        if write.where
+        else ([by], [])
+    )
     return Line((write.step, write.path), left, right, below, tip=tip)
