@@ -21,6 +21,7 @@ from workbench.core.steps import (
     Failed,
     MessageAdded,
     ModelReplied,
+    Origin,
     PromptSet,
     Remark,
     Scope,
@@ -43,14 +44,14 @@ class Thread:
     `call` is the call that a step added now belongs to. A reader sets it to switch between calls that overlap.
     """
 
-    def __init__(self, view: View | None = None) -> None:
-        self.view = view or View()
+    def __init__(self, view: View | None = None, origin: Origin = "imported") -> None:
+        self.view, self._origin = view or View(), origin
         self.steps: list[Step] = []
         self._waiting: list[tuple[int, ToolCall]] = [(0, call) for call in self.view.history.open_calls]
         self.call = MAIN
 
     def add(self, step: Step) -> None:
-        origin = "imported" if step.origin == "live" else step.origin
+        origin = self._origin if step.origin == "live" else step.origin
         step = replace(step, number=self.view.length, call=step.call or self.call, origin=origin, time=float(step.time))
         self.view = self.view.after(step)
         self.steps.append(step)
