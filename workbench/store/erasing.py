@@ -51,7 +51,6 @@ def erase_rows(db: Connection) -> list[int]:
     branches = list(_marks(db))
     with _explained():
         db.in_batches(unit for branch in branches for unit in _erase_rows(db, branch))
-        db.in_batches(search.index_pages(db))
     return branches
 
 
@@ -61,6 +60,7 @@ def finish(db: Connection, *, patient: bool = True) -> None:
         return
     branches = erase_rows(db)
     with _explained():
+        search.rebuild(db)
         db.run("VACUUM")
         if db.empty_log(patient):
             with db.writing():

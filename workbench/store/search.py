@@ -82,18 +82,26 @@ def index_pages(db: Connection) -> Iterator[None]:
 
 
 def delete_first_steps(db: Connection, branch: int) -> bool:
-    """Delete a page of a deleted branch's steps, and say if there was one. `index_pages` must follow."""
-    sql = f"SELECT body, number, id <= {_INDEXED} AND {_SEARCHED} FROM steps WHERE branch = ? ORDER BY number LIMIT ?"
+    """Delete a page of a deleted branch's steps, and say if there was one. `rebuild` must follow."""
+    sql = (
+        f"SELECT body, id, number, id <= {_INDEXED} AND {_SEARCHED} FROM steps WHERE branch = ? ORDER BY number LIMIT ?"
+    )
     if not (rows := db.page(sql, (branch, _PAGE), _PAGE_BYTES)):
         return False
-    if any(is_indexed for _, _, is_indexed in rows):
-        # FTS5 notes a deleted word by writing it down again, and no merge is sure to drop that note.
-        db.run("INSERT INTO search (search) VALUES ('delete-all')")
-        db.run("UPDATE settings SET value = 0 WHERE key = 'indexed'")
-    db.run("DELETE FROM steps WHERE branch = ? AND number <= ?", (branch, rows[-1][1]))
+    indexed = [(body, rowid) for body, rowid, _, is_indexed in rows if is_indexed]
+    db.run_many("INSERT INTO search (search, rowid, text) VALUES ('delete', ?, ?)", _entries(indexed))
+    db.run("DELETE FROM steps WHERE branch = ? AND number <= ?", (branch, rows[-1][2]))
     newest = "(SELECT coalesce(max(id), 0) FROM steps)"  # SQLite hands out the ids of deleted rows again.
     db.run(f"UPDATE settings SET value = min(value, {newest}) WHERE key = 'indexed'")
     return True
+
+
+def rebuild(db: Connection) -> None:
+    """FTS5 notes a deleted word by writing it down again, and no merge is sure to drop that note."""
+    with db.writing():
+        db.run("INSERT INTO search (search) VALUES ('delete-all')")
+        db.run("UPDATE settings SET value = 0 WHERE key = 'indexed'")
+    db.in_batches(index_pages(db))
 
 
 def search(db: Connection, text: str, limit: int) -> list[Hit]:

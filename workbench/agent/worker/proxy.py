@@ -6,6 +6,7 @@ from collections.abc import Awaitable, Callable
 from typing import Any
 
 import msgspec
+from msgspec import UNSET
 
 from workbench.agent.tools.subagents import PausableTimeout
 from workbench.agent.user_code import describe
@@ -19,8 +20,9 @@ from workbench.core.deltas import Delta
 from workbench.core.errors import AgentError, StoreError, WorkbenchError
 from workbench.core.keys.redactor import Redactor
 from workbench.core.messages import Message, ToolCall, tool_message
+from workbench.core.paths import PathLike
 from workbench.core.steps import Failed, ModelReplied, ToolFinished
-from workbench.core.values import Tree
+from workbench.core.values import Tree, freeze
 from workbench.core.view import View
 
 # The worker enforces a tool's timeout itself. This much later it is taken to be blocked, and is killed.
@@ -126,9 +128,10 @@ class _ToolRequests:
 
     async def _write(self, body: msgspec.Raw) -> None:
         changes = msgspec.json.decode(body, type=list[Change])
-        if len(body) > _HEAVY_BYTES:  # Decoding it and storing it are a frame's work each.
-            await asyncio.sleep(0.001)
-        await self._scope.write([(change.path, change.new) for change in changes])
+        updates: list[tuple[PathLike, Any]] = [(change.path, change.new) for change in changes]
+        if len(body) > _HEAVY_BYTES:  # Freezing it would hold the event loop for several frames.
+            updates = await asyncio.to_thread(_frozen, changes)
+        await self._scope.write(updates)
 
     async def _delegate(self, body: msgspec.Raw) -> Any:
         description, messages = msgspec.json.decode(body, type=tuple[Description, list[Message]])
@@ -148,3 +151,7 @@ class _ToolRequests:
         except Exception as error:  # It fails the tool as it would in process.
             op, body = "refused", Fault.of(error if isinstance(error, WorkbenchError) else AgentError(describe(error)))
         await self._process.tell(self._scope.view, op, serial, body)
+
+
+def _frozen(changes: list[Change]) -> list[tuple[PathLike, Any]]:
+    return [(change.path, UNSET if change.new is UNSET else freeze(change.new, change.path)) for change in changes]

@@ -223,7 +223,7 @@ async def read_cassette(recording: Branch, start: int = 0, end: int | None = Non
     cassette = Cassette(start, foreign=recording.session.info.format not in ("", FORMAT, PROBED))
     for step in recording.revealed_steps(0, recording.head if end is None else end):
         cassette.take(step)
-        if step.number % 500 == 0:
+        if step.number % 200 == 0:
             await asyncio.sleep(0)
     cassette.has_state |= bool(getattr(cassette.steps[0], "state", None)) if cassette.steps else False
     return cassette
