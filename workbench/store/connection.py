@@ -22,8 +22,10 @@ T = TypeVar("T")
 WAIT_SECONDS = 15.0
 PAGE_BYTES = 1 << 20
 # SQLite's own wait for a lock backs off to 100 ms between tries, and would miss the gaps that long work leaves.
-_RETRY_SECONDS, _GAP_SECONDS, _BATCH_SECONDS = 0.0005, 0.001, 0.01
+_RETRY_SECONDS, _GAP_SECONDS, _BATCH_SECONDS = 0.0005, 0.001, 0.006
 _MOST_SAT_OUT = 4
+# A checkpoint keeps other writers out, so long work makes small ones.
+_LOG_PAGES, _BATCH_LOG_PAGES = 1000, 250
 
 
 def _inserted_id(cursor: sqlite3.Cursor) -> int:
@@ -255,6 +257,13 @@ class Connection:
 
         One write is seldom alone, so after someone has used a gap, a few batches are sat out.
         """
+        self._set(f"wal_autocheckpoint = {_BATCH_LOG_PAGES}")
+        try:
+            self._run_batches(units)
+        finally:
+            self._set(f"wal_autocheckpoint = {_LOG_PAGES}")
+
+    def _run_batches(self, units: Iterator[object]) -> None:
         seen, sat_out = self.version[0], 0
         while True:
             with self.writing():
