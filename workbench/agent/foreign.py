@@ -1,6 +1,7 @@
 """Agents of other frameworks: telling them from native ones without running them, and the program that runs one."""
 
 import ast
+import re
 import sys
 from collections.abc import Iterator
 from pathlib import Path
@@ -13,7 +14,7 @@ from workbench.probe.importing import package_root, project_of
 if TYPE_CHECKING:
     from workbench.agent.launch import Launch
 
-_FRAMEWORKS = ("langgraph", "langchain", "deepagents", "agents", "pydantic_ai", "google.adk")
+_FRAMEWORKS = re.compile(r"(lang(graph|chain)\w*|deepagents|agents|pydantic_ai|google\.adk)(\..*)?")
 _MOST_FILES = 200
 _RUN_BARE = "import _workbench_probe.bare as bare; bare.main()"
 
@@ -50,9 +51,7 @@ def is_foreign(file: Path) -> bool:
                 files.append(local)
             if name in ("workbench.create_agent", "workbench") and not dots and b"create_agent" in each.read_bytes():
                 return False
-            uses_framework |= not (local or dots) and any(
-                f"{name}.".startswith((f"{top}.", f"{top}_")) for top in _FRAMEWORKS
-            )
+            uses_framework |= not (local or dots) and bool(_FRAMEWORKS.fullmatch(name))
     return uses_framework
 
 

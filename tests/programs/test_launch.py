@@ -1,0 +1,31 @@
+"""Telling another framework's agent from a native one, without running it."""
+
+import pytest
+
+from workbench import InputError
+from workbench.agent.launch import Launch
+
+
+@pytest.mark.parametrize(
+    ("files", "is_program"),
+    [
+        ({"app.py": "from langchain.agents import create_agent"}, True),
+        ({"app.py": "from graphs.main import agent", "graphs/main.py": "import langgraph.graph"}, True),
+        ({"app.py": "from workbench import create_agent\nimport langchain_core"}, False),
+        ({"app.py": "from agents import shop", "agents.py": "from workbench import create_agent"}, False),
+        ({"app.py": "from agents_of_ours import agent"}, False),
+        ({"app.py": "def ("}, False),
+    ],
+)
+def test_a_file_is_a_program_by_what_it_imports(tmp_path, files, is_program):
+    for name, source in files.items():
+        (tmp_path / name).parent.mkdir(exist_ok=True)
+        (tmp_path / name).write_text(source)
+    assert Launch.of(str(tmp_path / "app.py")).is_program == is_program
+
+
+def test_a_langgraph_json_names_its_graphs(tmp_path):
+    (config := tmp_path / "langgraph.json").write_text('{"graphs": {"a": "./a.py:one", "b": {"path": "pkg.b:two"}}}')
+    assert [Launch.of(f"{config}{name}").target for name in ("", ":b")] == [f"{tmp_path / 'a.py'}:one", "pkg.b:two"]
+    with pytest.raises(InputError, match="no graph called 'c'"):
+        Launch.of(f"{config}:c")
