@@ -2,6 +2,7 @@
 
 import pytest
 
+from tests.support.terminal import cli
 from workbench import InputError
 from workbench.agent.launch import Launch
 
@@ -29,3 +30,12 @@ def test_a_langgraph_json_names_its_graphs(tmp_path):
     assert [Launch.of(f"{config}{name}").target for name in ("", ":b")] == [f"{tmp_path / 'a.py'}:one", "pkg.b:two"]
     with pytest.raises(InputError, match="no graph called 'c'"):
         Launch.of(f"{config}:c")
+
+
+@pytest.mark.parametrize("own", [[], ["open"], ["--db", "a.db"], ["--api-base", "http://127.0.0.1:1"]])
+def test_what_follows_two_dashes_is_the_program_for_the_window(monkeypatch, tmp_path, own):
+    opened = []
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr("workbench.ui.start.start", lambda _, opening: opened.append(opening.launch))
+    assert cli(*own, "--", "python", "-m", "shop", "run", "--json").code == 0
+    assert [(each.is_program, each.command) for each in opened] == [(True, ("python", "-m", "shop", "run", "--json"))]

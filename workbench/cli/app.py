@@ -2,6 +2,7 @@
 
 import errno
 import sys
+from itertools import takewhile
 from pathlib import Path
 from typing import Any
 
@@ -40,12 +41,18 @@ def _exit_code(error: WorkbenchError) -> int:
     return 2 if isinstance(error, InputError) or bad_model else 1
 
 
+def _own_arguments(arguments: list[str]) -> list[str]:
+    """With no command named, what follows `--` is a program for the window, and its options are not ours."""
+    before = list(takewhile(lambda word: word != "--", arguments))
+    return arguments if workbench.commands.keys() & set(before) else before
+
+
 def main() -> None:
     stream: Any
     for stream in filter(None, (sys.stdout, sys.stderr)):
         stream.reconfigure(encoding="utf-8", errors="replace")
     try:
-        sys.exit(workbench.main(prog_name="workbench", standalone_mode=False))
+        sys.exit(workbench.main(_own_arguments(sys.argv[1:]), prog_name="workbench", standalone_mode=False))
     except click.ClickException as error:
         complain(error.format_message())
         sys.exit(2)
