@@ -12,7 +12,7 @@ run: setup
 
 test: qt frameworks
 	@$(BIN)/python -m compileall -q workbench resources
-	$(BIN)/python -m pytest --numprocesses=auto --maxprocesses=4 $(ARGS)
+	$(BIN)/python -m pytest --numprocesses=auto --maxprocesses=4 --dist=worksteal $(ARGS)
 
 lint: setup
 	$(BIN)/ruff check

@@ -28,12 +28,19 @@ def imported_modules(file):
 
 def test_the_dependencies_are_exactly_what_the_source_imports():
     files = [file for folder in SOURCES for file in (ROOT / folder).rglob("*.py") if file.name != "pytest_plugin.py"]
-    modules = {module for file in files for module in imported_modules(file)}
+    # A framework's module of the probe imports what the user's program has brought.
+    modules = {module for file in files if file.parent.name != "frameworks" for module in imported_modules(file)}
     tops = {module if module.startswith("backports.") else module.split(".")[0] for module in modules}
     providers = packages_distributions()
     outside = tops - sys.stdlib_module_names - {"workbench", "compression"}
     imported = {canonicalize_name(providers.get(top, [top])[0]) for top in outside}
     assert imported == {canonicalize_name(requirement.name) for requirement in NEEDED}
+
+
+def test_the_probe_itself_imports_only_the_standard_library():
+    probe = ROOT / "workbench" / "probe"
+    modules = {module for file in (*probe.glob("*.py"), *probe.glob("boot/*.py")) for module in imported_modules(file)}
+    assert {module.split(".")[0] for module in modules} <= sys.stdlib_module_names
 
 
 def test_the_lock_pins_a_version_that_each_requirement_allows():

@@ -31,6 +31,7 @@ from workbench.recorder.upstreams import Settings
 _BOOT = Path(probe.__file__).with_name("boot")
 _LONGEST_LINE = 1 << 30
 _LAST_OUTPUT = 2000
+_LOG_SECONDS = 0.03
 
 
 class Owner(Protocol):
@@ -74,7 +75,8 @@ class Execution:
         self._links: list[asyncio.StreamWriter] = []
         self._applied: asyncio.Future[str] | None = None
         self._process: asyncio.Task[int] | None = None
-        self._printed, self._unrecorded = "", False
+        self._printed = self._unlogged = ""
+        self._unrecorded = False
         self.endpoint = Endpoint(self._tracked, self._guarded, offline=offline)
         upstream = launch.options.get("api_base")
         self.recorder = Recorder(debugger, upstream, Path(launch.folder), on_problem=self._on_problem)
@@ -119,8 +121,14 @@ class Execution:
 
     def _print(self, text: str) -> None:
         self._printed = (self._printed + text)[-_LAST_OUTPUT:]
-        if text.strip():
-            self._debugger.options.on_log(self._debugger.store.redactor.mask(text.rstrip()))
+        if not self._unlogged:  # A line comes in pieces, and a prompt has no end.
+            asyncio.get_running_loop().call_later(_LOG_SECONDS, self._log)
+        self._unlogged += text
+
+    def _log(self) -> None:
+        text, self._unlogged = self._unlogged.rstrip(), ""
+        if text:
+            self._debugger.options.on_log(self._debugger.store.redactor.mask(text))
 
     def end(self, error: Exception | None = None) -> None:
         self.error = self.error or error
@@ -130,6 +138,7 @@ class Execution:
     async def _clean_up(self) -> None:
         await self._tasks.aclose()
         await self.endpoint.aclose()
+        self._log()
         for link in self._links:
             link.close()
         if self.tracker and not self._unrecorded:

@@ -99,9 +99,6 @@ def version_2(db: "Database") -> None:
     figures = dict.fromkeys(("turns", "tool_calls", "errors", "repeats", "tokens"), int)
     about = {"session": int, "task": str, "trial": int, "score": float}
     db.table("runs").create(about | figures | {"cost": float, "seconds": float}, pk="session")
-    if db.table("settings").count_where("key = 'forgot'"):  # A delete was cut short with words still in the index.
-        db.execute("INSERT INTO search (search) VALUES ('delete-all')")
-        db.table("settings").update("indexed", {"value": 0})
     db.execute("PRAGMA user_version = 2")
 
 

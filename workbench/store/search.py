@@ -88,8 +88,9 @@ def delete_first_steps(db: Connection, branch: int) -> bool:
     )
     if not (rows := db.page(sql, (branch, _PAGE), _PAGE_BYTES)):
         return False
-    indexed = [(body, rowid) for body, rowid, _, is_indexed in rows if is_indexed]
-    db.run_many("INSERT INTO search (search, rowid, text) VALUES ('delete', ?, ?)", _entries(indexed))
+    if indexed := [(body, rowid) for body, rowid, _, is_indexed in rows if is_indexed]:
+        db.run_many("INSERT INTO search (search, rowid, text) VALUES ('delete', ?, ?)", _entries(indexed))
+        db.run("REPLACE INTO settings VALUES ('forgot', 1)")
     db.run("DELETE FROM steps WHERE branch = ? AND number <= ?", (branch, rows[-1][2]))
     newest = "(SELECT coalesce(max(id), 0) FROM steps)"  # SQLite hands out the ids of deleted rows again.
     db.run(f"UPDATE settings SET value = min(value, {newest}) WHERE key = 'indexed'")
@@ -99,6 +100,9 @@ def delete_first_steps(db: Connection, branch: int) -> bool:
 def rebuild(db: Connection) -> None:
     """FTS5 notes a deleted word by writing it down again, and no merge is sure to drop that note."""
     with db.writing():
+        if db.value("SELECT 1 FROM settings WHERE key = 'forgot'") is None:
+            return
+        db.run("DELETE FROM settings WHERE key = 'forgot'")
         db.run("INSERT INTO search (search) VALUES ('delete-all')")
         db.run("UPDATE settings SET value = 0 WHERE key = 'indexed'")
     db.in_batches(index_pages(db))
