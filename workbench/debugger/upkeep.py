@@ -26,3 +26,5 @@ async def catch_up(store: Store) -> None:
     except WorkbenchError:
         if not job.aborted:
             raise
+    else:
+        upkeep.resume_checkpoints(store)

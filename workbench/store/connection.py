@@ -261,7 +261,11 @@ class Connection:
         try:
             self._run_batches(units)
         finally:
-            self._set(f"wal_autocheckpoint = {_LOG_PAGES}")
+            self.set_checkpoints(on=True)
+
+    def set_checkpoints(self, *, on: bool) -> None:
+        """Whether a commit here copies a long write-ahead log into the file."""
+        self._set(f"wal_autocheckpoint = {_LOG_PAGES if on else 0}")
 
     def _run_batches(self, units: Iterator[object]) -> None:
         seen, sat_out = self.version[0], 0

@@ -18,8 +18,15 @@ def search_if_light(store: Store, text: str, limit: int) -> list[search.Hit] | N
 
 
 def is_due(store: Store) -> bool:
-    """Whether there is slow work that this process has not handed to anyone."""
-    return not store.db.on_locked and (erasing.is_unfinished(store.db) or search.is_behind(store.db))
+    """Whether there is slow work that this process has not handed to anyone.
+
+    An erasing that is called off can leave the whole file in the log, so checkpoints are left to it until it has ended.
+    """
+    if store.db.on_locked:
+        return False
+    due = erasing.is_unfinished(store.db) or search.is_behind(store.db)
+    store.db.set_checkpoints(on=not erasing.is_unfinished(store.db))
+    return due
 
 
 def finish_erasing(store: Store) -> None:
@@ -38,3 +45,7 @@ def handed_over(store: Store, call_off: Callable[[], None]) -> Iterator[None]:
         yield
     finally:
         store.db.on_locked = None
+
+
+def resume_checkpoints(store: Store) -> None:
+    store.db.set_checkpoints(on=True)
