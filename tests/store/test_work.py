@@ -18,7 +18,7 @@ from workbench.core.steps import MessageAdded, StateChanged
 from workbench.debugger import forks
 from workbench.debugger.debugger import Debugger
 from workbench.debugger.replay.replay import Replay
-from workbench.store import upkeep
+from workbench.store import open_store, upkeep
 from workbench.store.figures import sampled_totals
 
 
