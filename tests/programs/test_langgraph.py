@@ -8,6 +8,7 @@ from msgspec.structs import replace
 
 from tests.support.model_server import Call, Reply
 from tests.support.programs import PYTHON
+from tests.support.scripts import until
 from workbench.agent.launch import Launch
 from workbench.core.errors import StateError
 from workbench.debugger.breakpoints import Breakpoint
@@ -392,7 +393,7 @@ async def test_breakpoints_hold_and_typed_edits_reach_nodes_tools_and_edges(proj
         await change("refund", 70)
         live.gate.release(pause.run())
         assert (await turn).text == "Paid 70 of 90"
-        assert "Paid 70 of 90 ['edited', 'quote', 'pay'] 5" in "".join(live.log)
+        await until(lambda: "Paid 70 of 90 ['edited', 'quote', 'pay'] 5" in "".join(live.log))
 
         live.debugger.breakpoints(live.branch).set([Breakpoint("before_tool"), Breakpoint("state", "order")])
         turn = live.send("refund")

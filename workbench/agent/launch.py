@@ -53,7 +53,7 @@ class Launch(msgspec.Struct, frozen=True, omit_defaults=True, kw_only=True):
             config = Path(match[1]).expanduser().absolute()
             return cls(target=foreign.graph_of(config, match[2] or ""), folder=str(config.parent), probed=True)
         if _is_agent_folder(folder):
-            return cls.of(str(folder / "agent.py"))
+            return cls(target=str(folder / "agent.py"), folder=str(here), probed=True)
         if match := _FILE.fullmatch(target):
             file = Path(match[1]).expanduser().absolute()
             if not file.is_file():
